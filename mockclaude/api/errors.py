@@ -1,0 +1,37 @@
+"""The API's error statuses and envelope."""
+
+from .values import Json
+
+# status: (error type, a typical message)
+STATUSES = {
+    400: ("invalid_request_error", "Invalid request"),
+    401: ("authentication_error", "invalid x-api-key"),
+    402: ("billing_error", "There is a problem with your billing or payment information."),
+    403: ("permission_error", "Your API key does not have permission to use the specified resource."),
+    404: ("not_found_error", "Not found"),
+    409: ("conflict_error", "The request conflicts with the current state of the resource."),
+    413: ("request_too_large", "Request exceeds the maximum allowed size of 128 MB"),
+    429: (
+        "rate_limit_error",
+        "This request would exceed your organization's rate limit of 450,000 input tokens per minute.",
+    ),
+    500: ("api_error", "Internal server error"),
+    503: ("api_error", "Service unavailable"),
+    504: ("timeout_error", "Request timed out"),
+    529: ("overloaded_error", "Overloaded"),
+}
+
+
+def describe(status: int) -> tuple[str, str]:
+    return STATUSES.get(status) or STATUSES[500 if status >= 500 else 400]
+
+
+def is_retried(status: int) -> bool:
+    return status in (408, 409, 429) or status >= 500
+
+
+def envelope(status: int, message: str, request_id: str | None, details: Json | None = None) -> Json:
+    error: Json = {"type": describe(status)[0], "message": message}
+    if details:
+        error["details"] = details
+    return {"type": "error", "error": error, "request_id": request_id}

@@ -1,0 +1,161 @@
+"""The model table. A new model is one row, written as what differs from an older one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
+from typing import Any, Literal
+
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
+THINKING_TYPES = ("adaptive", "between_tools", "disabled", "enabled")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The defaults describe a model we know nothing about: everything is allowed."""
+
+    id: str
+    aliases: tuple[str, ...] = ()
+    thinking_types: tuple[str, ...] = THINKING_TYPES
+    default_thinking: str = "disabled"
+    default_display: str = "summarized"
+    manual_interleaving: bool = True
+    progress_updates: bool = False
+    keeps_past_thinking: bool = True
+    high_effort_needs_thinking: bool = False
+    prefix_check: Literal["none", "enforced", "reported"] = "none"
+    readers: tuple[str, ...] | None = None  # the other models that can read its thinking; None is all of them
+    forced_tools: bool = True
+    prefill: bool = True
+    sampling: Literal["free", "one", "fixed"] = "free"  # "one": temperature or top_p, not both
+    efforts: tuple[str, ...] = EFFORTS
+    default_effort: str = "high"
+    max_output: int | None = None
+    context: int | None = None
+    min_cacheable: int = 1024
+    system_messages: bool = True
+    structured_output: bool = True
+    citations: bool = True
+    inference_geo: bool = True
+    generation: float = 5.0  # selects the token estimate and the look of signatures
+    lifecycle: Literal["active", "deprecated", "retired", "unknown"] = "unknown"
+    created: str = "1970-01-01"  # the API's own value for an unknown date
+    retires: str | None = None
+
+
+def _row(like: Model, name: str, *aliases: str, **facts: Any) -> Model:
+    own = {"created": Model.created, "retires": None, **facts}
+    if "readers" in own:
+        own["readers"] = tuple(f"claude-{reader}" for reader in own["readers"].split())
+    return replace(like, id=f"claude-{name}", aliases=tuple(f"claude-{alias}" for alias in aliases), **own)
+
+
+# fmt: off
+_V3 = Model(
+    "", thinking_types=("disabled", "enabled"), manual_interleaving=False, keeps_past_thinking=False, efforts=(),
+    max_output=8192, context=200_000, system_messages=False, structured_output=False, inference_geo=False,
+    generation=3.0, lifecycle="retired",
+)
+_V4 = replace(_V3, manual_interleaving=True, max_output=64_000, generation=4.0)
+_V45 = replace(_V4, sampling="one", structured_output=True, generation=4.5, lifecycle="active")
+_V46 = replace(
+    _V45, thinking_types=("adaptive", "disabled", "enabled"), keeps_past_thinking=True, prefill=False,
+    efforts=("low", "medium", "high", "max"), max_output=128_000, context=1_000_000, inference_geo=True, generation=4.6,
+)
+_V47 = replace(
+    _V46, thinking_types=("adaptive", "disabled"), default_display="omitted", sampling="fixed", efforts=EFFORTS,
+    generation=4.7,
+)
+_V5 = replace(_V47, default_thinking="adaptive", system_messages=True, min_cacheable=512, generation=5.0)
+_BOUND = replace(
+    _V5, thinking_types=("adaptive",), prefix_check="enforced", forced_tools=False, progress_updates=True,
+    generation=5.1,
+)
+
+# Whose thinking the 5.6 models read, and who reads theirs, is unknown: no block is dropped for them.
+_TOP_52 = "fable-5-2 mythos-5-2 opus-5-6 sonnet-5-6"
+_TOP_51 = f"fable-5-1 mythos-5-1 {_TOP_52}"
+_TOP_5 = f"fable-5 mythos-5 {_TOP_51}"
+
+MODELS = (
+    _row(_BOUND, "opus-5-6", default_effort="medium"),
+    _row(_BOUND, "sonnet-5-6", default_effort="medium"),
+    _row(_BOUND, "fable-5-2", readers=_TOP_52),
+    _row(_BOUND, "mythos-5-2", readers=_TOP_52),
+    _row(_BOUND, "haiku-5-5", thinking_types=("adaptive", "disabled"), forced_tools=True, progress_updates=False,
+         readers=f"sonnet-5-5 opus-5-5 {_TOP_52}", high_effort_needs_thinking=True),
+    _row(_BOUND, "sonnet-5-5", thinking_types=("adaptive", "between_tools"), readers=f"opus-5-5 {_TOP_52}",
+         high_effort_needs_thinking=True),
+    _row(_BOUND, "opus-5-5", default_effort="medium", readers=_TOP_51),
+    _row(_BOUND, "fable-5-1", readers=_TOP_51),
+    _row(_BOUND, "mythos-5-1", readers=_TOP_51),
+    _row(_V5, "opus-5", high_effort_needs_thinking=True, readers=f"opus-5-5 {_TOP_5}", created="2026-07-24"),
+    _row(_V5, "sonnet-5", min_cacheable=1024, created="2026-06-29"),
+    _row(_V5, "fable-5", thinking_types=("adaptive",), progress_updates=True, readers=_TOP_5, created="2026-06-07"),
+    _row(_V5, "mythos-5", thinking_types=("adaptive",), readers=_TOP_5),
+    _row(_V47, "opus-4-8", system_messages=True, created="2026-05-28"),
+    _row(_V47, "opus-4-7", min_cacheable=2048, created="2026-04-14"),
+    _row(_V5, "mythos-preview", thinking_types=("adaptive", "enabled"), efforts=_V46.efforts, min_cacheable=2048,
+         readers="fable-5 mythos-5 opus-5-6 sonnet-5-6", lifecycle="deprecated"),
+    _row(_V46, "sonnet-4-6", created="2026-02-17"),
+    _row(_V46, "opus-4-6", manual_interleaving=False, min_cacheable=4096, created="2026-02-04"),
+    _row(_V45, "opus-4-5-20251101", "opus-4-5", keeps_past_thinking=True, efforts=("low", "medium", "high"),
+         min_cacheable=4096, lifecycle="deprecated", created="2025-11-24", retires="2027-01-22"),
+    _row(_V45, "haiku-4-5-20251001", "haiku-4-5", min_cacheable=4096, created="2025-10-15"),
+    _row(_V45, "sonnet-4-5-20250929", "sonnet-4-5", lifecycle="retired"),
+    _row(_V4, "opus-4-1-20250805", "opus-4-1", max_output=32_000, structured_output=True),
+    _row(_V4, "opus-4-20250514", "opus-4-0", "4-opus-20250514", max_output=32_000),
+    _row(_V4, "sonnet-4-20250514", "sonnet-4-0", "4-sonnet-20250514"),
+    _row(_V3, "3-7-sonnet-20250219", "3-7-sonnet-latest", max_output=64_000),
+    _row(_V3, "3-5-haiku-20241022", "3-5-haiku-latest", min_cacheable=2048),
+    _row(_V3, "3-5-sonnet-20241022", "3-5-sonnet-latest"),
+    _row(_V3, "3-5-sonnet-20240620"),
+    _row(_V3, "3-haiku-20240307", max_output=4096, citations=False, min_cacheable=2048),
+    _row(_V3, "3-opus-20240229", "3-opus-latest", max_output=4096),
+)
+# fmt: on
+
+_BY_NAME = {name: model for model in MODELS for name in (model.id, *model.aliases)}
+_FACTS = {field.name for field in fields(Model)} - {"id"}
+
+ModelOverrides = Mapping[str, str | Mapping[str, Any]]
+
+
+class ModelTable:
+    """The built-in rows with a user's additions: the name of a model to copy, or facts with an optional `like`."""
+
+    def __init__(self, overrides: ModelOverrides | None = None) -> None:
+        self._by_name = dict(_BY_NAME) if overrides else _BY_NAME
+        for name, description in (overrides or {}).items():
+            model = self._describe(name, {"like": description} if isinstance(description, str) else dict(description))
+            self._by_name.update(dict.fromkeys((model.id, *model.aliases), model))
+
+    def _describe(self, name: str, facts: dict[str, Any]) -> Model:
+        like = facts.pop("like", None)
+        if unknown := sorted(facts.keys() - _FACTS):
+            raise ValueError(f"model {name!r}: unknown fact {unknown[0]!r}; use like, {', '.join(sorted(_FACTS))}")
+        if like is None:
+            return replace(self._by_name.get(name) or Model(name, lifecycle="active"), **facts)
+        if like not in self._by_name:
+            raise ValueError(f"model {name!r} is to be like {like!r}, which is unknown.{self.suggestion(like)}")
+        return _copy_as(name, self._by_name[like], facts)
+
+    def get(self, name: str) -> Model:
+        return self._by_name.get(name) or Model(name)
+
+    def listed(self) -> list[Model]:
+        return [model for model in dict.fromkeys(self._by_name.values()) if model.lifecycle != "retired"]
+
+    def suggestion(self, name: str) -> str:
+        current = [alias for model in self.listed() for alias in (model.id, *model.aliases)]
+        close = get_close_matches(name[:100], current, n=1)
+        return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def _copy_as(name: str, like: Model, facts: dict[str, Any]) -> Model:
+    fresh: dict[str, Any] = {"aliases": (), "lifecycle": "active", "retires": None, "readers": None}
+    return replace(like, id=name, **{**fresh, **facts})
+
+
+def can_read(reader: Model, author: Model) -> bool:
+    """Whether `reader` is shown thinking that `author` wrote. A model outside our table is assumed to read all."""
+    return author.readers is None or reader.id == author.id or reader.id in author.readers or reader.id not in _BY_NAME

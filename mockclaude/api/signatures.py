@@ -1,0 +1,94 @@
+"""Signatures that look like the API's and describe their own block, so that they verify after a restart."""
+
+import hmac
+import struct
+from base64 import b64decode, b64encode
+from hashlib import shake_128
+from typing import NamedTuple
+
+from .prefix import Prefix
+from .size import SIGNATURE_OVERHEAD, SIGNATURE_PER_UNIT
+from .values import to_bytes
+
+_KEY = b"mockclaude signs test data; this key protects nothing"
+_LAYOUT = struct.Struct(">12sHH13s8s8s8s8s?B")
+_HEADER_BYTES = 6
+_MAC_BYTES = 12
+_ENDING = b"\x18\x01"
+_NO_PREFIX = Prefix(bytes(8), bytes(8), bytes(8))
+FIRST = bytes(13)  # `previous` of a block that no other came before
+
+
+class Seal(NamedTuple):
+    """What the API knows about a thinking block from its signature alone."""
+
+    model: str
+    run: bytes  # 12 bytes, shared by blocks that were produced side by side
+    position: int
+    length: int
+    previous: bytes = FIRST
+    prefix: Prefix | None = None
+    text: bytes = bytes(8)  # a digest of the visible text; zeros if unknown
+
+    @property
+    def identity(self) -> bytes:
+        return self.run + bytes([self.position % 256])
+
+
+def sign(seal: Seal, generation: float, reasoning_units: float, *, key_like: bool = False) -> str:
+    model = to_bytes(seal.model)[:255]
+    facts = _LAYOUT.pack(
+        *(seal.run, seal.position, seal.length, seal.previous, *(seal.prefix or _NO_PREFIX), seal.text),
+        *(seal.prefix is not None, len(model)),
+    )
+    characters = SIGNATURE_OVERHEAD + int(reasoning_units * SIGNATURE_PER_UNIT)
+    filler_size = max(48, characters * 3 // 4 - _HEADER_BYTES - len(facts) - len(model) - _MAC_BYTES - len(_ENDING))
+    filler = shake_128(facts + model).digest(filler_size)
+    mac = _mac(facts + model)
+    body = _header(generation, filler_size) + mac + _whiten(facts, mac) + model
+    if key_like:
+        # Real signatures are random enough to hold, by chance, what a secret scanner takes for a Google API key.
+        lure = b64encode(filler, b"xy")[:36]
+        body += filler[: -len(body) % 3] + b64decode(b"+++/AIza" + lure + b"/+++")
+    body += filler
+    return b64encode(body + _mac(body) + _ENDING).decode()
+
+
+def verify(token: str) -> Seal | None:
+    try:
+        raw = b64decode(token, validate=True)
+    except ValueError:
+        return None
+    body = raw[: -_MAC_BYTES - len(_ENDING)]
+    # Decoding ignores the spare bits of the last character, so the text itself is compared.
+    if b64encode(body + _mac(body) + _ENDING).decode() != token:
+        return None
+    start = _HEADER_BYTES + _MAC_BYTES
+    end = start + _LAYOUT.size
+    facts = _whiten(body[start:end], body[_HEADER_BYTES:start])
+    run, index, length, previous, system, tools, messages, text, bound, model_size = _LAYOUT.unpack(facts)
+    model = body[end : end + model_size].decode("utf-8", "replace")
+    return Seal(model, run, index, length, previous, Prefix(system, tools, messages) if bound else None, text)
+
+
+def lookalike(token: str) -> str:
+    """Random-looking base64 of the same length and opening, which holds nothing of the original."""
+    noise = b64encode(shake_128(to_bytes(token)).digest(len(token))).decode()
+    return (token[:4] + noise)[: len(token)]
+
+
+def _header(generation: float, size: int) -> bytes:
+    length = bytes([0x80 | size & 0x7F, size >> 7 & 0x7F])
+    if generation < 4.7:
+        return b"\x12" + length + b"\x0a\x46\x08"  # "E", a length, "CkYI"
+    return (b"\x08\x02\x12" if generation <= 5 else b"\x08\x04\x12") + length + b"\x0a"  # "CAIS" or "CAQS"
+
+
+def _mac(data: bytes) -> bytes:
+    return hmac.digest(_KEY, data, "sha256")[:_MAC_BYTES]
+
+
+def _whiten(data: bytes, nonce: bytes) -> bytes:
+    """Hides the runs of zeros, which no real signature has. Doing it twice undoes it."""
+    noise = shake_128(nonce).digest(len(data))
+    return (int.from_bytes(data) ^ int.from_bytes(noise)).to_bytes(len(data))
