@@ -1,0 +1,105 @@
+"""A finding: a hit, put into words."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from unicodedata import is_normalized
+
+from ..api.history import History, Spot, folded_position
+from ..api.values import Difference, Json, shared_length
+from .rule import Hit, Verdict, Where
+from .secrets import hide_keys
+from .table import RULES
+
+OWN_WORDS = " (mockclaude's wording)"
+_SHOWN = 70  # characters of a value, around the first difference
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something wrong with a request, or worth knowing. `rule` is stable; the wording of `message` is not."""
+
+    rule: str
+    verdict: Verdict
+    path: str
+    message: str
+    request: int | None = None  # counted from 1
+    origin: str | None = None  # the code that sent the request
+    summary: str = field(default="", repr=False)  # the message's first part: for a rejection, the API's own words
+    changes: tuple[Difference, ...] = field(default=(), repr=False)
+    causes: tuple[str, ...] = field(default=(), repr=False)  # the echo rules behind a rejection
+    details: Json | None = field(default=None, repr=False)  # the API's `error.details`
+
+    def to_json(self) -> Json:
+        return {name: getattr(self, name) for name in ("rule", "verdict", "path", "message", "request")}
+
+
+def path_of(where: Where) -> str:
+    return (
+        f"messages.{where.length - 1}"
+        if isinstance(where, History)
+        else where.path
+        if isinstance(where, Spot)
+        else where
+    )
+
+
+def _api_paths(where: Where) -> Json:
+    if isinstance(where, str):
+        return {}
+    index, offset = folded_position(where if isinstance(where, History) else where.link)
+    block = f".content.{offset + where.position}" if isinstance(where, Spot) else ""
+    return {"message": f"messages.{index}", "at": f"messages.{index}{block}"}
+
+
+def describe(found: Hit, request: int | None = None, origin: str | None = None) -> Finding:
+    rule, values, path = RULES[found.rule], found.values, path_of(found.where)
+    change, edit = values.get("change"), values.get("edit")
+    template = (rule.message, *rule.variants)[values.get("variant", 0)]
+    summary = template.format(
+        path=path, since=_since(change), **_api_paths(values.get("api_at", found.where)), **values
+    )
+    summary = hide_keys(summary.rstrip()) + (OWN_WORDS if rule.own_words else "")
+
+    lines = [summary]
+    if change:
+        lines += contrast(change, *values.get("labels", ("sent", "echoed")))
+    if edit:
+        lines += [f"The edit: {edit.path} differs{_since(edit)}", *contrast(edit, "was", "now")]
+    code = values.get("code", rule.code)
+    details = {"error_code": code, **values.get("details", {})} if code else None
+    changes = tuple(filter(None, (change, edit)))
+    return Finding(
+        rule.id, rule.verdict, hide_keys(path), "\n".join(lines), request, origin, summary, changes, (), details
+    )
+
+
+def _first_differing(change: Difference | None) -> int | None:
+    if change and isinstance(change.before, str) and isinstance(change.after, str):
+        return shared_length(change.before, change.after)
+    return None
+
+
+def _since(change: Difference | None) -> str:
+    index = _first_differing(change)
+    return "" if index is None else f" from character {index}"
+
+
+def contrast(change: Difference, before: str, after: str) -> list[str]:
+    """Two lines, one above the other, that show where the values part."""
+    shown = Difference(change.path, *(hide_keys(value) if isinstance(value, str) else value for value in change[1:]))
+    start = max(0, (_first_differing(shown) or 0) - _SHOWN // 2)
+    width = max(len(before), len(after)) + 2
+    return [
+        f"  {label:<{width}}{excerpt(value, start)}" for label, value in ((before, shown.before), (after, shown.after))
+    ]
+
+
+def excerpt(value: Any, start: int = 0) -> str:
+    if not isinstance(value, str):
+        text = hide_keys(repr(value))
+        return text if len(text) <= 2 * _SHOWN else text[: 2 * _SHOWN] + "..."
+    value = hide_keys(value)
+    part = value[start : start + _SHOWN]
+    # Text that is not in normal form looks like text that is, so it is spelt out.
+    quoted = repr(part) if is_normalized("NFC", part) else ascii(part)
+    return ("..." if start else "") + quoted + ("..." if start + _SHOWN < len(value) else "")

@@ -1,0 +1,76 @@
+"""Findings as a person reads them: where, what differs, what the live API would do, who sent it, how to waive it."""
+
+import re
+from collections.abc import Callable, Iterable
+from textwrap import indent
+
+from .findings import Finding
+from .table import RULES
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MOST_SHOWN = 20
+_WAIVABLE_UNMATCHED = ("tool-not-declared", "reply-unused")
+_HEADLINES = {
+    "rejected": "would be refused by the live API",
+    "altered": "changed what the assistant sent",
+    "unmatched": "could not be answered",
+    "notice": "has a notice",
+}
+
+Waiver = Callable[[str], str]
+
+
+class CheckFailed(AssertionError):
+    """Raised by `verify()`. Its text is the report."""
+
+    __module__ = "mockclaude"
+
+
+class MockClaudeWarning(UserWarning):
+    """A finding that does not fail the test."""
+
+    __module__ = "mockclaude"
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def format_finding(finding: Finding, waiver: Waiver | None = None, repeats: int = 0) -> str:
+    rule = RULES[finding.rule]
+    if finding.request is None:
+        head, _, rest = finding.message.partition("\n")
+        lines = [rest] if rest else []
+    else:
+        headline = "changed its thinking configuration" if rule.id == "thinking-config-changed" else None
+        head, lines = f"request {finding.request} {headline or _HEADLINES[finding.verdict]}", [finding.message]
+    if finding.verdict == "rejected":
+        lines[0] = f"{rule.status} {lines[0]}"
+        if finding.path and finding.path not in finding.message:
+            lines.append(f"At {finding.path}")
+    if rule.consequence:
+        lines.append(rule.consequence)
+    if repeats:
+        lines.append(f"The same in {repeats} later request{'s' * (repeats > 1)}.")
+    if finding.origin:
+        lines.append(f"Sent from {finding.origin}")
+    if waiver and (finding.verdict != "unmatched" or rule.id in _WAIVABLE_UNMATCHED):
+        lines.append(
+            f"{'If the API has changed' if finding.verdict == 'rejected' else 'If intended'}: {waiver(rule.id)}"
+        )
+    return printable("\n".join([f"{head} [{finding.rule}]", *(indent(line, "  ") for line in lines)]))
+
+
+def format_each(findings: Iterable[Finding], waiver: Waiver | None = None) -> list[str]:
+    """One entry for each distinct finding: a retry, or a history sent again, repeats the same one."""
+    groups: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault((finding.rule, finding.message), []).append(finding)
+    return [format_finding(group[0], waiver, len(group) - 1) for group in groups.values()]
+
+
+def format_report(findings: Iterable[Finding], waiver: Waiver | None = None) -> str:
+    entries = format_each(findings, waiver)
+    more = [f"... and {len(entries) - _MOST_SHOWN} more"] if len(entries) > _MOST_SHOWN else []
+    return "\n\n".join(entries[:_MOST_SHOWN] + more)

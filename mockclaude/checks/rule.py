@@ -1,0 +1,79 @@
+"""What a rule is, and what a check yields when one is broken."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+
+from ..api.history import History, Spot
+
+if TYPE_CHECKING:
+    from .context import Context
+
+Verdict = Literal["rejected", "altered", "unmatched", "notice"]
+
+RECORDED = "recorded"
+DOCUMENTED = "documented"
+INFERRED = "inferred"
+OURS = "mockclaude's own check"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """In a message, {at} is the path as the API counts it, with each turn folded into one message."""
+
+    id: str
+    trigger: str
+    message: str
+    evidence: str = RECORDED
+    verdict: Verdict = "rejected"
+    status: int = 400
+    code: str | None = None
+    own_words: bool = False  # the API's wording is unknown, wholly or in part
+    variants: tuple[str, ...] = ()
+    consequence: str = ""  # what the live API does with a request that it accepts
+
+
+def worded_by_us(id: str, trigger: str, message: str, code: str | None = None) -> Rule:
+    """A documented rejection whose wording is unknown."""
+    return Rule(id, trigger, message, DOCUMENTED, code=code, own_words=True)
+
+
+def notice(id: str, trigger: str, message: str = "{text}") -> Rule:
+    return Rule(id, trigger, message, OURS, "notice")
+
+
+Where = str | History | Spot
+
+
+class Hit(NamedTuple):
+    rule: str
+    where: Where
+    values: dict[str, Any]
+
+
+def hit(rule: str, where: Where = "", /, **values: Any) -> Hit:
+    """`values` fill the message. `variant` picks another wording, and `change` is a Difference to show."""
+    return Hit(rule, where, values)
+
+
+Hits = Iterator[Hit]
+Check = Callable[["Context"], Hits]
+C = TypeVar("C", bound=Check)
+
+
+class Family:
+    """The rules of one file, and the checks that apply them."""
+
+    def __init__(self, title: str, *rules: Rule) -> None:
+        self.title = title
+        self.rules = rules
+        self.checks: list[tuple[frozenset[str], Check]] = []
+
+    def check(self, *needs: str) -> Callable[[C], C]:
+        """Runs the function on requests that hold any of `needs`: a block type, `role:NAME` or a `.field`."""
+
+        def register(function: C) -> C:
+            self.checks.append((frozenset(needs), function))
+            return function
+
+        return register

@@ -1,0 +1,57 @@
+"""What each thinking block of a reply is tied to: its run, its prefix and the block before it."""
+
+from collections.abc import Sequence
+from itertools import chain, groupby
+
+from ..api.blocks import THINKING, after_last, token_of
+from ..api.history import History
+from ..api.models import Model, can_read
+from ..api.prefix import prefix_of
+from ..api.signatures import FIRST, Seal
+from ..api.values import Json, as_dict, as_str, digest, to_bytes
+from .context import Context
+
+
+def text_digest(text: str) -> bytes:
+    return digest(to_bytes(text))[:8]
+
+
+def seal_reply(context: Context, content: list[Json], source: bytes) -> dict[int, Seal]:
+    """A seal for each thinking block, by its index. `source` is unique to the reply."""
+    request, seals = context.request, dict[int, Seal]()
+    served_from = after_last("fallback", content)
+    model = request.model
+    if served_from:
+        model = request.models.get(as_str(as_dict(content[served_from - 1].get("to")).get("model")))
+    binds = model.prefix_check != "none"
+    previous = previous_block(context, model, request.history) if binds else FIRST
+
+    for is_thinking, group in groupby(range(len(content)), key=lambda index: content[index]["type"] in THINKING):
+        run = list(group) if is_thinking else []
+        for position, index in enumerate(run):
+            seal = Seal(
+                model=model.id if index >= served_from else request.model.id,
+                run=digest(source, b"%d" % run[0]),
+                position=position,
+                length=len(run),
+                text=text_digest(as_str(content[index].get("thinking"))),
+            )
+            if binds and index >= served_from:
+                seal = seal._replace(previous=previous, prefix=prefix_of(request, request.history, content[:index]))
+                previous = seal.identity
+            seals[index] = seal
+    return seals
+
+
+def previous_block(context: Context, reader: Model, history: History, own_blocks: Sequence[Json] = ()) -> bytes:
+    """The identity of the last bound block that `reader` was shown, in `history` and then `own_blocks`."""
+    earlier = history.backwards() if not THINKING.isdisjoint(history.features) else ()
+    for blocks in chain([own_blocks], (link.message.blocks for link in earlier)):
+        for block in reversed(blocks[after_last("fallback", blocks) :]):
+            if block["type"] == "compaction" and block.get("content"):
+                return FIRST
+            if block["type"] in THINKING and token_of(block) not in context.unbound:
+                seal = context.ledger.seal(token_of(block))
+                if seal and seal.prefix and can_read(reader, context.request.models.get(seal.model)):
+                    return seal.identity
+    return FIRST
