@@ -1,0 +1,1 @@
+"""Where replies come from, and how one is fitted to its request."""

@@ -1,0 +1,67 @@
+"""Replies with no script. A real agent runs what is called, so a tool is called only when that is asked for."""
+
+import re
+from collections.abc import Collection
+
+from ..api.blocks import text_of
+from ..api.request import Request
+from ..api.values import Json, as_dict, as_str, dumps
+from .instances import instance_of
+from .script import Reply
+from .shaping import why_no_thinking
+
+REDACTION_TRIGGER = (
+    "ANTHROPIC_MAGIC_STRING_TRIGGER_REDACTED_THINKING_46C9A13E193C177646C7398A98432ECCCE4C1253D5E2D82641AC0E52CC2876CB"
+)
+_ORDER_TO_CALL = re.compile(r"\s*(?:please,? )?(?:call|use) (?:the )?(?:tool )?[`'\"]?([\w-]+)", re.IGNORECASE)
+_QUOTED = 200
+
+
+def automatic_reply(request: Request, named_tools: Collection[str]) -> Reply:
+    said = text_of(request.turn_start().message.blocks)
+    content: list[Json] = []
+    if not why_no_thinking(request):
+        if REDACTION_TRIGGER in said:
+            content += [{"type": "redacted_thinking"}] * (2 if request.stream else 1)
+        else:
+            content.append({"type": "thinking", "thinking": "I should work out what is needed, then answer plainly."})
+    if calls := _calls(request, said, named_tools):
+        return Reply(content + calls)
+    if request.output_format:
+        answer = dumps(instance_of(as_dict(request.output_format.get("schema"))))
+    elif request.in_tool_loop:
+        answer = "This is an automatic reply from mockclaude. The tool results arrived."
+    else:
+        answer = f"This is an automatic reply from mockclaude. You said: {said[:_QUOTED]}".rstrip()
+    return Reply([*content, {"type": "text", "text": answer}])
+
+
+def call_of(tool: Json, variant: int = 0) -> Json:
+    arguments = as_dict(instance_of({"type": "object", **as_dict(tool.get("input_schema"))}, variant))
+    return {"type": "tool_use", "name": tool.get("name"), "input": arguments}
+
+
+def _calls(request: Request, said: str, named_tools: Collection[str]) -> list[Json]:
+    tools, choice = request.declared_tools(), request.tool_choice
+    if not tools or choice.get("type") == "none":
+        return []
+    ordered = _ORDER_TO_CALL.match(said)
+    names = [name for name in tools if name in named_tools or (ordered and ordered[1] == name)]
+    if choice.get("type") == "tool":
+        names = [as_str(choice.get("name"))]
+    elif choice.get("type") == "any":
+        names = [_forced_pick(request, tools, names)]
+    elif "tool_result" in request.history.message.features:
+        names = []  # so that the loop ends
+    if choice.get("disable_parallel_tool_use"):
+        names = names[:1]
+    return [call_of(tools[name]) for name in names if name in tools]
+
+
+def _forced_pick(request: Request, tools: dict[str, Json], named: list[str]) -> str:
+    """Agents that always force a call end their loop with a tool of their own, which they usually declare last."""
+    blocks = (block for link in request.history.links(request.turn_start().length) for block in link.message.blocks)
+    called = {as_str(block.get("name")) for block in blocks if block["type"] == "tool_use"}
+    own = [name for name, tool in reversed(tools.items()) if "input_schema" in tool] or list(tools)
+    final = [name for name in own if re.search("final|answer|result|finish|done|respon|output", name, re.IGNORECASE)]
+    return next((name for name in (*named, *final, *own) if name not in called), (final or own)[0])

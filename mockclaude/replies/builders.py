@@ -1,0 +1,78 @@
+"""Block builders. Each returns an API-shaped dict; ids and signatures are filled in when the block is served."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ..api.values import Json
+
+THINK_TOOL: Json = {
+    "name": "think",
+    "description": (
+        "A private scratchpad. Write down what you have learnt, which rules apply and what you will do next. "
+        "It looks nothing up and changes nothing, and the user never sees it."
+    ),
+    "input_schema": {
+        "type": "object",
+        "properties": {"thought": {"type": "string", "description": "Your reasoning."}},
+        "required": ["thought"],
+    },
+}
+
+# block type: the fields that a script must give, and their types
+_REQUIRED: dict[str, dict[str, type]] = {
+    "text": {"text": str},
+    "thinking": {"thinking": str},
+    "tool_use": {"name": str, "input": dict},
+    "server_tool_use": {"name": str, "input": dict},
+    "mcp_tool_use": {"name": str, "input": dict},
+}
+
+
+def text(text: str, *, citations: list[Json] | None = None) -> Json:
+    return to_block({**({"citations": citations} if citations else {}), "type": "text", "text": text})
+
+
+def thinking(text: str = "") -> Json:
+    """Signed reasoning. The request decides whether the text is shown."""
+    return to_block({"type": "thinking", "thinking": text})
+
+
+def redacted_thinking(data: str | None = None) -> Json:
+    return to_block({"type": "redacted_thinking", **({"data": data} if data else {})})
+
+
+def tool_use(name: str, input: Mapping[str, Any] | None = None, *, id: str | None = None) -> Json:
+    arguments = dict(input) if isinstance(input, Mapping) else {} if input is None else input
+    return to_block({"type": "tool_use", **({"id": id} if id else {}), "name": name, "input": arguments})
+
+
+def think(thought: str) -> Json:
+    """A call of the `think` tool: an ordinary, unsigned tool call that needs a result."""
+    return tool_use("think", {"thought": thought})
+
+
+def to_block(block: object) -> Json:
+    """A private, checked copy. Raises TypeError where the script is written, not later inside a request."""
+    if isinstance(block, str):
+        return {"type": "text", "text": block}
+    if not isinstance(block, Mapping) or not isinstance(block.get("type"), str):
+        raise TypeError(f"a block is a str, a builder's result, or a dict with a 'type'; got {block!r:.80}")
+    try:
+        copy: Json = json.loads(json.dumps(dict(block), allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"a {block['type']} block must hold only JSON values: {error}") from None
+    required = _REQUIRED.get(copy["type"], {})
+    if "input" in required:
+        copy.setdefault("input", {})
+    for field, kind in {**required, **{name: str for name in ("id", "signature") if copy.get(name)}}.items():
+        if not isinstance(copy.get(field), kind):
+            wanted = "a string" if kind is str else "an object"
+            raise TypeError(f"the {field!r} of a {copy['type']} block must be {wanted}; got {copy.get(field)!r:.80}")
+    return copy
+
+
+def to_blocks(content: object) -> list[Json]:
+    if isinstance(content, list | tuple):
+        return [block for item in content for block in to_blocks(item)]
+    return [to_block(content)]

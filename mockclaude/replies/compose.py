@@ -1,0 +1,155 @@
+"""From a scripted reply to the API's message: shaped, cut, signed, and given ids and usage."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ..api import betas, signatures, tokens
+from ..api.blocks import CALLS, DIRECT, SERVER_CALLS, THINKING, is_server_result, token_field
+from ..api.caching import CacheUse
+from ..api.ids import CALL_PREFIXES, make_id
+from ..api.request import Request
+from ..api.size import size_of, text_units
+from ..api.stream import Style
+from ..api.values import Json, as_dict, as_list, as_str
+from ..checks.context import Context
+from ..checks.rule import Hit, hit
+from ..checks.sealing import seal_reply
+from . import shapes
+from .script import Reply
+from .shaping import Limited, apply_limits, leave_out, shown_thinking
+
+_HAVE_CALLER = ("tool_use", "server_tool_use", "web_search_tool_result", "web_fetch_tool_result")
+_REDACTED_UNITS = 80
+_PLAIN = shapes.BY_NAME["plain"]
+
+
+class Draft(NamedTuple):
+    reply: Reply
+    limited: Limited
+    style: Style
+    hits: list[Hit]
+
+
+def draft(request: Request, reply: Reply, content: list[Json], default_shape: str | None, source: bytes) -> Draft:
+    content, hits = leave_out(request, content)
+    limited = apply_limits(request, content)
+    name = reply.shape or default_shape
+    shape = shapes.mixed(request, source) if name == shapes.MIXED else shapes.BY_NAME[name or "plain"]
+    if obstacle := shape.obstacle(request):
+        if reply.shape:
+            hits.append(hit("reply-unrealistic", text=f"the shape {shape.name} was not served: {obstacle}"))
+        shape = _PLAIN
+    if shape is not _PLAIN and content and limited.stop_reason != "max_tokens":
+        shaped = apply_limits(request, shape.arrange(content))
+        # Added thinking must not push the scripted content past `max_tokens`.
+        if shaped.stop_reason != "max_tokens":
+            limited = shaped
+    if shape.cut_at and not reply.fault:
+        reply = replace(reply, fault="end", at=shape.cut_at)
+    style = replace(shape.style, token_estimates=True) if betas.THINKING_TOKEN_COUNT in request.betas else shape.style
+    return Draft(reply, limited, style, hits)
+
+
+def finish_content(context: Context, draft: Draft, source: bytes) -> tuple[list[Json], dict[str, signatures.Seal]]:
+    request, scripted = context.request, draft.limited.content
+    content: list[Json] = []
+    for index, block in enumerate(scripted):
+        if block["type"] == "thinking":
+            block = {**block, "thinking": shown_thinking(request, scripted, index)}
+        content.append(_filled_in(request, block, content, source + b"%d" % index))
+    seals = {}
+    for index, seal in seal_reply(context, content, source).items():
+        block, field = content[index], token_field(content[index])
+        if not as_str(block.get(field)):
+            units = text_units(scripted[index]["thinking"]) if block["type"] == "thinking" else _REDACTED_UNITS
+            block[field] = signatures.sign(
+                seal, request.model.generation, units, key_like=draft.style.key_like_signatures
+            )
+        seals[block[field]] = seal
+    return content, seals
+
+
+def _filled_in(request: Request, block: Json, earlier: list[Json], source: bytes) -> Json:
+    kind = block["type"]
+    missing: Json = {}
+    if kind in CALLS and not block.get("id"):
+        block = {"type": kind, "id": None, **block} | {"id": make_id(CALL_PREFIXES[kind], source)}
+    elif is_server_result(block):
+        answered = [other.get("tool_use_id") for other in earlier]
+        open_calls = (call for call in (*earlier, *reversed(request.prefill())) if call["type"] in SERVER_CALLS)
+        missing["tool_use_id"] = next((call.get("id") for call in open_calls if call.get("id") not in answered), "")
+    elif kind == "fallback":
+        target = as_dict(next(iter(as_list(request.fields.get("fallbacks"))), None)).get("model")
+        to = request.models.get(as_str(target) or "claude-opus-4-8").id
+        missing = {
+            "from": {"model": request.model_name},
+            "to": {"model": to},
+            "trigger": {"type": "refusal", "category": None},
+        }
+    if kind in _HAVE_CALLER:
+        missing["caller"] = dict(DIRECT)
+    return {**block, **{key: value for key, value in missing.items() if key not in block}}
+
+
+def count_input(context: Context) -> int:
+    request = context.request
+    if not context.dropped:
+        return tokens.input_tokens(request)
+    blocks = (block for link in request.history.links() for block in link.message.blocks if block["type"] in THINKING)
+    dropped = size_of(block for block in blocks if as_str(block.get(token_field(block))) in context.dropped)
+    return tokens.input_tokens(request, dropped.thinking)
+
+
+def build_message(context: Context, draft: Draft, content: list[Json], source: bytes, usage: Json) -> Json:
+    request, limited = context.request, draft.limited
+    kinds = [block["type"] for block in content]
+    stop_reason = limited.stop_reason or draft.reply.stop_reason or ("tool_use" if "tool_use" in kinds else "end_turn")
+    served_by = next(
+        (as_dict(block["to"]).get("model") for block in reversed(content) if block["type"] == "fallback"), None
+    )
+    message: Json = {
+        "model": served_by or request.model.id,
+        "id": make_id("msg_011C", source),
+        "type": "message",
+        "role": "assistant",
+        "content": content,
+        "container": None,
+        "stop_reason": stop_reason,
+        "stop_sequence": limited.stop_sequence,
+        "stop_details": {"type": "refusal", "category": None, "explanation": None}
+        if stop_reason == "refusal"
+        else None,
+        "usage": usage,
+        "diagnostics": None,
+    }
+    if request.fields.get("context_management") is not None:
+        message["context_management"] = {"applied_edits": []}
+    if betas.BINDING_CONTROLS in request.betas:
+        message["input_transformations"] = context.transformations
+    return message
+
+
+def build_usage(request: Request, limited: Limited, total: int, cache: CacheUse, scripted: Mapping[str, Any]) -> Json:
+    costs = zip(limited.content, limited.tokens, strict=True)
+    thinking = sum(cost for block, cost in costs if block["type"] in THINKING)
+    usage: Json = {
+        "input_tokens": total - cache.total,
+        "cache_creation_input_tokens": cache.written_5m + cache.written_1h,
+        "cache_read_input_tokens": cache.read,
+        "cache_creation": {
+            "ephemeral_5m_input_tokens": cache.written_5m,
+            "ephemeral_1h_input_tokens": cache.written_1h,
+        },
+        "output_tokens": sum(limited.tokens),
+    }
+    if thinking or request.model.generation >= 4.7:
+        usage["output_tokens_details"] = {"thinking_tokens": thinking}
+    usage["service_tier"] = "standard"
+    usage["inference_geo"] = (
+        (request.fields.get("inference_geo") or "global") if request.model.inference_geo else "not_available"
+    )
+    usage["speed"] = request.fields.get("speed") or "standard"
+    if names := [block["name"] for block in limited.content if block["type"] == "server_tool_use"]:
+        usage["server_tool_use"] = {f"{tool}_requests": names.count(tool) for tool in ("web_search", "web_fetch")}
+    return {**usage, **scripted}

@@ -1,0 +1,127 @@
+"""Scenarios: scripts that every new conversation starts from the top, however many run at once.
+
+No position is kept for a conversation. Its last assistant turn says which reply it came from.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..api.blocks import text_of
+from ..api.bounded import Bounded
+from ..api.history import Turn
+from ..api.values import Json, as_str
+from ..checks.context import Context
+from .received import ReceivedRequest
+from .script import Failure, Offer, Reply, Step, When, describe_when, matches
+
+
+@dataclass(frozen=True, eq=False)
+class Conversation:
+    name: str
+    steps: Sequence[Step]
+    when: When | None = None
+
+
+class _Cursor(NamedTuple):
+    conversation: Conversation
+    step: int = 0
+    uses: int = 0  # of that step
+
+    def advanced(self) -> "_Cursor":
+        done = self.uses + 1 == self.conversation.steps[self.step].times
+        return self._replace(step=self.step + 1, uses=0) if done else self._replace(uses=self.uses + 1)
+
+
+class Scenarios:
+    def __init__(self, conversations: Sequence[Conversation]) -> None:
+        # One that names its requests goes ahead of one that takes any.
+        self.conversations = sorted(conversations, key=lambda conversation: conversation.when is None)
+        self._retrying: Bounded[bytes, list[_Cursor]] = Bounded(1000)  # by the request that met a fault
+        self._used: dict[Conversation, set[int]] = {}
+
+    def offer(self, context: Context, request: ReceivedRequest) -> Offer[Reply | Failure] | str:
+        """The reply, or why there is none."""
+        key = context.request.system.digest + context.request.history.digest
+        waiting = self._retrying.get(key, [])
+        attempt = context.request.headers.get("x-stainless-retry-count", "")
+        start = self._position(context, request)
+        if start is None:
+            options = (
+                f"  {conversation.name}{describe_when(conversation.when)}" for conversation in self.conversations
+            )
+            return "\n".join(["No conversation of the scenario is for this request:", *options])
+        # A retry looks like a new conversation. The SDK's own retries say so; any other is taken to be one.
+        if attempt.isdecimal() and int(attempt[:3]):
+            start = max([_past_faults(start, int(attempt[:3]), request), *waiting[:1]], key=lambda at: at[1:])
+        elif waiting:
+            start = waiting[0]
+        cursor = _next_fitting(start, request)
+        if cursor is None:
+            return f"{start.conversation.name} has no reply left for this conversation."
+        script = cursor.conversation.steps[cursor.step].script
+
+        def take() -> None:
+            self._used.setdefault(cursor.conversation, set()).add(cursor.step)
+            still_waiting = [*waiting[1:], *([cursor.advanced()] if _is_fault(script) else [])]
+            if still_waiting:
+                self._retrying.put(key, still_waiting)
+            else:
+                self._retrying.pop(key, None)
+
+        return Offer(script, take, cursor.advanced())
+
+    def _position(self, context: Context, request: ReceivedRequest) -> _Cursor | None:
+        cursor = context.answers.cursor if context.answers else None
+        if isinstance(cursor, _Cursor) and cursor.conversation in self.conversations:
+            return cursor
+        turns = [turn for turn in context.all_turns if turn.role == "assistant"]
+        if turns and (found := self._recognise(turns[-1], len(turns))):
+            return found
+        return next((_Cursor(each) for each in self.conversations if matches(each.when, request)), None)
+
+    def _recognise(self, turn: Turn, turns_so_far: int) -> _Cursor | None:
+        """After a restart or a reload, a turn is known by what it says."""
+        said = _gist([spot.block for spot in turn.spots])
+        found = [
+            _Cursor(conversation, index)
+            for conversation in self.conversations
+            for index, step in enumerate(conversation.steps)
+            if isinstance(step.script, Reply)
+            and not callable(step.script.content)
+            and _gist(step.script.content) == said
+        ]
+        return min(found, key=lambda cursor: abs(cursor.step + 1 - turns_so_far)).advanced() if found else None
+
+    def unused(self) -> list[str]:
+        if self.conversations and not self._used:
+            return [f"{self.conversations[0].name} was never used"]
+        return [
+            f"reply {index + 1} of {conversation.name} was never used: {step}"
+            for conversation, used in self._used.items()
+            for index, step in enumerate(conversation.steps)
+            if index not in used and step.when is None
+        ]
+
+
+def _gist(blocks: list[Json]) -> tuple[str, list[str]]:
+    return text_of(blocks), [as_str(block.get("name")) for block in blocks if block["type"] == "tool_use"]
+
+
+def _is_fault(script: Reply | Failure) -> bool:
+    return isinstance(script, Failure) or script.fault is not None
+
+
+def _next_fitting(cursor: _Cursor, request: ReceivedRequest) -> _Cursor | None:
+    steps = cursor.conversation.steps
+    index = next((index for index in range(cursor.step, len(steps)) if matches(steps[index].when, request)), None)
+    return None if index is None else cursor if index == cursor.step else _Cursor(cursor.conversation, index)
+
+
+def _past_faults(cursor: _Cursor, attempts: int, request: ReceivedRequest) -> _Cursor:
+    for _ in range(attempts):
+        fitting = _next_fitting(cursor, request)
+        if fitting is None or not _is_fault(fitting.conversation.steps[fitting.step].script):
+            break
+        cursor = fitting.advanced()
+    return cursor

@@ -1,0 +1,136 @@
+"""What a script can say: a reply, an error, and the requests that each is for."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
+
+from ..api.blocks import text_of
+from ..api.values import Json, as_str
+from ..checks.findings import excerpt
+from ..checks.rule import Hit
+from .received import ReceivedRequest
+
+Fault = Literal["drop", "end", "error", "stall"]
+Point = Literal[
+    "start",
+    "before_signature",
+    "after_signature",
+    "in_text",
+    "in_tool_input",
+    "after_tool_use",
+    "before_stop",
+    "middle",
+]
+When = str | re.Pattern[str] | Mapping[str, str | re.Pattern[str]] | Callable[[ReceivedRequest], object]
+
+
+@dataclass(frozen=True)
+class Reply:
+    content: list[Json] | Callable[[ReceivedRequest], object]
+    stop_reason: str | None = None
+    usage: Mapping[str, Any] = field(default_factory=dict)
+    shape: str | None = None
+    fault: Fault | None = None
+    at: Point | int = "middle"
+    delay: float = 0
+    pace: float = 0
+
+    def __post_init__(self) -> None:
+        if self.fault not in (None, *get_args(Fault)):
+            raise ValueError(f"fault must be one of {', '.join(get_args(Fault))}; got {self.fault!r}")
+        if self.at not in get_args(Point) and not (isinstance(self.at, int) and self.at >= 0):
+            raise ValueError(f"at must be a count of events or one of {', '.join(get_args(Point))}; got {self.at!r}")
+        if self.at != "middle" and self.fault is None:
+            raise ValueError("at says where a fault happens, so it needs fault as well")
+        if not (self.delay >= 0 and self.pace >= 0):
+            raise ValueError("delay and pace are seconds, and cannot be negative")
+
+    def __str__(self) -> str:
+        return "a computed reply" if callable(self.content) else f"[{', '.join(map(_sketch, self.content))}]"
+
+
+def _sketch(block: Json) -> str:
+    return excerpt(block["text"]) if block["type"] == "text" else f"{block['type']} {as_str(block.get('name'))}".strip()
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    message: str | None = None
+    error_code: str | None = None
+    retry_after: float | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.status, int) and 400 <= self.status <= 599):
+            raise ValueError(f"an error's status is from 400 to 599; got {self.status!r}")
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"[A-Za-z0-9-]+", name) or not re.fullmatch(r"[ -~]*", value):
+                raise ValueError(f"the header {name!r} must be printable ASCII on one line")
+
+    def __str__(self) -> str:
+        return f"error {self.status}"
+
+
+_SUBJECTS: dict[str, Callable[[ReceivedRequest], list[str]]] = {
+    "user": lambda request: [request.user_text],
+    "system": lambda request: [request.system],
+    "model": lambda request: [request.model],
+    "tool": lambda request: request.tools,
+    "tool_result": lambda request: [text_of(result.get("content")) for result in request.tool_results],
+}
+
+
+def check_when(when: When | None) -> None:
+    if isinstance(when, Mapping):
+        for subject, wanted in when.items():
+            if subject not in _SUBJECTS or not isinstance(wanted, str | re.Pattern):
+                raise ValueError(f"when takes text for {', '.join(_SUBJECTS)}; got {subject!r}: {wanted!r}")
+    elif not (when is None or isinstance(when, str | re.Pattern) or callable(when)):
+        raise TypeError(f"when is a str, a compiled pattern, a dict or a function; got {when!r}")
+
+
+def matches(when: When | None, request: ReceivedRequest) -> bool:
+    if when is None:
+        return True
+    if isinstance(when, Mapping):
+        return all(_found(wanted, _SUBJECTS[subject](request)) for subject, wanted in when.items())
+    if callable(when):
+        return bool(when(request))
+    return _found(when, [*_SUBJECTS["user"](request), *_SUBJECTS["tool_result"](request)])
+
+
+def _found(wanted: str | re.Pattern[str], texts: list[str]) -> bool:
+    return any(wanted in text if isinstance(wanted, str) else wanted.search(text) for text in texts)
+
+
+def describe_when(when: When | None) -> str:
+    return "" if when is None else f" when {getattr(when, '__name__', None) or repr(when)}"
+
+
+@dataclass(frozen=True)
+class Step:
+    script: Reply | Failure
+    when: When | None = None
+    times: int | None = 1  # None is any number of times
+
+    def __post_init__(self) -> None:
+        check_when(self.when)
+        if self.times is not None and not (isinstance(self.times, int) and self.times >= 1):
+            raise ValueError(f"times is a whole number from 1, or None for any number; got {self.times!r}")
+
+    def __str__(self) -> str:
+        return f"{self.script}{describe_when(self.when)}"
+
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Offer(NamedTuple, Generic[T_co]):
+    """What a source would answer. Nothing is used up until `take` is called."""
+
+    answer: T_co
+    take: Callable[[], None] = lambda: None
+    cursor: object = None  # handed back when this reply is echoed
+    hits: Sequence[Hit] = ()

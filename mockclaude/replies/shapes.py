@@ -1,0 +1,229 @@
+"""The catalogue of legal but awkward replies, with those that provoke the most bugs first."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from random import Random
+from typing import Literal
+
+from ..api.blocks import THINKING
+from ..api.request import Request
+from ..api.stream import Style
+from ..api.values import Json
+from .builders import think
+from .script import Point
+from .shaping import why_no_thinking
+
+Arrange = Callable[[list[Json]], list[Json]]
+Obstacle = Callable[[Request], str | None]
+
+MIXED = "mixed"
+_REDACTED: Json = {"type": "redacted_thinking"}
+_AWKWARD_ENDING = ' Then "caf\u00e9" \\ e\u0301 \U0001f914 \n\n'
+
+
+def _thought(text: str = "Let me think this through.") -> Json:
+    return {"type": "thinking", "thinking": text}
+
+
+def _opening(*template: Json | None) -> Arrange:
+    """Replaces the leading thinking. In the template, None stands for the scripted reasoning."""
+
+    def arrange(content: list[Json]) -> list[Json]:
+        start = next((index for index, block in enumerate(content) if block["type"] not in THINKING), len(content))
+        scripted = content[:start] or [_thought()]
+        return [block for part in template for block in ([part] if part else scripted)] + content[start:]
+
+    return arrange
+
+
+def _with_thinking_text(change: Callable[[str], str]) -> Arrange:
+    def arrange(content: list[Json]) -> list[Json]:
+        blocks = _opening(None)(content)
+        return [_thought(change(block["thinking"])) if block["type"] == "thinking" else block for block in blocks]
+
+    return arrange
+
+
+def _thinking_between(content: list[Json]) -> list[Json]:
+    arranged: list[Json] = []
+    for block in _opening(None)(content):
+        previous = arranged[-1]["type"] if arranged else None
+        if block["type"] not in THINKING and (
+            previous == "tool_use" or (previous, block["type"]) == ("text", "tool_use")
+        ):
+            after_thinking = previous == "text" and any(earlier["type"] == "tool_use" for earlier in arranged)
+            arranged += [] if after_thinking else [_thought("That leaves one more thing to do.")]
+        arranged.append(block)
+    return arranged
+
+
+def _declined_first(content: list[Json]) -> list[Json]:
+    calls = [
+        {key: value for key, value in block.items() if key != "id"} for block in content if block["type"] == "tool_use"
+    ]
+    return [_thought("I cannot help with this."), *calls[:1], {"type": "fallback"}, *_opening(None)(content)]
+
+
+def _think_first(content: list[Json]) -> list[Json]:
+    first = next((index for index, block in enumerate(content) if block["type"] == "tool_use"), None)
+    return content if first is None else [*content[:first], think("Which rules apply here?"), *content[first:]]
+
+
+def _interleaving(request: Request) -> str | None:
+    return why_no_thinking(request) or (None if request.interleaves else "the request's thinking does not interleave")
+
+
+def _adaptive(request: Request) -> str | None:
+    return None if request.mode == "adaptive" else "only adaptive thinking skips thinking"
+
+
+def _streaming(request: Request) -> str | None:
+    return None if request.stream else "the request does not stream"
+
+
+def _streamed_thinking(request: Request) -> str | None:
+    return _streaming(request) or why_no_thinking(request)
+
+
+def _fallbacks(request: Request) -> str | None:
+    return why_no_thinking(request) if request.fields.get("fallbacks") else "the request has no fallbacks"
+
+
+def _think_tool(request: Request) -> str | None:
+    if request.tool_choice.get("disable_parallel_tool_use") or request.tool_choice.get("type") in ("tool", "none"):
+        return "tool_choice rules out a further call"
+    return None if "think" in request.declared_tools() else "the request declares no think tool"
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: str
+    about: str
+    arrange: Arrange = list
+    obstacle: Obstacle = why_no_thinking  # why a request could not get this reply
+    style: Style = field(default_factory=Style)
+    # "shake": changes nothing visible. "probe": adds a call. "repair": even an exact echo is refused.
+    use: Literal["shake", "probe", "repair"] = "shake"
+    probe_reply: str = "text call"  # what `probe` scripts after the thinking
+    cut_at: Point | None = None
+
+
+def _cut(point: Point, about: str) -> Shape:
+    return Shape(
+        f"cut-{point.replace('_', '-')}", about, _opening(None), _streamed_thinking, use="repair", cut_at=point
+    )
+
+
+SHAPES = (
+    Shape(
+        "awkward-thinking",
+        "Thinking that ends in an emoji and a newline, with a signature that looks like an API key.",
+        _with_thinking_text(lambda text: text + _AWKWARD_ENDING),
+        style=Style(delta_size=7, input_delta_size=3, empty_last_delta=True, key_like_signatures=True),
+        probe_reply="call bare-call",
+    ),
+    Shape(
+        "empty-thinking",
+        "Signed thinking with no text, and no thinking_delta at all.",
+        _with_thinking_text(lambda text: ""),
+        style=Style(silent_empty_thinking=True),
+        probe_reply="call",
+    ),
+    Shape(
+        "redacted-between",
+        "Thinking, redacted thinking, then thinking again.",
+        _opening(None, _REDACTED, _thought("With that settled, I can go on.")),
+        probe_reply="call",
+    ),
+    Shape(
+        "thinking-between-calls",
+        "Thinking between the blocks of one reply, and text after a call.",
+        _thinking_between,
+        _interleaving,
+        probe_reply="call text call",
+    ),
+    Shape("two-thinking", "Two thinking blocks in a row.", _opening(None, _thought("Now for the next step."))),
+    Shape("redacted-after", "Thinking, then redacted thinking.", _opening(None, _REDACTED), probe_reply="call"),
+    Shape("redacted-only", "Redacted thinking in place of thinking.", _opening(_REDACTED)),
+    Shape(
+        "no-thinking",
+        "Adaptive thinking that chose not to think.",
+        lambda content: [block for block in content if block["type"] not in THINKING] or content,
+        _adaptive,
+    ),
+    Shape(
+        "tiny-deltas",
+        "One character a delta, with a ping after each.",
+        obstacle=_streaming,
+        style=Style(delta_size=1, input_delta_size=1, pings="often"),
+    ),
+    Shape(
+        "split-characters",
+        "Network chunks that end inside an event, and inside a UTF-8 character.",
+        obstacle=lambda request: None,
+        style=Style(split_characters=True),
+    ),
+    Shape(
+        "whole-deltas",
+        "Each block in one delta, with no ping and no padding.",
+        obstacle=_streaming,
+        style=Style(delta_size=10**9, input_delta_size=10**9, pings="never", padding=False),
+    ),
+    Shape("plain", "The reply as scripted.", obstacle=lambda request: None),
+    Shape("think-tool", "A call of the think tool ahead of the other calls.", _think_first, _think_tool, use="probe"),
+    Shape(
+        "empty-text-between",
+        "An empty text block between two thinking blocks. The client must put some text in it.",
+        _opening(None, {"type": "text", "text": ""}, _thought("Let me look again.")),
+        _interleaving,
+        use="repair",
+        probe_reply="call",
+    ),
+    Shape(
+        "fallback",
+        "A declined attempt, a fallback block, then the reply. The client must leave the attempt out.",
+        _declined_first,
+        _fallbacks,
+        use="repair",
+        probe_reply="call",
+    ),
+    _cut("before_signature", "The stream ends inside thinking. The client must drop the unsigned block."),
+    _cut("after_signature", "The stream ends just after a signature."),
+    _cut("after_tool_use", "The stream ends after a call. The client must answer it or drop it."),
+)
+BY_NAME = {shape.name: shape for shape in SHAPES}
+NAMES = (*BY_NAME, MIXED)
+SHAKEN = tuple(shape for shape in SHAPES if shape.use == "shake")
+
+
+def check_shape(name: str | None) -> str | None:
+    if name is not None and name not in NAMES:
+        close = get_close_matches(str(name), NAMES, n=1)
+        raise ValueError(
+            f"there is no shape {name!r}. " + (f"Did you mean {close[0]!r}?" if close else f"Use {', '.join(NAMES)}.")
+        )
+    return name
+
+
+def mixed(request: Request, source: bytes) -> Shape:
+    """A seeded pick among the shapes that fit, streamed in a seeded style."""
+    random = Random(source)
+    shape = random.choice([shape for shape in SHAKEN if not shape.obstacle(request)])
+    style = Style(
+        delta_size=random.choice([1, 2, 3, 7, 25, 120]),
+        input_delta_size=random.choice([1, 2, 5, 11, 1000]),
+        silent_empty_thinking=random.random() < 0.5,
+        empty_last_delta=random.random() < 0.4,
+        pings=random.choice(["never", "once", "often"]),
+        padding=random.random() < 0.8,
+        split_characters=random.random() < 0.3,
+        key_like_signatures=random.random() < 0.3,
+    )
+    return replace(shape, style=style)
+
+
+def shake_run(run: int) -> tuple[str, int]:
+    """The shape and the seed for one run of a shaken test, counted from 0."""
+    named = [shape.name for shape in SHAKEN if shape.name != "plain"]
+    return (named[run], 0) if run < len(named) else (MIXED, run)
