@@ -1,0 +1,1 @@
+"""Recordings: their formats, and how they are scrubbed, replayed and audited."""

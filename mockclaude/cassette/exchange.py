@@ -1,0 +1,111 @@
+"""One recorded request and its answer, in memory."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..api import sse
+from ..api.blocks import blocks_of
+from ..api.history import EMPTY, History
+from ..api.models import ModelTable
+from ..api.request import COUNT_TOKENS, MESSAGES, Request
+from ..api.stream import to_message
+from ..api.threads import Thread, Threads
+from ..api.values import Json, as_dict, as_list, dumps, to_bytes
+
+# Every other header is dropped: it holds a secret, names an account, or changes on every run.
+REQUEST_HEADERS = ("anthropic-version", "anthropic-beta")
+RESPONSE_HEADERS = ("content-type", "retry-after", "x-should-retry")
+
+
+def allowed(headers: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
+    return {
+        name: headers[name]
+        for name in names
+        if name in headers and headers[name].isascii() and headers[name].isprintable()
+    }
+
+
+@dataclass
+class Exchange:
+    method: str = "POST"
+    path: str = MESSAGES  # with its query
+    request_headers: dict[str, str] = field(default_factory=dict)
+    request: Any = None  # None where the body was empty or not JSON
+    status: int = 200
+    response_headers: dict[str, str] = field(default_factory=dict)
+    # The answer is one of these three.
+    response: Any = None
+    events: list[Json] | None = None
+    text: str | None = None
+    dropped: bool = False  # the connection was lost
+
+    @property
+    def route(self) -> str:
+        return self.path.partition("?")[0]
+
+    @cached_property
+    def message(self) -> Json | None:
+        """The reply, or as much of it as was streamed."""
+        message = as_dict(self.response if self.events is None else to_message(self.events))
+        if self.status != 200 or self.route != MESSAGES or not isinstance(message.get("content"), list):
+            return None
+        return {**message, "content": blocks_of(message["content"])}
+
+    def body(self) -> bytes:
+        if self.events is not None:
+            return b"".join(map(sse.frame, self.events))
+        return to_bytes(dumps(self.response)) if self.text is None else to_binary(self.text)
+
+
+def to_text(body: bytes) -> str:
+    return body.decode("utf-8", "surrogateescape")
+
+
+def to_binary(text: str) -> bytes:
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return to_bytes(text)
+
+
+def read_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def answer_fields(text: str) -> Json:
+    """A response body as the fields of an Exchange. Content types go unrecorded too often to be relied on."""
+    if text.lstrip().startswith(("event:", "data:", ":")):
+        return {"events": sse.parse(text)}
+    value = read_json(text)
+    return {"text": text} if value is None else {"response": value}
+
+
+def requests_of(
+    exchanges: Iterable[Exchange], models: ModelTable
+) -> Iterator[tuple[Exchange, Request | None, Thread | None]]:
+    """Each exchange with its request read and its thread rebuilt. No request for other routes."""
+    threads = Threads()
+    links: dict[tuple[History, int], History] = {}  # a cassette shares its messages, so most are known by identity
+    for exchange in list(exchanges):
+        body = exchange.request
+        if exchange.method != "POST" or exchange.route not in (MESSAGES, COUNT_TOKENS) or not isinstance(body, dict):
+            yield exchange, None, None
+            continue
+        thread = threads.find(body)
+        history = thread.stored.history if thread else EMPTY
+        for raw in as_list(body.get("messages")):
+            key = (history, id(raw))
+            history = links.get(key) or links.setdefault(key, history.extend([raw]))
+        stored, counting = thread.stored if thread else None, exchange.route == COUNT_TOKENS
+        request = Request(
+            body, exchange.request_headers, models, stored=stored, history=history, counting=counting, recorded=True
+        )
+        yield exchange, request, thread
+        if exchange.message:
+            threads.store(request, exchange.message)

@@ -1,0 +1,155 @@
+"""Scenario and cassette files on disk: finding them, telling them apart, reading and writing them."""
+
+import gzip
+import json
+import os
+import re
+import uuid
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..api.values import Json, as_dict, to_bytes
+from ..replies.scenario import Conversation
+from . import vcrpy
+from .encoding import FORMAT
+from .exchange import Exchange
+from .limits import MAX_FILE_BYTES, TOO_DEEP, check_depth
+
+YAML_SUFFIXES = (".yaml", ".yml")
+PARTIAL = ".partial"  # added to the name of a recording that has not yet replaced its cassette
+_CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
+_SCENARIO_KEYS = frozenset({"replies", "conversations"})
+_SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
+
+
+class BadFile(ValueError):
+    """A file that cannot be used. The message names the file, the place and the cause."""
+
+
+class Unrelated(BadFile):
+    """A readable file that is neither a scenario nor a cassette."""
+
+
+@dataclass
+class Loaded:
+    name: str
+    conversations: list[Conversation] = field(default_factory=list)  # of a scenario
+    exchanges: list[Exchange] = field(default_factory=list)  # of a cassette
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def files_in(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS)
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from (path for path in paths if suffix_of(path) in (".json", *YAML_SUFFIXES))
+
+
+def load(path: Path) -> Loaded:
+    try:
+        text = _read_text(path)
+        is_json = suffix_of(path) == ".json" or (suffix_of(path) not in YAML_SUFFIXES and text.lstrip().startswith("{"))
+        return _interpret(_parse_json(text) if is_json else _parse_yaml(text), str(path), text)
+    except Unrelated as error:
+        raise Unrelated(f"{path}: {error}") from None
+    except OSError as error:
+        raise BadFile(f"{path}: {error.strerror or error}") from None
+    except RecursionError:
+        raise BadFile(f"{path}: {TOO_DEEP}") from None
+    except ValueError as error:
+        raise BadFile(f"{path}: {error}") from None
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with (gzip.open if path.name.lower().endswith(".gz") else open)(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except (EOFError, zlib.error):
+        raise ValueError("the compressed file is damaged or cut short") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MB")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line}: not UTF-8. Save the file as UTF-8") from None
+    if not text.strip():
+        raise ValueError("the file is empty")
+    if ("<<<<<<<" in text or ">>>>>>>" in text) and (marker := _CONFLICT_MARKER.search(text)):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise ValueError(f"line {line}: a merge-conflict marker. Resolve the conflict, or record again")
+    return text
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> Json:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r:.60} appears twice, in the object that starts with {pairs[0]!r:.80}")
+    return result
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        document = json.loads(text, object_pairs_hook=_unique_keys)
+    except json.JSONDecodeError as error:
+        cut = not text[error.pos :].strip() or not text.rstrip().endswith(("}", "]")) or "Unterminated" in error.msg
+        hint = ". The file ends early: it may have been cut short" if cut else ""
+        raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}{hint}") from None
+    check_depth(document)
+    return document
+
+
+def _parse_yaml(text: str) -> Any:
+    import yaml  # slow to import, and JSON needs none of it
+
+    from . import yaml_text
+
+    try:
+        return vcrpy.load_yaml(text) if yaml_text.survey(text) & vcrpy.KEYS else yaml_text.load(text)
+    except yaml.YAMLError as error:
+        raise ValueError(yaml_text.explain(error)) from None
+    except (LookupError, TypeError, AttributeError) as error:  # PyYAML's own, on a value that does not fit its tag
+        raise ValueError(f"a tagged value cannot be read ({error})") from None
+
+
+def _interpret(document: Any, name: str, text: str) -> Loaded:
+    keys = as_dict(document).keys()
+    if as_dict(document).get("format") == FORMAT:
+        from .decoding import decode  # pydantic is imported only when a file needs it
+
+        return Loaded(name, exchanges=decode(document))
+    if "interactions" in keys or {"requests", "responses"} <= keys:
+        return Loaded(name, exchanges=vcrpy.from_vcrpy(document))
+    if not keys & _SCENARIO_KEYS:
+        found = f"its keys are {', '.join(map(str, list(keys)[:5])):.100}" if keys else "it is not a mapping"
+        raise Unrelated(f"not a scenario, which has replies or conversations, nor a cassette: {found}")
+
+    from ..replies.scenario_format import ScenarioError, parse_scenario
+
+    try:
+        return Loaded(name, conversations=parse_scenario(document, name))
+    except ScenarioError as error:
+        from .yaml_text import line_of
+
+        line = line_of(text, error.place)
+        raise ValueError(f"line {line}: {error}" if line else str(error)) from None
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """A reader, or a crash, finds the old file or the new one and never part of either."""
+    data = gzip.compress(to_bytes(text), mtime=0) if path.name.lower().endswith(".gz") else to_bytes(text)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        temporary.write_bytes(data)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

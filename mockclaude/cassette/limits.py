@@ -1,0 +1,20 @@
+"""Limits on the files that are read."""
+
+from typing import Any
+
+MAX_FILE_BYTES = 128 << 20  # after unpacking, and after expanding YAML aliases
+MAX_YAML_NODES = 2_000_000
+MAX_DEPTH = 220  # a request's 200 levels, and the cassette around it
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+
+
+def check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = (
+            item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
+        )
+        level = [inner for container in containers for inner in container if isinstance(inner, dict | list)]
+        if not level:
+            return
+    raise ValueError(TOO_DEEP)

@@ -1,0 +1,140 @@
+"""vcrpy's cassettes, with the layouts that LangChain, pydantic-ai and cassetter give them."""
+
+import base64
+import json
+import zlib
+from http import HTTPStatus
+from io import BytesIO
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..api import sse
+from ..api.http import API_URL
+from ..api.request import COUNT_TOKENS, MESSAGES
+from ..api.values import Json, as_dict, as_int, as_list, as_str, dumps, to_bytes
+from .exchange import REQUEST_HEADERS, RESPONSE_HEADERS, Exchange, allowed, answer_fields, read_json, to_text
+from .limits import MAX_FILE_BYTES, check_depth
+
+KEYS = frozenset({"interactions", "requests"})
+# Header names as aiohttp's case-insensitive strings. They are read as text, and nothing is imported or called.
+_PLAIN_TEXT_TAGS = [f"tag:yaml.org,2002:python/object/{how}:multidict._multidict.istr" for how in ("apply", "new")]
+
+
+def load_yaml(text: str) -> Any:
+    from vcr.serializers import yamlserializer  # importing vcr takes a quarter of a second
+
+    as_text = dict.fromkeys(_PLAIN_TEXT_TAGS, lambda loader, node: "".join(map(str, loader.construct_sequence(node))))
+    return yamlserializer.with_custom_tags(as_text).deserialize(text)
+
+
+def from_vcrpy(document: Json) -> list[Exchange]:
+    """The Anthropic traffic in a cassette. Raises ValueError, naming the place and the cause."""
+    if "interactions" in document:
+        if not isinstance(document["interactions"], list):
+            raise ValueError("interactions must be a list")
+        pairs = [(as_dict(item).get("request"), as_dict(item).get("response")) for item in document["interactions"]]
+    else:
+        requests, responses = as_list(document.get("requests")), as_list(document.get("responses"))
+        if len(requests) != len(responses):
+            raise ValueError(f"it has {len(requests)} requests but {len(responses)} responses; it may be cut short")
+        pairs = list(zip(requests, responses, strict=True))
+    reader = _Reader()
+    exchanges = []
+    for number, (request, response) in enumerate(pairs, 1):
+        try:
+            exchanges += reader.read(as_dict(request), as_dict(response))
+        except (ValueError, TypeError, zlib.error) as error:
+            raise ValueError(f"interaction {number}: {error}") from None
+    return exchanges
+
+
+def _headers(side: Json) -> dict[str, str]:
+    return {
+        str(name).lower(): ",".join(to_text(item) if isinstance(item, bytes) else str(item) for item in values)
+        for name, value in as_dict(side.get("headers")).items()
+        if "REDACTED" not in str(values := value if isinstance(value, list | tuple) else [value])
+    }
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._room = MAX_FILE_BYTES  # for all compressed bodies together
+
+    def read(self, request: Json, response: Json) -> list[Exchange]:
+        status = response.get("status_code", response.get("status"))
+        code = as_int(as_dict(status).get("code", status))
+        if not as_str(request.get("uri")) or code is None or not 100 <= code <= 599:
+            raise ValueError("it needs a request with a uri, and a response with a status; the file may be cut short")
+        url, headers = urlsplit(request["uri"]), _headers(request)
+        first_party = url.hostname == urlsplit(API_URL).hostname
+        route = next((route for route in (MESSAGES, COUNT_TOKENS) if url.path.endswith(route)), None)
+        if not first_party and route is None:
+            return []
+        exchange = Exchange(
+            method=as_str(request.get("method")).upper() or "POST",
+            path=(route or url.path) + (f"?{url.query}" if url.query else ""),
+            request_headers=allowed(headers, REQUEST_HEADERS),
+            request=read_json(self._body(request)),
+            status=code,
+            response_headers=allowed(_headers(response), RESPONSE_HEADERS),
+            **answer_fields(self._body(response)),
+        )
+        check_depth([exchange.request, exchange.response, exchange.events])
+        if route and code == 200 and first_party and exchange.text and "content-encoding" in _headers(response):
+            raise ValueError(
+                "its body is compressed with something other than gzip. Record with decode_compressed_response=True"
+            )
+        # A gateway or a local server is known by speaking the API.
+        return [exchange] if first_party or "anthropic-version" in headers or exchange.message else []
+
+    def _body(self, side: Json) -> str:
+        if "parsed_body" in side:
+            return json.dumps(side["parsed_body"], default=str)
+        body = side.get("body", side.get("content"))
+        if isinstance(body, dict):
+            if body.get("type") == "json":
+                return json.dumps(body.get("content"), default=str)
+            if "base64_string" in body:
+                body = base64.b64decode(body["base64_string"])
+            else:
+                body = body.get("string", body.get("content"))
+        if isinstance(body, BytesIO):
+            body = body.getvalue()
+        if isinstance(body, bytes) and body.startswith(b"\x1f\x8b"):
+            body = zlib.decompressobj(wbits=31).decompress(body, self._room + 1)
+            self._room -= len(body)
+            if self._room < 0:
+                raise ValueError(f"its bodies unpack to over the limit of {MAX_FILE_BYTES >> 20} MB")
+        return to_text(body) if isinstance(body, bytes) else as_str(body)
+
+
+def to_vcrpy(exchanges: list[Exchange]) -> str:
+    from vcr.serializers import yamlserializer
+
+    text: str = yamlserializer.serialize({"version": 1, "interactions": [_interaction(each) for each in exchanges]})
+    return text
+
+
+def _interaction(exchange: Exchange) -> Json:
+    def listed(headers: dict[str, str]) -> Json:
+        return {name: [value] for name, value in headers.items()}
+
+    def storable(body: bytes) -> str | bytes:
+        text = to_text(body)
+        return text if text.encode("utf-8", "replace") == body else body
+
+    content_type = "application/json" if exchange.events is None else sse.CONTENT_TYPE
+    phrase = next((status.phrase for status in HTTPStatus if status == exchange.status), "")
+    return {
+        "request": {
+            "method": exchange.method,
+            "uri": API_URL + exchange.path,
+            "headers": listed({"content-type": "application/json", **exchange.request_headers}),
+            "body": "" if exchange.request is None else to_bytes(dumps(exchange.request)).decode(),
+        },
+        "response": {
+            "status": {"code": exchange.status, "message": phrase},
+            "headers": listed({"content-type": content_type, **exchange.response_headers}),
+            "body": {"string": storable(exchange.body())},
+        },
+    }
