@@ -1,0 +1,151 @@
+"""The double as an ASGI application."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any
+
+from ..api.http import Chunk, Drop, Forward, HttpRequest, Pause, Response
+from ..api.request import MAX_BODY_BYTES
+from ..core.engine import Engine
+from . import control
+from .access import Access, cors_headers
+
+Receive = Callable[[], Awaitable[dict[str, Any]]]
+Send = Callable[[dict[str, Any]], Awaitable[None]]
+
+_SESSION_PATH = re.compile(r"/_session/([^/]*)(/.*)", re.DOTALL)
+_SESSION_NAME = re.compile(r"[\w.-]{0,64}", re.ASCII)
+_CHUNKS_BETWEEN_TURNS = 256  # so that one long stream does not hold up the others
+
+
+class App:
+    def __init__(
+        self,
+        engine_for: Callable[[str], Engine | None],
+        access: Access | None = None,
+        sessions: Callable[[], list[str]] = list,
+    ) -> None:
+        self.engine_for = engine_for
+        self._access = access or Access()
+        self._sessions = sessions
+
+    async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        headers: dict[str, str] = {}
+        for raw_name, raw_value in scope["headers"]:
+            name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+            headers[name] = f"{headers[name]},{value}" if name in headers else value
+        declared = int(headers.get("content-length", 0))
+        body = b"" if declared > MAX_BODY_BYTES else await _read(receive)
+        if body is None:
+            return
+        path, session = scope["path"], headers.get("x-mockclaude-session", "")
+        if prefixed := _SESSION_PATH.fullmatch(path):
+            session, path = prefixed.groups()
+        too_large = max(declared, len(body)) > MAX_BODY_BYTES
+        request = HttpRequest(
+            scope["method"], path, scope["query_string"].decode("latin-1"), headers, body, None, too_large
+        )
+
+        extra: list[tuple[str, str]] = []
+        outcome = self._route(request, session, extra)
+        if isinstance(outcome, Response) and (whole := outcome.whole) is not None:
+            if outcome.on_last_chunk:
+                outcome.on_last_chunk()
+            await _start(send, outcome.status, [*outcome.headers, *extra, ("content-length", str(len(whole)))])
+            await send({"type": "http.response.body", "body": whole})
+        else:
+            await _Connection(receive, send, extra).deliver(outcome)
+
+    def _route(self, request: HttpRequest, session: str, extra: list[tuple[str, str]]) -> Response | Forward:
+        is_control = request.path.startswith(control.PREFIX)
+        if is_control and (refused := self._access.refuse_control(request.headers, request.query)):
+            return control.error(*refused)
+        if not is_control and "origin" in request.headers:
+            if (allowed := cors_headers(request.headers)) is None:
+                return control.error(403, "only pages on localhost may call this server")
+            extra += allowed
+            if request.method == "OPTIONS":
+                return Response(200, [], [b""])
+        if session and not _SESSION_NAME.fullmatch(session):
+            return control.error(400, "a session's name is up to 64 letters, digits, dots, dashes or underscores")
+        engine = self.engine_for(session)
+        if engine is None:
+            return control.error(400, "the test that this server belonged to has ended")
+        if request.method == "GET" and request.path in ("/", "/favicon.ico"):
+            return control.error(404, f"the API is under /v1/, and the inspector at {control.PREFIX}/")
+        return control.handle(engine, request, self._sessions) if is_control else engine.handle(request)
+
+
+async def _read(receive: Receive) -> bytes | None:
+    """The body, up to just past the limit; None if the client left."""
+    parts, size = [], 0
+    while (message := await receive())["type"] == "http.request":
+        parts.append(message["body"])
+        size += len(parts[-1])
+        if not message["more_body"] or size > MAX_BODY_BYTES:
+            return b"".join(parts)
+    return None
+
+
+async def _start(send: Send, status: int, headers: Iterable[tuple[str, str]]) -> None:
+    encoded = [(name.encode(), value.encode("latin-1", "replace")) for name, value in headers]
+    await send({"type": "http.response.start", "status": status, "headers": encoded})
+
+
+class _Connection:
+    """Delivers a response that comes in parts, for as long as the client stays."""
+
+    def __init__(self, receive: Receive, send: Send, extra: list[tuple[str, str]]) -> None:
+        self._receive, self._send, self._extra = receive, send, extra
+
+    async def deliver(self, outcome: Response | Forward) -> None:
+        # Once the body is read, the only message left to receive is the disconnect.
+        gone = asyncio.ensure_future(self._receive())
+        work = asyncio.ensure_future(self._relay(outcome) if isinstance(outcome, Forward) else self._play(outcome))
+        try:
+            await asyncio.wait([gone, work], return_when=asyncio.FIRST_COMPLETED)
+            if work.done():
+                work.result()
+        finally:
+            gone.cancel()
+            work.cancel()
+
+    async def _play(self, response: Response) -> None:
+        await self._perform(response.before)
+        await _start(self._send, response.status, [*response.headers, *self._extra])
+        await self._perform(response.chunks[:-1])
+        if response.on_last_chunk:
+            response.on_last_chunk()
+        await self._perform(response.chunks[-1:])
+        await self._send({"type": "http.response.body"})
+
+    async def _relay(self, forward: Forward) -> None:
+        from . import upstream  # it imports httpx, which only recording needs
+
+        answer = await upstream.in_thread(upstream.send, forward)
+        if self._extra:
+            answer.headers = [header for header in answer.headers if not header[0].startswith("access-control-")]
+        if isinstance(answer, Response):
+            await self._play(answer)
+            return
+        try:
+            await _start(self._send, answer.status, [*answer.headers, *self._extra])
+            while (chunk := await upstream.in_thread(answer.read)) is not None:
+                await self._perform([chunk])
+            await self._send({"type": "http.response.body"})
+        finally:
+            answer.close()
+
+    async def _perform(self, chunks: Sequence[Chunk]) -> None:
+        for count, chunk in enumerate(chunks, 1):
+            if isinstance(chunk, Pause):
+                await asyncio.sleep(min(chunk.seconds, 86_400))
+            elif isinstance(chunk, Drop):
+                # ASGI has no way to drop a connection; an exception would send a 500 and log a traceback.
+                self._send.__self__.transport.close()  # type: ignore[attr-defined]
+                await asyncio.Event().wait()
+            else:
+                await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+                if count % _CHUNKS_BETWEEN_TURNS == 0:
+                    await asyncio.sleep(0)

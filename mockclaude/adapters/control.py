@@ -1,0 +1,118 @@
+"""The control routes under /_mockclaude/."""
+
+from collections.abc import Callable
+from urllib.parse import parse_qsl
+
+from ..api.errors import envelope
+from ..api.http import HttpRequest, Response, json_response
+from ..api.values import Json, to_bytes
+from ..cassette.scrub import Scrubber
+from ..checks.envelope import read_body
+from ..checks.findings import describe
+from ..checks.rule import Hit
+from ..checks.secrets import hide_keys
+from ..core.engine import Engine
+
+PREFIX = "/_mockclaude"
+_PRIVATE = [("cache-control", "no-store"), ("x-content-type-options", "nosniff"), ("referrer-policy", "no-referrer")]
+
+
+def error(status: int, message: str) -> Response:
+    return json_response(
+        status, envelope(status, hide_keys(f"mockclaude: {message}"), None), [("x-should-retry", "false")]
+    )
+
+
+def _body(request: HttpRequest) -> Json:
+    body = read_body(request)
+    if isinstance(body, Hit):
+        raise ValueError(describe(body).message)
+    return body
+
+
+def _requests(engine: Engine, request: HttpRequest) -> object:
+    with engine.lock:
+        received = list(engine.journal.requests)
+    scrubber = Scrubber()
+    return [
+        {"number": each.number, "method": each.method, "path": hide_keys(each.path), "status": each.status}
+        | {
+            "headers": each.headers,
+            "body": scrubber.request(each.body),
+            "findings": [f.to_json() for f in each.findings],
+        }
+        for each in received
+    ]
+
+
+def _findings(engine: Engine, request: HttpRequest) -> object:
+    with engine.lock:
+        return [finding.to_json() for finding in engine.journal.read_findings()]
+
+
+def _replies(engine: Engine, request: HttpRequest) -> object:
+    from ..replies.scenario_format import parse_scenario  # importing pydantic would slow every start-up
+
+    body = _body(request)
+    if "conversations" in body:
+        raise ValueError("the queue takes replies, each with its own when; conversations belong in a scenario file")
+    [conversation] = parse_scenario(body, "the queue")
+    with engine.lock:
+        for step in conversation.steps:
+            engine.sources.queue.add(step)
+        return {"queued": len(engine.sources.queue)}
+
+
+def _reset(engine: Engine, request: HttpRequest) -> object:
+    engine.reset()
+    return {"status": "ok"}
+
+
+def _clock(engine: Engine, request: HttpRequest) -> object:
+    seconds = _body(request).get("advance")
+    if not isinstance(seconds, int | float):
+        raise ValueError('expected {"advance": SECONDS}')
+    with engine.lock:
+        engine.responder.clock.advance(seconds)
+    return {"status": "ok"}
+
+
+_ROUTES: dict[str, tuple[str, Callable[[Engine, HttpRequest], object]]] = {
+    "/health": ("GET", lambda engine, request: {"status": "ok"}),
+    "/requests": ("GET", _requests),
+    "/findings": ("GET", _findings),
+    "/replies": ("POST", _replies),
+    "/reset": ("POST", _reset),
+    "/clock": ("POST", _clock),
+}
+
+
+def handle(engine: Engine, request: HttpRequest, sessions: Callable[[], list[str]]) -> Response:
+    route = request.path.removeprefix(PREFIX)
+    if request.method == "GET" and route in ("", "/", "/view"):
+        return _inspector(engine, request, route, sessions())
+    if route not in _ROUTES:
+        return error(404, f"no such control route; there are {', '.join(name[1:] for name in _ROUTES)}")
+    method, function = _ROUTES[route]
+    if request.method != method:
+        return error(405, f"use {method} for this route")
+    try:
+        return json_response(200, function(engine, request), _PRIVATE)
+    except ValueError as problem:
+        return error(400, str(problem))
+
+
+def _inspector(engine: Engine, request: HttpRequest, route: str, sessions: list[str]) -> Response:
+    from ..views import page
+
+    if not route:
+        return Response(307, [("location", f"{PREFIX[1:]}/{'?' * bool(request.query)}{request.query}")], [b""])
+    if route == "/":
+        headers = [("content-type", "text/html; charset=utf-8"), ("x-frame-options", "DENY"), *_PRIVATE]
+        return Response(200, headers, [to_bytes(page.live_page())])
+    with engine.lock:
+        version = f"{id(engine)}-{engine.journal.version}-{len(sessions)}"
+        if dict(parse_qsl(request.query)).get("version") == version:
+            return json_response(200, {"version": version}, _PRIVATE)
+        received = list(engine.journal.requests)
+    return json_response(200, {"version": version, "sessions": sessions, **page.live_view(received)}, _PRIVATE)

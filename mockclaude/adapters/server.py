@@ -1,0 +1,49 @@
+"""Running the application on a port, in a thread of its own."""
+
+import socket
+from ipaddress import ip_address
+from threading import Thread
+
+import uvicorn
+
+from .asgi import App
+
+_BACKLOG = 2048
+
+
+class Listener:
+    """A bound port. Connections queue from now on, so its URL can be given out at once."""
+
+    def __init__(self, host: str = "127.0.0.1", port: int = 0) -> None:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self.socket = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        # asyncio leaves this off for a socket that it is handed, which costs 40 ms a request.
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        address, port = self.socket.getsockname()[:2]
+        self.exposed = not ip_address(address).is_loopback
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+        self.url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
+
+
+class Server:
+    """Serves until the process ends."""
+
+    def __init__(self, app: App, listener: Listener) -> None:
+        self.app, self.url = app, listener.url
+        config = uvicorn.Config(
+            app,
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            interface="asgi3",
+            loop="asyncio",
+            backlog=_BACKLOG,
+            timeout_keep_alive=120,  # longer than clients keep a connection, so that none meets a closing one
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+        )
+        server = uvicorn.Server(config)
+        Thread(target=server.run, args=([listener.socket],), name="mockclaude", daemon=True).start()

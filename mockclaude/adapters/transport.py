@@ -1,0 +1,167 @@
+"""The double as a transport for httpx and httpx2, sync and async.
+
+It never raises for a finding: the SDK would retry, then hide it in a connection error that agents swallow.
+"""
+
+import math
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
+
+from ..api.http import Drop, Forward, HttpRequest, Pause, Response
+from .caller import locate_caller
+
+if TYPE_CHECKING:
+    from .upstream import Relay
+
+Handler = Callable[[HttpRequest], Response | Forward]
+_A_DAY = 86_400
+
+
+def library_of(request: Any) -> Any:
+    """httpx or httpx2. Each accepts only its own responses, and its callers catch only its own exceptions."""
+    return sys.modules[type(request).__module__.partition(".")[0]]
+
+
+def to_core(request: Any, base_path: str = "") -> HttpRequest:
+    url = request.url
+    path: str = url.path.removeprefix(base_path)
+    query = url.query.decode("ascii", "replace")
+    return HttpRequest(request.method, path, query, dict(request.headers.items()), request.content, locate_caller)
+
+
+class Transport:
+    def __init__(self, handle: Handler, base_path: str = "") -> None:
+        self._handle = handle
+        self.base_path = base_path
+
+    def handle_request(self, request: Any) -> Any:
+        request.read()
+        outcome = self._handle(to_core(request, self.base_path))
+        if isinstance(outcome, Forward):
+            from . import upstream  # it imports httpx, which only recording needs
+
+            return _to_library(request, upstream.send(outcome))
+        for step in outcome.before:
+            _act(request, step)
+        return _to_library(request, outcome)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        await request.aread()
+        outcome = self._handle(to_core(request, self.base_path))
+        if isinstance(outcome, Forward):
+            from . import upstream
+
+            return _to_library(request, await upstream.in_thread(upstream.send, outcome))
+        for step in outcome.before:
+            await _act_async(request, step)
+        return _to_library(request, outcome)
+
+    def close(self) -> None:
+        """There are no connections to close."""
+
+    async def aclose(self) -> None:
+        """There are no connections to close."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _plan(request: Any, step: Pause | Drop) -> tuple[float, Exception | None]:
+    """How long a socket would keep the client waiting, and what it would then raise."""
+    library = library_of(request)
+    if isinstance(step, Drop):
+        return 0, library.RemoteProtocolError(
+            "peer closed connection without sending a complete response", request=request
+        )
+    timeout = request.extensions.get("timeout", {}).get("read")
+    limit = math.inf if timeout is None else timeout
+    if step.seconds < limit:
+        return step.seconds, None
+    return min(limit, _A_DAY), library.ReadTimeout("The read operation timed out", request=request)
+
+
+def _act(request: Any, step: Pause | Drop) -> None:
+    seconds, error = _plan(request, step)
+    time.sleep(seconds)
+    if error:
+        raise error
+
+
+async def _act_async(request: Any, step: Pause | Drop) -> None:
+    import anyio  # works under asyncio and trio
+
+    seconds, error = _plan(request, step)
+    await anyio.sleep(seconds)
+    if error:
+        raise error
+
+
+class _Body:
+    def __init__(self, request: Any, source: "Response | Relay") -> None:
+        self._request, self._source = request, source
+
+    def _chunks(self) -> Iterator[bytes | Pause | Drop]:
+        source = self._source
+        if not isinstance(source, Response):
+            yield from iter(source.read, None)
+            return
+        yield from source.chunks[:-1]
+        if source.on_last_chunk:
+            source.on_last_chunk()
+        yield from source.chunks[-1:]
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._chunks():
+            if isinstance(chunk, bytes):
+                yield chunk
+            else:
+                _act(self._request, chunk)
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        # Not a generator: trio reports one that a client abandons.
+        self._pending = self._chunks()
+        return self
+
+    async def __anext__(self) -> bytes:
+        while True:
+            if isinstance(self._source, Response):
+                chunk = next(self._pending, None)
+            else:
+                from . import upstream
+
+                chunk = await upstream.in_thread(self._source.read)
+            if chunk is None:
+                raise StopAsyncIteration
+            if isinstance(chunk, bytes):
+                return chunk
+            await _act_async(self._request, chunk)
+
+    def close(self) -> None:
+        if not isinstance(self._source, Response):
+            self._source.close()
+
+    async def aclose(self) -> None:
+        self.close()
+
+
+@cache
+def _body_class(library: Any) -> type:
+    return type("Body", (_Body, library.SyncByteStream, library.AsyncByteStream), {})
+
+
+def _to_library(request: Any, source: "Response | Relay") -> Any:
+    library = library_of(request)
+    headers = [(name.encode(), value.encode("latin-1", "replace")) for name, value in source.headers]
+    return library.Response(source.status, headers=headers, stream=_body_class(library)(request, source))

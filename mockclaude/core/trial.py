@@ -1,0 +1,77 @@
+"""One client put through one shape, and how it did."""
+
+from typing import Literal, NamedTuple
+
+from ..api.request import Request
+from ..api.values import Json, as_dict
+from ..checks.context import Context
+from ..checks.findings import Finding
+from ..checks.review import Policy
+from ..replies.automatic import automatic_reply, call_of
+from ..replies.script import Reply
+from ..replies.shapes import Shape
+from ..replies.shaping import why_no_thinking
+from .engine import Engine
+from .settings import Settings
+
+_THINKING: Json = {"type": "thinking", "thinking": "The user wants this looked up, so I will use the tool."}
+_TEXT: Json = {"type": "text", "text": "Let me check \U0001f50e\n\n"}
+
+
+class Result(NamedTuple):
+    shape: str
+    result: Literal["exact", "altered", "rejected", "not tested"]
+    reason: str | None = None  # why it was not tested
+    finding: Finding | None = None
+
+
+class Trial:
+    def __init__(self, shape: Shape, tool: str | None, tool_input: Json | None, allow: frozenset[str]) -> None:
+        self._shape, self._tool, self._tool_input = shape, tool, tool_input
+        self._served: Request | None = None
+        self._followed_up = False
+        self._reason = "the client sent no request"
+        # In api mode the client is answered as in production, and runs to its end.
+        self.engine = Engine(Settings(policy=Policy("api", allow), real_time=True))
+        self.engine.sources.improvise = self._reply
+
+    def _reply(self, context: Context) -> Reply:
+        request = context.request
+        if self._served:
+            self._followed_up |= bool(context.answers and context.answers.request is self._served)
+        elif self._tool and self._tool not in request.declared_tools():
+            self._reason = f"no request declares the tool {self._tool!r}"
+        elif obstacle := why_no_thinking(request) or self._shape.obstacle(request):
+            self._reason = obstacle
+        else:
+            self._served = request
+            return Reply(self._content(request), shape=self._shape.name)
+        return automatic_reply(request, ())
+
+    def _content(self, request: Request) -> list[Json]:
+        if not self._tool:
+            return [_THINKING, _TEXT]
+        tool = request.declared_tools()[self._tool]
+        content, calls = [_THINKING], 0
+        for part in self._shape.probe_reply.split():
+            if part == "text":
+                content.append(_TEXT)
+            elif not (calls and request.tool_choice.get("disable_parallel_tool_use")):
+                call = call_of(tool, calls)
+                if self._tool_input is not None:
+                    bare = part == "bare-call" and not as_dict(tool.get("input_schema")).get("required")
+                    call["input"] = {} if bare else self._tool_input
+                content.append(call)
+                calls += 1
+        return content
+
+    def result(self) -> Result:
+        findings = list(self.engine.journal.findings)
+        for verdict in ("rejected", "altered"):
+            if finding := next((each for each in findings if each.verdict == verdict), None):
+                return Result(self._shape.name, verdict, finding=finding)
+        if self._followed_up:
+            return Result(self._shape.name, "exact")
+        return Result(
+            self._shape.name, "not tested", "the client never sent the reply back" if self._served else self._reason
+        )

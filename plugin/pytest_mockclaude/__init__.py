@@ -1,0 +1,24 @@
+"""The pytest plugin. It imports only pytest and the standard library until a test uses a fixture."""
+
+from .fixtures import (
+    claude,
+    claude_server,
+    pytest_itemcollected,
+    pytest_runtest_call,
+    pytest_runtest_makereport,
+)
+from .options import pytest_addoption, pytest_configure
+from .shake import _mockclaude_run, pytest_generate_tests, pytest_terminal_summary
+
+__all__ = [
+    "_mockclaude_run",
+    "claude",
+    "claude_server",
+    "pytest_addoption",
+    "pytest_configure",
+    "pytest_generate_tests",
+    "pytest_itemcollected",
+    "pytest_runtest_call",
+    "pytest_runtest_makereport",
+    "pytest_terminal_summary",
+]

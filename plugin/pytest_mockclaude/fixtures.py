@@ -1,0 +1,83 @@
+"""The fixtures, and the hooks that turn their findings into a failed test."""
+
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from .options import FIXTURES, arguments_for
+from .shake import note_run, shake_arguments
+
+if TYPE_CHECKING:
+    from mockclaude import MockClaude
+
+_DOUBLES = pytest.StashKey[list["MockClaude"]]()
+_PASSED = pytest.StashKey[bool]()
+
+
+def _run_double(item: pytest.Item, *, serve: bool) -> Iterator["MockClaude"]:
+    from mockclaude import MockClaude
+
+    try:
+        double = MockClaude(**{"serve": serve, **arguments_for(item), **shake_arguments(item)})
+    except (ValueError, TypeError) as error:
+        raise pytest.fail.Exception(f"mockclaude: {error}", pytrace=False) from None
+    double._waiver = '@pytest.mark.mockclaude(allow=["{}"])'.format
+    item.stash.setdefault(_DOUBLES, []).append(double)
+    yield double.__enter__()
+    item.stash[_DOUBLES].remove(double)
+    # Whatever is left came from the teardown of other fixtures.
+    if report := double._finish(passed=item.stash.get(_PASSED, False)):
+        pytest.fail(report, pytrace=False)
+
+
+@pytest.fixture
+def claude(request: pytest.FixtureRequest) -> Iterator["MockClaude"]:
+    """A double for the Messages API that intercepts every client in this process."""
+    if "claude_server" in request.fixturenames:  # one test has one double
+        yield request.getfixturevalue("claude_server")
+    else:
+        yield from _run_double(request.node, serve=False)
+
+
+@pytest.fixture
+def claude_server(request: pytest.FixtureRequest) -> Iterator["MockClaude"]:
+    """The same double, also on a loopback port (`.url`), for subprocesses and native code."""
+    yield from _run_double(request.node, serve=True)
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    """A marked test that forgot the fixture must not reach the live API."""
+    names = getattr(item, "fixturenames", None)
+    if names is not None and FIXTURES.isdisjoint(names) and item.get_closest_marker("mockclaude"):
+        names.append("claude")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
+    """Fails in the test's own phase, so that it is FAILED and not passed with an error."""
+    __tracebackhide__ = True
+    try:
+        result = yield
+    except (Exception, pytest.fail.Exception) as error:
+        if report := _report(item, with_unused=False):
+            # The exception follows from the finding, so the finding comes first.
+            consequence = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
+            raise pytest.fail.Exception(f"{report}\n\nThe test then raised {consequence}", pytrace=False) from None
+        raise
+    if report := _report(item, with_unused=True):
+        pytest.fail(report, pytrace=False)
+    return result
+
+
+def _report(item: pytest.Item, *, with_unused: bool) -> str:
+    return "".join(double._report(with_unused=with_unused) for double in item.stash.get(_DOUBLES, ()))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.when == "call":
+        item.stash[_PASSED] = report.passed
+    note_run(item, report)
+    return report

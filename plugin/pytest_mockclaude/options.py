@@ -1,0 +1,113 @@
+"""Options, ini keys and markers, merged into the arguments of one test's double."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+FIXTURES = frozenset({"claude", "claude_server"})
+_LISTS = ("allow", "scrub", "mask")  # these add up; any other argument is replaced
+_LONGEST_NAME = 120
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("mockclaude").addoption
+    add("--mockclaude-check", choices=["strict", "api", "off"], help="How strict the checks are. Default: strict.")
+    add("--mockclaude-allow", action="append", default=[], metavar="ID", help="Switch a rule off.")
+    add(
+        "--mockclaude-record",
+        choices=["none", "once", "new_episodes", "all"],
+        help="Whether tests with a cassette record it. Default: none.",
+    )
+    add("--mockclaude-upstream", metavar="URL", help="Where to record from. Default: the live API.")
+    add("--mockclaude-drift", choices=["notice", "fail"], help="What a difference from a recording does.")
+    add(
+        "--mockclaude-shake",
+        type=int,
+        default=0,
+        metavar="K",
+        help="Run each scripted test K times, with awkward replies.",
+    )
+    add("--mockclaude-shape", metavar="NAME", help="Give scripted replies this shape.")
+    add("--mockclaude-seed", type=int, metavar="N", help="Varies ids, signatures and the shape mixed.")
+    parser.addini("mockclaude_check", "strict, api or off")
+    parser.addini("mockclaude_allow", "Rule ids to switch off", type="args")
+    parser.addini("mockclaude_record", "none, once, new_episodes or all")
+    parser.addini("mockclaude_upstream", "Where to record from")
+    parser.addini("mockclaude_drift", "notice or fail")
+    parser.addini("mockclaude_scrub", "Patterns to keep out of cassettes, one a line", type="linelist")
+    parser.addini("mockclaude_mask", "Patterns to ignore when matching, one a line", type="linelist")
+    parser.addini("mockclaude_models", "NEW=KNOWN: treat a new model like a known one", type="args")
+    parser.addini("mockclaude_strict_models", "Answer 404 for unknown and retired models", type="bool")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "mockclaude(**arguments): arguments for MockClaude. Also cassette=True for a default path, and shake=False.",
+    )
+
+
+def marker_arguments(node: pytest.Item | pytest.Collector) -> dict[str, Any]:
+    """From the module's marker to the test's own, the nearest last."""
+    merged: dict[str, Any] = {}
+    for marker in reversed(list(node.iter_markers("mockclaude"))):
+        if marker.args:
+            pytest.fail("@pytest.mark.mockclaude takes keyword arguments only", pytrace=False)
+        _merge(merged, marker.kwargs)
+    return merged
+
+
+def _merge(merged: dict[str, Any], more: Any) -> None:
+    for name, value in more.items():
+        if name in _LISTS:
+            merged[name] = [*merged.get(name, ()), *([value] if isinstance(value, str | re.Pattern) else value)]
+        elif name == "models":
+            merged[name] = {**merged.get(name, {}), **value}
+        else:
+            merged[name] = value
+
+
+def uses_cassette(arguments: dict[str, Any]) -> bool:
+    return bool(arguments.get("cassette", arguments.get("record")))
+
+
+def arguments_for(item: pytest.Item) -> dict[str, Any]:
+    """The marker beats the command line, which beats the ini file. For recording, the command line beats both."""
+    config, marked = item.config, marker_arguments(item)
+    arguments: dict[str, Any] = {}
+    keys = ("check", "record", "upstream", "drift", "strict_models", *_LISTS)
+    _merge(arguments, {name: value for name in keys if (value := config.getini(f"mockclaude_{name}"))})
+    _merge(arguments, {"models": dict(entry.partition("=")[::2] for entry in config.getini("mockclaude_models"))})
+    options = ("check", "allow", "drift", "shape", "seed", "record", "upstream")
+    given = {name: value for name in options if (value := config.getoption(f"mockclaude_{name}"))}
+    _merge(arguments, given)
+    _merge(arguments, marked)
+    arguments |= {name: given[name] for name in ("record", "upstream") if name in given}
+    arguments["allow"] = [name for entry in arguments.get("allow", ()) for name in entry.split(",") if name]
+    arguments.pop("shake", None)
+
+    if not uses_cassette(marked):
+        arguments |= {"cassette": None, "record": "none"}
+    elif marked.get("cassette", True) is True:
+        arguments["cassette"] = _default_cassette(item)
+    for name in ("cassette", "scenario"):
+        if isinstance(arguments.get(name), str | Path):
+            arguments[name] = _locate(item, Path(arguments[name]))
+    return arguments
+
+
+def _default_cassette(item: pytest.Item) -> Path:
+    name = item.nodeid.partition("::")[2].replace("::", ".")
+    safe = re.sub(r"[^\w.\[\]-]", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
+    if safe != name:  # two tests must not share a file
+        safe += "-" + hashlib.sha256(name.encode("utf-8", "replace")).hexdigest()[:8]
+    return item.path.parent / "cassettes" / item.path.stem / f"{safe}.json"
+
+
+def _locate(item: pytest.Item, path: Path) -> Path:
+    """Beside the test file, unless it exists only under the root directory."""
+    beside, at_root = item.path.parent / path, item.config.rootpath / path
+    return at_root if at_root.exists() and not beside.exists() else beside
