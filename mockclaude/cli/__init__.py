@@ -1,0 +1,46 @@
+"""The `mockclaude` command."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from ..checks.report import printable
+from ..checks.secrets import hide_keys
+from .check import check
+from .files import convert, schema, show
+from .probe import probe
+from .serve import record, serve
+
+
+class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """Gives a mistake one line and status 2, in place of click's usage text."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            sys.exit(super().main(*arguments, **{**options, "standalone_mode": False}))
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+        except click.ClickException as error:
+            click.echo(f"mockclaude: {printable(hide_keys(' '.join(error.format_message().splitlines())))}", err=True)
+        except click.Abort:
+            sys.exit(130)
+        sys.exit(2)
+
+
+@click.group(cls=_Commands, commands=[serve, record, check, show, convert, probe, schema])
+@click.version_option(package_name="mockclaude")
+@click.help_option("-h", "--help")
+def main() -> None:
+    """A test double for Anthropic's Messages API that checks what your client sends back.
+
+    \b
+    Exit status: 0 clean, 1 failing findings, 2 bad usage or an unreadable file.
+    A failing COMMAND's own status wins.
+
+    \b
+    Example:
+      mockclaude serve
+    """

@@ -1,0 +1,1 @@
+"""Conversations shown to a person: in a terminal, as a page, or as a scenario to edit."""
