@@ -1,0 +1,116 @@
+import pytest
+
+from mockclaude import MockClaude
+from mockclaude.checks.table import RULES
+from tests.checks import cases
+from tests.checks.cases import CASES, ELSEWHERE
+from tests.support import ROOT, post, rules
+
+
+def send(rule, case, **arguments):
+    claude = MockClaude(auto=True, strict_models=rule == "model-not-found", **arguments)
+    return claude, case(claude) if callable(case) else post(claude, **case)
+
+
+def test_every_rule_has_its_cases():
+    assert CASES.keys() | ELSEWHERE.keys() == RULES.keys()
+    for rule, name in ELSEWHERE.items():
+        assert rule in (ROOT / "tests" / name).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("rule", CASES)
+def test_it_fires(rule):
+    claude, response = send(rule, CASES[rule][0])
+    if RULES[rule].verdict == "notice":
+        assert response.status_code == 200
+        assert rule in rules(claude)
+        return
+    assert [finding.rule for finding in claude.findings if finding.verdict != "notice"] == [rule]
+    assert response.status_code == RULES[rule].status
+    assert (response.headers["x-mockclaude-rule"], response.headers["x-should-retry"]) == (rule, "false")
+    assert response.json()["error"]["message"].startswith("mockclaude:") == (RULES[rule].verdict != "rejected")
+
+
+@pytest.mark.parametrize("rule", CASES)
+def test_its_near_miss_passes(rule):
+    claude, response = send(rule, CASES[rule][1])
+    assert (claude.findings, response.status_code) == ([], 200)
+
+
+@pytest.mark.parametrize("rule", CASES)
+def test_it_can_be_waived(rule):
+    claude, response = send(rule, CASES[rule][0], allow=[rule])
+    assert rule not in rules(claude)
+    assert response.status_code < 500
+
+
+@pytest.mark.parametrize("rule", [rule for rule in CASES if RULES[rule].verdict in ("rejected", "altered")])
+def test_it_is_off_with_check_off(rule):
+    claude, response = send(rule, CASES[rule][0], check="off")
+    assert not [finding for finding in claude.findings if finding.verdict in ("rejected", "altered")]
+    assert (response.status_code == 200) != rule.startswith(("body-", "thread-not-found"))
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("body-invalid-json", "The request body is not valid JSON: trailing comma at line 1 column 13"),
+        ("field-type", "max_tokens: Input should be a valid integer"),
+        ("field-null", "system: Input should be a valid array"),
+        ("extra-field", "messages.1.content.0.text.parsed_output: Extra inputs are not permitted"),
+        ("model-empty", "model: String should have at least 1 character"),
+        ("service-tier-invalid", "service_tier: Input should be 'auto' or 'standard_only'"),
+        ("effort-invalid", "output_config.effort: Input should be 'low', 'medium', 'high', 'xhigh' or 'max'"),
+        ("budget-too-small", "thinking.enabled.budget_tokens: Input should be greater than or equal to 1024"),
+        ("thinking-config-extra-field", "thinking.adaptive.budget_tokens: Extra inputs are not permitted"),
+        ("signature-missing", "messages.1.content.0.thinking.signature: Field required"),
+        ("signature-invalid", "messages.1.content.0: Invalid `signature` in `thinking` block"),
+        ("tool-use-id-pattern", "messages.1.content.0.tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'"),
+        ("tool-name-pattern", "tools.0.custom.name: String should match pattern '^[a-zA-Z0-9_-]{1,128}$'"),
+        ("sampling-removed", "temperature: Extra inputs are not permitted"),
+        ("user-id-too-long", "metadata.user_id: over 512 characters (mockclaude's wording)"),
+        (
+            "thinking-type-unknown",
+            "thinking: Input tag 'on' found using 'type' does not match any of the expected tags: "
+            "'adaptive', 'between_tools', 'disabled', 'enabled'",
+        ),
+        (
+            "disabled-unsupported",
+            'To turn thinking off on this model, send "thinking": {"type": "between_tools"} instead of {"type": '
+            '"disabled"}. The model does not think before responding. The short updates it writes between tool calls '
+            "come back as thinking blocks.",
+        ),
+    ],
+)
+def test_the_apis_words(rule, message):
+    assert send(rule, CASES[rule][0])[1].json()["error"]["message"] == message
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("auth-missing", "field-type"),
+        ("version-invalid", "output-format-deprecated"),
+        ("mcp-needs-beta", "model-empty"),
+        ("model-empty", "tool-name-pattern"),
+        ("field-type", "service-tier-invalid"),
+        ("service-tier-invalid", "messages-empty"),
+        ("system-message-first", "sampling-removed"),
+        ("sampling-removed", "tools-all-deferred"),
+    ],
+)
+def test_the_recorded_order(first, second):
+    claude, _ = send(first, CASES[second][0] | CASES[first][0])
+    assert rules(claude) == [first]
+
+
+def test_the_api_counts_folded_messages_and_the_finding_counts_them_as_sent():
+    claude, response = send("", cases.then(cases.user(cases.result("a"))))
+    assert response.json()["error"]["message"].startswith("messages.0.content.1: unexpected `tool_use_id`")
+    assert claude.findings[0].path == "messages.1.content.0"
+
+
+def test_an_error_code_reaches_the_body():
+    _, response = send("", CASES["thread-unsupported"][0])
+    details = {"error_code": "thread_unsupported_request", "unsupported": ["context_management"]}
+    assert response.json()["error"]["details"] == details
