@@ -93,7 +93,7 @@ def test_the_documented_round_trip(way):
     assert claude.findings == []
 
 
-@pytest.mark.filterwarnings("ignore::mockclaude.MockClaudeWarning", "ignore:Using Claude with")
+@pytest.mark.filterwarnings("ignore::mockclaude.MockClaudeWarning")
 @pytest.mark.parametrize(
     ("scenario", "params", "thinks"),
     [

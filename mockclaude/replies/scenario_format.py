@@ -221,7 +221,7 @@ def _explain(error: ErrorDetails) -> ScenarioError:
         if place[-1] in (*_SHORTHANDS, "type"):
             cause = "blocks go in a list under content, one block to an item"
         elif " " in str(place[-1]):
-            cause += ". Text with a colon in it needs quotes"
+            cause = "unknown key. Text with a colon in it needs quotes"
     elif error["type"] == "model_type":
         cause = "expected a mapping with replies"
     elif error["type"] in ("form", "string_type"):

@@ -1,0 +1,24 @@
+"""Cassettes made without a socket."""
+
+from mockclaude import MockClaude
+from mockclaude.api.stream import Style, to_events
+from mockclaude.cassette.encoding import Encoder
+from mockclaude.cassette.exchange import Exchange
+
+
+def exchanges_of(claude):
+    return [
+        Exchange(request=request.body, events=to_events(request.response, Style()))
+        if request.body.get("stream")
+        else Exchange(request=request.body, response=request.response)
+        for request in claude.requests
+    ]
+
+
+def save(path, claude):
+    path.write_text(Encoder(exchanges_of(claude)).text(), encoding="utf-8")
+    return path
+
+
+def unchecked():
+    return MockClaude(check="off", seed=7)

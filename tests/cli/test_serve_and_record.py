@@ -1,0 +1,163 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mockclaude.cassette import files
+from mockclaude.cli import main
+from tests.support import CLI, CLIENT, ROOT, ask, cli, read_until, run_agent, running, script_weather, sdk
+
+WEATHER = ROOT / "cassettes/weather.yaml"
+
+
+@pytest.mark.parametrize(
+    ("options", "bug", "status", "output"),
+    [
+        ([], [], 0, r"answer: 'It is 31\xb0C"),
+        ([], ["drops-thinking"], 1, "If intended: --allow echo-thinking-dropped"),
+        (["--allow", "echo-thinking-dropped"], ["drops-thinking"], 0, "0 failing"),
+        (["--check", "api"], ["drops-thinking"], 0, "[echo-thinking-dropped]"),
+        ([], ["crashes"], 7, "#2 POST /v1/messages claude-opus-4-8 -> 200 end_turn"),
+    ],
+)
+def test_serve_runs_a_command_and_exits_as_designed(options, bug, status, output):
+    run = cli("serve", WEATHER, *options, "--", *CLIENT, *bug)
+    assert run.stdout.startswith("mockclaude is listening on http://127.0.0.1:")
+    assert run.returncode == status and output in run.stdout
+
+
+@pytest.mark.parametrize(("read_first", "status"), [(False, 1), (True, 0)])
+def test_a_reset_hides_only_the_findings_that_were_read(read_first, status):
+    with running("serve") as process:
+        process.http.post("/v1/messages", json={})
+        if read_first:
+            process.http.get("/_mockclaude/findings")
+        process.http.post("/_mockclaude/reset")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == status
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signals_reach_the_command_and_nothing_is_left_running(number):
+    stubborn = "import signal, os, time; [signal.signal(n, signal.SIG_IGN) for n in (2, 15)]; print('pid', os.getpid(), flush=True); time.sleep(60)"
+    command = f"import signal, subprocess, sys, time; signal.signal({int(number)}, lambda *_: sys.exit(42)); subprocess.Popen([sys.executable, '-c', {stubborn!r}]); time.sleep(60)"
+    with running("serve", "--", sys.executable, "-c", command) as process:
+        read_until(process, "pid")
+        process.send_signal(number)
+        # The output ends only when every process that holds it has gone.
+        process.communicate(timeout=30)
+        assert process.returncode == 42
+
+
+def test_folders_reload_and_a_broken_edit_keeps_the_last_good_version(tmp_path):
+    scenario = tmp_path / "a.yaml"
+    scenario.write_text("replies: [One.]")
+    (tmp_path / "package.json").write_text('{"name": "unrelated"}')
+    (tmp_path / "weather.json").write_bytes((ROOT / "cassettes/weather.json").read_bytes())
+    with running("serve", tmp_path) as process:
+        client = sdk(process.url)
+
+        def answer():
+            return run_agent(client, "Hello.")[0].content[0].text
+
+        assert (answer(), len(run_agent(client))) == ("One.", 2)
+        files.write_atomically(scenario, "replies: [Two.]")
+        read_until(process, "reloaded")
+        assert answer() == "Two."
+        files.write_atomically(scenario, "replies: [{contnet: Three.}]")
+        assert "a.yaml: line 1: replies.0.contnet" in read_until(process, "last good version")
+        assert answer() == "Two."
+
+
+def test_the_log_holds_no_key_and_no_terminal_codes():
+    with running("serve") as process:
+        process.http.post("/v1/messages", json={"model": "\x1b[2J\nsk-ant-api03-secret"})
+        assert read_until(process, "#1") == "#1 POST /v1/messages \\x1b[2J\\n[scrubbed] -> 400\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["serve", "missing.yaml"], "missing.yaml: No such file or directory"),
+        (["serve", "--prot", "1"], "--port"),
+        (["serve", "--allow", "echo-text-change"], "Did you mean 'echo-text-changed'?"),
+        (["serve", "--", "no-such-program"], "cannot run no-such-program"),
+        (["serve", "--mask", "("], "not a valid regular expression"),
+        (["record", "a.yaml"], "record into a .json file"),
+        (["record", "a.json", "--upstream", "localhost"], "must be a URL"),
+        (["probe"], "give the client's command after --"),
+        (["show", WEATHER], "this is a scenario"),
+        (["convert", WEATHER, "a.txt"], "must end in .json or .yaml"),
+    ],
+)
+def test_a_mistake_gets_one_line(arguments, message, tmp_path):
+    run = cli(*arguments, cwd=tmp_path)
+    assert run.returncode == 2 and message in run.stderr and run.stderr.count("\n") == 1
+
+
+def test_a_busy_port_gets_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        run = cli("serve", "--port", port)
+    assert (run.returncode, run.stderr) == (
+        2,
+        f"mockclaude: port {port} is already in use. Choose another, or --port 0 for any\n",
+    )
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_help_shows_an_example(name):
+    assert f"\n    mockclaude {name}" in subprocess.check_output([*CLI, name, "--help"], text=True)
+
+
+def test_the_proxy_records_a_command_and_serve_replays_it(tmp_path, upstream):
+    script_weather(upstream.claude)
+    recorded = cli("record", tmp_path / "a.json", "--upstream", upstream.url, "--", *CLIENT)
+    upstream.stop()
+    replayed = cli("serve", tmp_path / "a.json", "--", *CLIENT)
+    assert (recorded.returncode, replayed.returncode) == (0, 0)
+    assert "recorded 2 exchanges" in recorded.stdout and r"answer: 'It is 31\xb0C.'" in replayed.stdout
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_killed_proxy_keeps_every_finished_exchange(tmp_path, upstream, exists):
+    path, old = tmp_path / "a.json", (ROOT / "cassettes/weather.json").read_bytes()
+    if exists:
+        path.write_bytes(old)
+    upstream.claude.reply("Hi.", times=3)
+    with running("record", path, "--upstream", upstream.url) as process:
+        for stream in (False, True, True):
+            ask(sdk(process.url), stream=stream)
+    assert len(files.load(Path(f"{path}.partial") if exists else path).exchanges) == 3
+    assert not exists or path.read_bytes() == old
+
+
+@pytest.mark.parametrize(("bug", "replaced"), [([], True), (["crashes"], False)])
+def test_only_a_good_run_replaces_a_cassette(tmp_path, upstream, bug, replaced):
+    path, old = tmp_path / "a.json", (ROOT / "cassettes/weather.json").read_bytes()
+    path.write_bytes(old)
+    script_weather(upstream.claude)
+    cli("record", path, "--", *CLIENT, *bug, env={**os.environ, "ANTHROPIC_BASE_URL": upstream.url})
+    assert (path.read_bytes() != old) == replaced == (list(tmp_path.iterdir()) == [path])
+
+
+def test_the_proxy_forwards_only_to_its_upstream(tmp_path, upstream):
+    with (
+        running("record", tmp_path / "a.json", "--upstream", upstream.url) as process,
+        socket.create_server(("127.0.0.1", 0)) as other,
+    ):
+        elsewhere = f"127.0.0.1:{other.getsockname()[1]}"
+        upstream.answers += [(307, {"location": f"http://{elsewhere}/"}, [b"{}"])] * 3
+        for target in (f"http://{elsewhere}/v1/a", f"//{elsewhere}/v1/a", f"/@{elsewhere}/v1/a"):
+            assert (
+                process.http.get("/", headers={"host": elsewhere}, extensions={"target": target.encode()}).status_code
+                == 307
+            )
+        other.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            other.accept()
+    assert len(upstream.seen) == 3
