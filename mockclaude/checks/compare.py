@@ -47,7 +47,10 @@ class _Comparison:
         self.issued, self.spots, self.finished, self.final = issued, spots, finished, final
         self.sent = issued.blocks
         self.pairs: dict[int, int] = {}  # index of a sent block: index of its echo
-        self._pair(lambda i: issued.digests[i], lambda j: spots[j].link.message.digests[spots[j].position])
+        digests = [spot.link.message.digests[spot.position] for spot in spots]
+        if len(digests) == len(issued.digests):  # of two equal blocks, the one in its own place is the echo
+            self._pair(lambda i: (i, issued.digests[i]), lambda j: (j, digests[j]))
+        self._pair(issued.digests.__getitem__, digests.__getitem__)
         self._pair_blocks(anchor_of)
         self._pair_blocks(lambda block: block["type"] == "thinking" and as_str(block.get("thinking")))
         self._pair_blocks(lambda block: block["type"] == "text" and as_str(block.get("text")).strip())

@@ -1,0 +1,17 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.environments import offline
+
+AGENTS = Path(__file__).parent / "agents"
+
+
+def probe(python, agent, *arguments, shapes=(), **environment):
+    """The scorecard's rows, by shape."""
+    options = ["--tool", "get_weather", "--input", '{"location": "Paris"}', "--format", "json"]
+    options += [f"--shape={shape}" for shape in shapes]
+    command = [sys.executable, "-m", "mockclaude", "probe", *options, "--", python, AGENTS / agent, *arguments]
+    run = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=offline(**environment))
+    return {row["shape"]: row for row in json.loads(run.stdout)["shapes"]}
