@@ -34,7 +34,7 @@ def tool(name, **properties):
     return {"name": name, "description": f"The tool {name}.", "input_schema": {**schema, "required": list(properties)}}
 
 
-WEATHER = tool("get_weather", location="string")
+WEATHER = tool("get_weather", location="string") | {"description": "The current weather in a place."}
 PARAMS = {"model": MODEL, "max_tokens": 4096, "thinking": SUMMARIZED, "tools": [WEATHER]}
 
 

@@ -30,10 +30,12 @@ def test_the_python_names():
         "advance assert_cache_hit async_client client error expect findings mount reply requests transport url verify"
     )
     assert public(mockclaude.ReceivedRequest) == (
-        "body findings headers messages method model number path response status system tool_results tools usage user_text"
+        "body findings headers messages method model number path response status system "
+        "tool_results tools usage user_text"
     )
     assert parameters(mockclaude.MockClaude) == (
-        "check allow scenario cassette record upstream seed serve auto shape models strict_models scrub mask drift keep_errors"
+        "check allow scenario cassette record upstream seed serve auto shape models strict_models "
+        "scrub mask drift keep_errors"
     )
     assert parameters(mockclaude.MockClaude.reply) == "blocks when times stop_reason usage shape fault at delay pace"
     assert parameters(mockclaude.MockClaude.error) == "status message when times error_code retry_after headers"

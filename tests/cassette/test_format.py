@@ -37,7 +37,7 @@ def test_200_turns_take_at_most_three_times_the_conversation(tmp_path, options):
 def test_each_message_is_stored_once_and_the_same_traffic_gives_the_same_file():
     texts = [Encoder(exchanges_of(long_session(9, conversations=3)[0])).text() for _ in range(2)]
     assert texts[0] == texts[1]
-    assert [texts[0].count(text) for text in ("Conversation 1", "Step 2.", "The tool get_weather")] == [1, 1, 1]
+    assert [texts[0].count(text) for text in ("Conversation 1", "Step 2.", "The current weather")] == [1, 1, 1]
 
 
 def test_a_streamed_text_can_be_edited_by_hand(tmp_path):

@@ -84,7 +84,7 @@ def test_a_threaded_session_is_recorded_and_replays_with_or_without_threads(reco
 
 
 def test_nothing_is_forwarded_or_written_unless_asked(recording, path, upstream):
-    with pytest.raises(ValueError, match="no such cassette. Record it with"):
+    with pytest.raises(ValueError, match=r"no such cassette\. Record it with"):
         recording("none")
     assert not upstream.seen and not path.parent.exists()
 

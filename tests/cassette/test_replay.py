@@ -56,7 +56,7 @@ def test_identical_requests_come_in_order_and_their_follow_ups_stay_apart(record
     path = record(lambda client: session(client, "AB"), unchecked().reply("A").reply("B").reply("a").reply("b"))
     claude = MockClaude(cassette=path)
     assert session(claude.client(), "BA") == (["A", "B"], ["b", "a"])
-    with pytest.raises(anthropic.BadRequestError, match="already used.*recorded 2 times"):
+    with pytest.raises(anthropic.BadRequestError, match=r"already used.*recorded 2 times"):
         ask(claude.client(), [user("Q")])
 
 

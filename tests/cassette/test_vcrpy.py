@@ -63,7 +63,8 @@ def with_other_hosts(pairs):
 
 
 def with_python_tags(pairs):
-    tagged = "headers:\n      ? !!python/object/apply:multidict._multidict.istr\n      - anthropic-version\n      : - '2023-06-01'"
+    tagged = "headers:\n      ? !!python/object/apply:multidict._multidict.istr\n"
+    tagged += "      - anthropic-version\n      : - '2023-06-01'"
     return yaml.dump(standard(pairs)).replace("headers: {}", tagged)
 
 

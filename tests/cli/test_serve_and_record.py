@@ -43,8 +43,11 @@ def test_a_reset_hides_only_the_findings_that_were_read(read_first, status):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_signals_reach_the_command_and_nothing_is_left_running(number):
-    stubborn = "import signal, os, time; [signal.signal(n, signal.SIG_IGN) for n in (2, 15)]; print('pid', os.getpid(), flush=True); time.sleep(60)"
-    command = f"import signal, subprocess, sys, time; signal.signal({int(number)}, lambda *_: sys.exit(42)); subprocess.Popen([sys.executable, '-c', {stubborn!r}]); time.sleep(60)"
+    stubborn = "trap '' INT TERM; echo pid $$; exec sleep 60"
+    command = (
+        f"import signal, subprocess, sys, time; signal.signal({int(number)}, lambda *_: sys.exit(42)); "
+        f"subprocess.Popen(['sh', '-c', {stubborn!r}]); time.sleep(60)"
+    )
     with running("serve", "--", sys.executable, "-c", command) as process:
         read_until(process, "pid")
         process.send_signal(number)

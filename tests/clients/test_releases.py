@@ -1,4 +1,4 @@
-"""Published releases with a known echo bug, and the releases that fixed it: `pytest -s tests/clients/test_releases.py`."""
+"""Published releases with a known echo bug, and their fixes: `pytest -s tests/clients/test_releases.py`."""
 
 import pytest
 

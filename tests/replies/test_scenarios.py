@@ -78,7 +78,8 @@ def test_yaml_keeps_words_times_and_dates_as_text(tmp_path):
     path = tmp_path / "a.yaml"
     path.write_text(
         "replies:\n- - no\n  - 12:30\n  - 2026-01-02\n  - tool_use: get_weather\n"
-        "    input: {country: NO, on: yes, at: 12:30, day: 2026-01-02, zip: 01234, n: 3, x: 1e3, ok: true, none: null}\n"
+        "    input: {country: NO, on: yes, at: 12:30, day: 2026-01-02, zip: 01234, "
+        "n: 3, x: 1e3, ok: true, none: null}\n"
     )
     *said, call = first_reply(path)
     assert [block["text"] for block in said] == ["no", "12:30", "2026-01-02"]

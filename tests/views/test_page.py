@@ -64,8 +64,10 @@ def test_a_page_on_localhost_can_call_the_api():
     with MockClaude(serve=True) as claude, HTTPServer(("127.0.0.1", 0), App) as app:
         claude.reply("Hello, browser.")
         script = f"""<body><script>fetch("{claude.url}/v1/messages", {{
-            method: "POST", headers: {{"x-api-key": "k", "anthropic-version": "2023-06-01", "content-type": "application/json"}},
-            body: JSON.stringify({{model: "claude-opus-4-8", max_tokens: 99, messages: [{{role: "user", content: "Hi"}}]}}),
+            method: "POST",
+            headers: {{"x-api-key": "k", "anthropic-version": "2023-06-01", "content-type": "application/json"}},
+            body: JSON.stringify({{model: "claude-opus-4-8", max_tokens: 99,
+                messages: [{{role: "user", content: "Hi"}}]}}),
         }}).then(r => r.json()).then(message => document.body.append(message.content[0].text))</script>"""
         threading.Thread(target=app.serve_forever, args=(0.01,), daemon=True).start()
         dom = rendered(f"http://127.0.0.1:{app.server_port}/")

@@ -1,0 +1,89 @@
+"""The parts of the docs that come from the code: `python -m tests.docs.generated` rewrites them."""
+
+import json
+import re
+
+from mockclaude.checks.table import FAMILIES
+from mockclaude.replies.scenario_format import json_schema
+from mockclaude.replies.shapes import SHAPES
+from tests.support import ROOT
+
+INTRODUCTION = """\
+# Rules
+
+Generated from the rule table by `python -m tests.docs.generated`. [Checks](checks.md) explains the verdicts.
+
+A rejection is a 400 unless another status is given. Only the first is reported, in the order of this page. The evidence
+is *recorded* (others' real traffic or reports), *documented* or *inferred*. Where the API's words are unknown the message
+is ours, and ends "(mockclaude's wording)". Some recorded messages were quoted only in part; their path is our guess.
+
+`sampling-both`, `tool-choice-forced-unsupported` and `cache-on-thinking` are accepted as other names for
+`temperature-and-top-p`, `forced-tool-unsupported` and `block-extra-field`.
+"""
+
+LEFT_OUT = """
+## Left out
+
+| what the API may refuse | why it is accepted |
+|---|---|
+| A wrong key (`auth-invalid`), billing, rate limits | They depend on the account. Script them with `error()`. |
+| An unknown beta | No list of betas is complete, so it is a notice. |
+| A beta field without its beta, where the pairing is unknown | Unknown trigger. |
+| A file that does not exist (`file-not-found`), a URL that cannot be fetched, a damaged image or PDF | The request's first bytes do not decide it. |
+| A schema that is too complex (`strict-too-complex`) | The limit is internal. |
+| A built-in tool that the model lacks (`tool-type-unsupported`), and built-in tools' own fields | There is no table of them, and new versions come without a beta. |
+| A marker inside a tool result (`cache-inside-tool-result`) | Reports disagree on the trigger. |
+| A per-message effort change with thinking off (`effort-change-needs-thinking`) | The docs forbid it, but one live request passed. |
+| A forced tool under adaptive thinking | Refused in May 2026, and accepted since. |
+| A tool loop that lacks its thinking, thinking that is not first, or thinking sent with thinking off | Refused until early 2026, and accepted since. The echo check reports the change. |
+| Edited thinking text | The docs forbid it, but every live test passed. The echo check reports it. |
+| An earlier message that ends in thinking; part of a run in an earlier turn | Reports disagree, or there are none. |
+| A tool id repeated in a later turn; whitespace beside other blocks; a system message on Sonnet 5 | Recordings show them accepted. |
+| A prefix edit after an on-demand summary; new bytes behind a URL; ids, callers and citations in a prefix | Unknown, or not in the request. |
+| A false compaction signature or resumption token | Only those that the double sent could be judged. |
+| Non-text results for a call made from code execution; where late async results may stand | The trigger is not known in full. |
+| A second continuation while one is running (`thread-in-flight`) | The double answers at once, so it is `thread-already-continued`. |
+"""
+
+
+def code(text):
+    text = text.replace("{{", "{").replace("}}", "}").replace("|", "\\|")
+    return f"`` {text} ``" if "`" in text else f"`{text}`"
+
+
+def rules_page():
+    lines = [INTRODUCTION]
+    for family in FAMILIES:
+        lines += [f"## {family.title}\n", "| id | verdict | trigger | message | evidence |", "|---|---|---|---|---|"]
+        for rule in family.rules:
+            verdict = (
+                rule.verdict
+                + (f", {rule.status}" if rule.status != 400 else "")
+                + (f", `{rule.code}`" if rule.code else "")
+            )
+            message = "Varies." if rule.message == "{text}" else "<br>".join(map(code, (rule.message, *rule.variants)))
+            lines.append(
+                f"| `{rule.id}` | {verdict} | {rule.trigger} | {message} | {rule.evidence}{'; our words' * rule.own_words} |"
+            )
+        lines.append("")
+    return "\n".join(lines) + LEFT_OUT
+
+
+def shapes_page():
+    used = {"shake": "shake, probe", "probe": "probe", "repair": "on request"}
+    rows = "".join(f"| `{shape.name}` | {shape.about} | {used[shape.use]} |\n" for shape in SHAPES)
+    text = (ROOT / "docs/shapes.md").read_text(encoding="utf-8")
+    return re.sub(
+        r"(\| shape \| reply \| used by \|\n\|---\|---\|---\|\n)(\|.*\n)*", lambda match: match[1] + rows, text
+    )
+
+
+PAGES = {
+    "rules.md": rules_page,
+    "shapes.md": shapes_page,
+    "scenario.schema.json": lambda: json.dumps(json_schema(), indent=2) + "\n",
+}
+
+if __name__ == "__main__":
+    for name, build in PAGES.items():
+        (ROOT / "docs" / name).write_text(build(), encoding="utf-8")

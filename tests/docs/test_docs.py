@@ -1,0 +1,62 @@
+import json
+import re
+import shutil
+
+import jsonschema
+import pytest
+import yaml
+
+from mockclaude import MockClaude
+from tests.docs.examples import examples_in
+from tests.docs.generated import PAGES
+from tests.support import ROOT, run_agent
+
+DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+APP = (ROOT / "docs/examples/my_app.py").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["rules.md", "shapes.md"])
+def test_generated_pages_are_current(name):
+    assert (ROOT / "docs" / name).read_text(encoding="utf-8") == PAGES[name](), "run python -m tests.docs.generated"
+
+
+def test_the_published_schema_is_current():
+    """By its fields, since pydantic's versions spell a schema differently."""
+
+    def fields(schema):
+        return {name: list(part["properties"]) for name, part in {**schema["$defs"], "": schema}.items()}
+
+    published = json.loads((ROOT / "docs/scenario.schema.json").read_text(encoding="utf-8"))
+    assert fields(published) == fields(json.loads(PAGES["scenario.schema.json"]())), (
+        "run python -m tests.docs.generated"
+    )
+
+
+def test_the_python_examples_pass_also_when_shaken(pytester):
+    pages = {f"test_{page.stem}": "\n".join(examples_in(page)) for page in DOCS if page.stem != "recipes"}
+    pytester.makepyfile(my_app=APP, **{name: code for name, code in pages.items() if code})
+    shutil.copytree(ROOT / "cassettes", pytester.path / "cassettes")
+    count = sum(code.count("def test_") for code in pages.values())
+    result = pytester.runpytest_subprocess("--mockclaude-shake=3", "-W", "error::mockclaude.MockClaudeWarning")
+    assert result.ret == 0 and result.parseoutcomes()["passed"] > count
+
+
+def test_the_readmes_failure_is_what_is_printed(pytester):
+    [test], [failure] = examples_in(ROOT / "README.md"), examples_in(ROOT / "README.md", "text")
+    pytester.makepyfile(my_app=APP.replace('"content": response.content', '"content": calls'), test_first=test)
+    assert failure in pytester.runpytest_subprocess().stdout.str()
+
+
+def test_the_scenario_example(tmp_path):
+    [text] = examples_in(ROOT / "docs/scripting.md", "yaml")
+    jsonschema.validate(
+        yaml.safe_load(text), json.loads((ROOT / "docs/scenario.schema.json").read_text(encoding="utf-8"))
+    )
+    (tmp_path / "a.yaml").write_text(text, encoding="utf-8")
+    assert run_agent(MockClaude(scenario=tmp_path / "a.yaml").client())[-1].content[0].text == "It is 31°C."
+
+
+@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

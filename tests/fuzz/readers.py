@@ -1,0 +1,86 @@
+"""Coverage-guided fuzzing of the readers, with atheris installed:
+
+python -m tests.fuzz.readers sse|cassette|scenario -max_total_time=60
+"""
+
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["mockclaude"]):
+    import mockclaude.cassette.decoding
+    import mockclaude.cassette.yaml_text
+    import mockclaude.replies.scenario_format  # noqa: F401
+    from mockclaude import MockClaude
+    from mockclaude.api import sse
+    from mockclaude.api.models import ModelTable
+    from mockclaude.cassette import files
+    from mockclaude.cassette.audit import audit
+    from mockclaude.cassette.encoding import Encoder
+    from mockclaude.cassette.exchange import Exchange
+    from mockclaude.cassette.folding import fold, unfold
+    from mockclaude.cassette.scrub import Scrubber
+    from mockclaude.cassette.vcrpy import to_vcrpy
+    from mockclaude.checks.review import Policy
+    from mockclaude.views.terminal import transcript
+
+from tests.support import PARAMS, ROOT, post
+
+FOLDER = Path(tempfile.mkdtemp())
+EXAMPLE = ROOT / "tests/data/version_1.json"
+
+
+def use(exchanges):
+    Encoder(map(Scrubber().exchange, exchanges)).text()
+    transcript(each.received for each in audit(exchanges, Policy(), ModelTable()) if each.received)
+
+
+def read_sse(data):
+    events = sse.parse(data.decode("utf-8", "surrogateescape"))
+    assert unfold(fold(events)) == events
+    use([Exchange(request={"messages": []}, events=events)])
+
+
+def read_file(data):
+    path = FOLDER / ("a.json" if data.startswith(b"{") else "a.yaml")
+    path.write_bytes(data)
+    with suppress(files.BadFile):
+        use(files.load(path).exchanges)
+        for stream in (False, True):
+            claude = MockClaude(scenario=path)
+            claude._engine.handle(REQUESTS[stream])
+
+
+def captured(stream):
+    claude, seen = MockClaude(auto=True), []
+    handle = claude._engine.handle
+    claude._engine.handle = lambda request: seen.append(request) or handle(request)
+    post(claude, stream=stream, **PARAMS)
+    return seen[0]
+
+
+REQUESTS = [captured(False), captured(True)]
+RECORDED = files.load(EXAMPLE).exchanges
+FULL = b"""conversations:
+- when: {user: a}
+  replies:
+  - &a {content: [{type: x}, {type: fallback}], fault: end, at: 2, usage: {}}
+  - {error: 429, times: 2, headers: {a: b}}
+  - *a
+"""
+TARGETS = {
+    "sse": (read_sse, [RECORDED[0].body()]),
+    "cassette": (read_file, [EXAMPLE.read_bytes(), to_vcrpy(RECORDED).encode()]),
+    "scenario": (read_file, [FULL, *(path.read_bytes() for path in (ROOT / "cassettes").glob("*.yaml"))]),
+}
+
+if __name__ == "__main__":
+    target, seeds = TARGETS[sys.argv[1]]
+    (FOLDER / "seeds").mkdir()
+    for index, seed in enumerate(seeds):
+        (FOLDER / "seeds" / str(index)).write_bytes(seed)
+    atheris.Setup([sys.argv[0], str(FOLDER / "seeds"), f"-artifact_prefix={FOLDER}/", *sys.argv[2:]], target)
+    atheris.Fuzz()
