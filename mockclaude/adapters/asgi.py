@@ -10,6 +10,7 @@ from ..api.request import MAX_BODY_BYTES
 from ..core.engine import Engine
 from . import control
 from .access import Access, cors_headers
+from .transport import encoded, headers_of
 
 Receive = Callable[[], Awaitable[dict[str, Any]]]
 Send = Callable[[dict[str, Any]], Awaitable[None]]
@@ -31,10 +32,7 @@ class App:
         self._sessions = sessions
 
     async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        headers: dict[str, str] = {}
-        for raw_name, raw_value in scope["headers"]:
-            name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
-            headers[name] = f"{headers[name]},{value}" if name in headers else value
+        headers = headers_of(scope["headers"])
         declared = int(headers.get("content-length", 0))
         body = b"" if declared > MAX_BODY_BYTES else await _read(receive)
         if body is None:
@@ -89,8 +87,7 @@ async def _read(receive: Receive) -> bytes | None:
 
 
 async def _start(send: Send, status: int, headers: Iterable[tuple[str, str]]) -> None:
-    encoded = [(name.encode(), value.encode("latin-1", "replace")) for name, value in headers]
-    await send({"type": "http.response.start", "status": status, "headers": encoded})
+    await send({"type": "http.response.start", "status": status, "headers": list(map(encoded, headers))})
 
 
 class _Connection:

@@ -17,6 +17,7 @@ from .transport import Transport
 
 _LIBRARIES = ("httpx", "httpx2")
 _USERS_OWN = ("MockTransport", "ASGITransport", "WSGITransport")
+_ALWAYS_CLAIMED = (urlsplit(API_URL).hostname, urlsplit(NOWHERE).hostname)
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -48,7 +49,7 @@ def _parse(base_url: str) -> tuple[str | None, int | None, str]:
 def _base_path(claim: Claim, url: Any) -> str | None:
     """The part of the URL's path that belongs to its base URL; None if the request is not for the API."""
     host = url.host
-    if host in (_parse(API_URL)[0], _parse(NOWHERE)[0]):
+    if host in _ALWAYS_CLAIMED:
         return ""
     for base_url in (*claim.base_urls, *(os.environ.get(name) for name in BASE_URL_VARIABLES)):
         if base_url and base_url not in own_servers:

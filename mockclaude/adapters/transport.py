@@ -6,8 +6,8 @@ It never raises for a finding: the SDK would retry, then hide it in a connection
 import math
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from functools import cache
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 from ..api.http import Drop, Forward, HttpRequest, Pause, Response
@@ -25,11 +25,31 @@ def library_of(request: Any) -> Any:
     return sys.modules[type(request).__module__.partition(".")[0]]
 
 
+@lru_cache(maxsize=512)  # most headers are the same on every request
+def _decoded(header: tuple[bytes, bytes]) -> tuple[str, str]:
+    return header[0].decode("latin-1").lower(), header[1].decode("latin-1")
+
+
+@lru_cache(maxsize=512)
+def encoded(header: tuple[str, str]) -> tuple[bytes, bytes]:
+    return header[0].encode("latin-1"), header[1].encode("latin-1", "replace")
+
+
+def headers_of(raw: Sequence[tuple[bytes, bytes]]) -> dict[str, str]:
+    headers = dict(map(_decoded, raw))
+    if len(headers) < len(raw):  # a repeated header is a list
+        repeated: dict[str, list[str]] = {}
+        for name, value in map(_decoded, raw):
+            repeated.setdefault(name, []).append(value)
+        headers = {name: ",".join(values) for name, values in repeated.items()}
+    return headers
+
+
 def to_core(request: Any, base_path: str = "") -> HttpRequest:
     url = request.url
     path: str = url.path.removeprefix(base_path)
     query = url.query.decode("ascii", "replace")
-    return HttpRequest(request.method, path, query, dict(request.headers.items()), request.content, locate_caller)
+    return HttpRequest(request.method, path, query, headers_of(request.headers.raw), request.content, locate_caller)
 
 
 class Transport:
@@ -163,5 +183,7 @@ def _body_class(library: Any) -> type:
 
 def _to_library(request: Any, source: "Response | Relay") -> Any:
     library = library_of(request)
-    headers = [(name.encode(), value.encode("latin-1", "replace")) for name, value in source.headers]
+    headers = list(map(encoded, source.headers))
+    if isinstance(source, Response) and source.on_last_chunk is None and (whole := source.whole) is not None:
+        return library.Response(source.status, headers=headers, content=whole)
     return library.Response(source.status, headers=headers, stream=_body_class(library)(request, source))

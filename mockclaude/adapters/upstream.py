@@ -79,7 +79,9 @@ def send(forward: Forward) -> Response | Relay:
     target = f"{base.path.rstrip('/')}/{quote(request.path.lstrip('/'))}" + (
         f"?{request.query}" if request.query else ""
     )
-    headers = [(name.encode(), value.encode()) for name, value in request.headers.items() if name not in _NOT_SENT]
+    headers = [
+        (name.encode(), value.encode("latin-1")) for name, value in request.headers.items() if name not in _NOT_SENT
+    ]
     try:
         url = base.copy_with(raw_path=quote(target, safe="/?&=%+:,@").encode())
         response = _client().send(

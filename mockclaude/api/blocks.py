@@ -76,6 +76,8 @@ def canonical(block: Json) -> Json:
 
 
 def block_digest(block: Json) -> bytes:
+    if len(block) == 2 and block["type"] == "text" and type(block.get("text")) is str:  # most blocks are
+        return digest(freeze({"text": block["text"], "type": "text"}))
     return digest(freeze(canonical(block)))
 
 

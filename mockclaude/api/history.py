@@ -5,21 +5,28 @@ share, so memory follows the distinct content, and what is derived from a prefix
 """
 
 import marshal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from .blocks import block_digest, blocks_of
 from .size import Size, size_of
 from .values import Json, as_dict, as_str, digest, freeze
 
+_FROZEN_LIST_HEADER = len(freeze([]))
+
+
+def _no_child() -> None:
+    return None
+
 
 class Message:
-    __slots__ = ("__weakref__", "_key", "blocks", "digest", "digests", "features", "raw", "role", "size")
+    __slots__ = ("__weakref__", "key", "blocks", "digest", "digests", "features", "raw", "role", "size")
 
     def __init__(self, raw: Any, key: bytes) -> None:
         self.raw = raw
-        self._key = key
+        self.key = key
         fields = as_dict(raw)
         self.role = as_str(fields.get("role"))
         self.blocks = blocks_of(fields.get("content"))
@@ -29,7 +36,12 @@ class Message:
         self.features = _features(self.role, self.blocks)
 
     def copy(self) -> Any:
-        return marshal.loads(self._key)
+        return marshal.loads(self.key)
+
+
+@lru_cache(maxsize=256)
+def _shared(features: frozenset[str]) -> frozenset[str]:
+    return features
 
 
 def _features(role: str, blocks: list[Json]) -> frozenset[str]:
@@ -41,7 +53,7 @@ def _features(role: str, blocks: list[Json]) -> frozenset[str]:
             found.add("cache_control")
         if "status" in block:
             found.add("status")
-    return frozenset(found)
+    return _shared(frozenset(found))
 
 
 def with_nested(blocks: list[Json]) -> Iterator[Json]:
@@ -56,12 +68,13 @@ class History:
 
     __slots__ = (
         *("__weakref__", "binding", "digest", "features", "length", "markers", "message", "parent", "place"),
-        *("settled", "size"),
+        *("latest_child", "settled", "size"),
     )
 
     def __init__(self, parent: "History | None", message: Message) -> None:
         self.parent: History = parent or self
         self.message = message
+        self.latest_child: Callable[[], History | None] = _no_child
         self.settled: object = None  # the conditions under which it last passed every check
         self.binding: bytes | None = None  # filled in by `prefix`, for the models that bind thinking
         self.length: int = 0
@@ -75,17 +88,22 @@ class History:
             self.digest = digest(parent.digest, message.role.encode("utf-8", "replace"), message.digest)
             self.place = digest(parent.place, message.digest) if message.role == "user" else parent.place
             self.size = parent.size.plus(message.size)
-            covered = message.features <= parent.features
-            self.features = parent.features if covered else parent.features | message.features
+            self.features = _shared(parent.features | message.features)
             self.markers = parent.markers + ("cache_control" in message.features)
 
     def extend(self, raw_messages: list[Any]) -> "History":
-        history = self
+        # A frozen list is its frozen items end to end, so a message that followed here before is found by comparing.
+        frozen = freeze(raw_messages) if len(raw_messages) > 1 else b""
+        history, offset = self, _FROZEN_LIST_HEADER
         for raw in raw_messages:
-            history = history.then(intern(raw))
+            link = history.latest_child()
+            if link is None or not frozen.startswith(link.message.key, offset):
+                link = history._then(intern(raw))
+                history.latest_child = ref(link)
+            history, offset = link, offset + len(link.message.key)
         return history
 
-    def then(self, message: Message) -> "History":
+    def _then(self, message: Message) -> "History":
         link = _LINKS.get((self, message))
         if link is None:
             link = _LINKS[self, message] = History(self, message)

@@ -1,5 +1,6 @@
 """One deterministic estimate of token counts. `python -m tests.corpus.measure` fits its table."""
 
+from functools import lru_cache
 from operator import mul
 from typing import NamedTuple
 
@@ -35,17 +36,20 @@ WEIGHTS = {
 _BUILT_IN_TOKENS = {"web_search": 1650, "web_fetch": 450, "code_execution": 1700, "memory": 1000, "computer": 1200}
 
 
-def family(model: Model) -> float:
-    return max((start for start in WEIGHTS if start <= model.generation), default=min(WEIGHTS))
+@lru_cache(maxsize=64)
+def family(generation: float) -> float:
+    return max((start for start in WEIGHTS if start <= generation), default=min(WEIGHTS))
 
 
 def weights(model: Model) -> Terms:
-    return WEIGHTS[family(model)]
+    return WEIGHTS[family(model.generation)]
 
 
 def terms(request: Request, dropped_thinking: float = 0) -> tuple[Terms, int]:
     """The terms of a request, and the tokens that need no scaling."""
-    size = request.history.size.minus(request.history.before_summary().size)
+    size = request.history.size
+    if "compaction" in request.history.features:
+        size = size.minus(request.history.before_summary().size)
     thinking = size.thinking - dropped_thinking
     if thinking and not request.model.keeps_past_thinking:
         thinking = min(thinking, request.history.size.thinking - request.turn_start().size.thinking)
@@ -61,8 +65,10 @@ def terms(request: Request, dropped_thinking: float = 0) -> tuple[Terms, int]:
         tool_characters=request.tools.length,
         output_format=bool(schema),
     )
-    built_in = sum(_BUILT_IN_TOKENS.get(kind.rpartition("_")[0], 0) for kind in request.tools.built_in)
-    return found, size.media + built_in
+    fixed = size.media
+    for kind in request.tools.built_in:
+        fixed += _BUILT_IN_TOKENS.get(kind.rpartition("_")[0], 0)
+    return found, fixed
 
 
 def input_tokens(request: Request, dropped_thinking: float = 0) -> int:

@@ -19,6 +19,8 @@ def text_digest(text: str) -> bytes:
 def seal_reply(context: Context, content: list[Json], source: bytes) -> dict[int, Seal]:
     """A seal for each thinking block, by its index. `source` is unique to the reply."""
     request, seals = context.request, dict[int, Seal]()
+    if not any(block["type"] in THINKING for block in content):
+        return seals
     served_from = after_last("fallback", content)
     model = request.model
     if served_from:

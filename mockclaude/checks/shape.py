@@ -141,7 +141,7 @@ def fields_and_types(context: Context) -> Hits:
         body["messages"] = [link.message.raw for link in sent]
     if request.tools.items and not context.fresh_tools:
         body.pop("tools", None)
-    if request.new_version:  # `sampling-removed` speaks for these, whatever their type
+    if request.new_version and not body.keys().isdisjoint(_SAMPLING):  # `sampling-removed` speaks for these
         for name in _SAMPLING:
             body.pop(name, None)
     try:

@@ -1,6 +1,7 @@
 """`serve` and `record`."""
 
 import errno
+import gc
 import os
 import time
 from collections import deque
@@ -170,6 +171,8 @@ class _Run:
     def until_done(self, host: str, port: int | None, command: list[str]) -> int:
         signals = Signals()
         url = self._listen(host, port if port is not None else 0 if command else DEFAULT_PORT)
+        # The history is many long-lived objects with no cycles, which the collector would scan again and again.
+        gc.set_threshold(50_000)
         click.echo(f"mockclaude is listening on {url}")
         status: int | None = None
         if command:

@@ -72,6 +72,8 @@ def finish_content(context: Context, draft: Draft, source: bytes) -> tuple[list[
 
 def _filled_in(request: Request, block: Json, earlier: list[Json], source: bytes) -> Json:
     kind = block["type"]
+    if kind == "text":
+        return dict(block)
     missing: Json = {}
     if kind in CALLS and not block.get("id"):
         block = {"type": kind, "id": None, **block} | {"id": make_id(CALL_PREFIXES[kind], source)}

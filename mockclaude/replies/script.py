@@ -37,9 +37,9 @@ class Reply:
     pace: float = 0
 
     def __post_init__(self) -> None:
-        if self.fault not in (None, *get_args(Fault)):
+        if self.fault is not None and self.fault not in get_args(Fault):
             raise ValueError(f"fault must be one of {', '.join(get_args(Fault))}; got {self.fault!r}")
-        if self.at not in get_args(Point) and not (isinstance(self.at, int) and self.at >= 0):
+        if self.at != "middle" and self.at not in get_args(Point) and not (isinstance(self.at, int) and self.at >= 0):
             raise ValueError(f"at must be a count of events or one of {', '.join(get_args(Point))}; got {self.at!r}")
         if self.at != "middle" and self.fault is None:
             raise ValueError("at says where a fault happens, so it needs fault as well")

@@ -121,7 +121,7 @@ SHAPES = (
         "Thinking that ends in an emoji and a newline, with a signature that looks like an API key.",
         _with_thinking_text(lambda text: text + _AWKWARD_ENDING),
         style=Style(delta_size=7, input_delta_size=3, empty_last_delta=True, key_like_signatures=True),
-        probe_reply="call bare-call",
+        probe_reply="text call bare-call",
     ),
     Shape(
         "empty-thinking",

@@ -70,7 +70,7 @@ def leave_out(request: Request, content: list[Json]) -> tuple[list[Json], list[H
 
 
 def _check_calls(request: Request, content: list[Json]) -> list[Hit]:
-    hits = []
+    hits: list[Hit] = []
     called = [block["name"] for block in content if block["type"] == "tool_use"]
     if called and not request.has_unlisted_tools:
         declared = request.declared_tools()

@@ -58,7 +58,7 @@ def token_samples():
         if actual := sum(usage.get(name) or 0 for name in names):
             terms, fixed = tokens.terms(request)
             plain = not (fixed or request.tools.built_in or request.fields.get("mcp_servers"))
-            family = tokens.family(request.model)
+            family = tokens.family(request.model.generation)
             seen[request.model.id, terms, fixed] = (cassette.project, family, terms, fixed, actual, plain)
     return list(seen.values())
 
