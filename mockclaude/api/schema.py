@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from pydantic_core import SchemaValidator
+from pydantic_core import ErrorDetails, SchemaValidator
 from pydantic_core import core_schema as cs
 
 from .models import EFFORTS
@@ -52,6 +52,14 @@ def _by_type(**choices: Schema) -> Schema:
 def _either(test: Callable[[Any], bool], if_true: Schema, otherwise: Schema) -> Schema:
     yes, no = f"{HIDDEN_TAG}yes", f"{HIDDEN_TAG}no"
     return cs.tagged_union_schema({yes: if_true, no: otherwise}, lambda value: yes if test(value) else no)
+
+
+def visible_path(error: ErrorDetails) -> list[str | int]:
+    """An error's location without the tags of our own unions. An unknown key stays, whatever it looks like."""
+    location = error["loc"]
+    unknown_key = location[-1:] if error["type"] == "extra_forbidden" else ()
+    steps = location[: len(location) - len(unknown_key)]
+    return [*(step for step in steps if not str(step).startswith(HIDDEN_TAG)), *unknown_key]
 
 
 def _text_or(schema: Schema) -> Schema:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..api.values import Json, as_dict, to_bytes
+from ..checks.findings import excerpt
 from ..replies.scenario import Conversation
 from . import vcrpy
 from .encoding import FORMAT
@@ -96,13 +97,21 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> Json:
     return result
 
 
+def _json_hint(text: str, error: json.JSONDecodeError) -> str:
+    before, rest = text[: error.pos].rstrip(), text[error.pos :].strip()
+    if before and (not rest.endswith(("}", "]")) or ("Unterminated" in error.msg and "\n" not in rest)):
+        return "The file ends early: it may have been cut short"
+    if before.endswith(",") and rest.startswith(("}", "]")):
+        return "JSON allows no comma after the last item"
+    return f"It reads {excerpt(rest.partition(chr(10))[0])}"
+
+
 def _parse_json(text: str) -> Any:
     try:
         document = json.loads(text, object_pairs_hook=_unique_keys)
     except json.JSONDecodeError as error:
-        cut = not text[error.pos :].strip() or not text.rstrip().endswith(("}", "]")) or "Unterminated" in error.msg
-        hint = ". The file ends early: it may have been cut short" if cut else ""
-        raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}{hint}") from None
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ValueError(f"{place}: not valid JSON: {error.msg}. {_json_hint(text, error)}") from None
     check_depth(document)
     return document
 
@@ -115,7 +124,7 @@ def _parse_yaml(text: str) -> Any:
     try:
         return vcrpy.load_yaml(text) if yaml_text.survey(text) & vcrpy.KEYS else yaml_text.load(text)
     except yaml.YAMLError as error:
-        raise ValueError(yaml_text.explain(error)) from None
+        raise ValueError(yaml_text.explain(error, text)) from None
     except (LookupError, TypeError, AttributeError) as error:  # PyYAML's own, on a value that does not fit its tag
         raise ValueError(f"a tagged value cannot be read ({error})") from None
 

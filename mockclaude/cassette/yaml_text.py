@@ -7,8 +7,10 @@ from typing import Any
 
 import yaml
 
+from ..checks.findings import excerpt
 from .limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_YAML_NODES, TOO_DEEP
 
+_KEY_AND_ODD_SPACE = re.compile("[a-z_]+:\u00a0")  # pasted from a web page, it would turn a key into text
 _Safe: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _Loader: Any = type("_Loader", (_Safe,), {"yaml_implicit_resolvers": {}})
 # Only what JSON would also read as a number, a boolean or null.
@@ -50,6 +52,8 @@ def survey(text: str) -> set[str]:
             top = node.keys or set()
         elif isinstance(event, yaml.ScalarEvent):
             node, keys = _Open(event.anchor, None, size=len(event.value)), stack[-1].keys
+            if not event.style and _KEY_AND_ODD_SPACE.match(event.value):
+                raise ValueError(f"line {line}: a no-break space follows the colon. Use a plain one, or quote the text")
             if keys is not None and stack[-1].children % 2 == 0:
                 if event.value in keys:
                     raise ValueError(f"line {line}: the key {event.value!r:.60} appears twice")
@@ -114,7 +118,7 @@ def line_of(text: str, place: Sequence[str | int]) -> int | None:
     return line
 
 
-def explain(error: yaml.YAMLError) -> str:
+def explain(error: yaml.YAMLError, text: str) -> str:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return " ".join(str(error).split())
     cause = " ".join(filter(None, (error.context, error.problem)))
@@ -122,4 +126,6 @@ def explain(error: yaml.YAMLError) -> str:
         cause += ". It names Python code, which is never run"
     elif "mapping values" in cause:
         cause += ". Text with a colon in it needs quotes"
-    return f"line {error.problem_mark.line + 1}: {cause}"
+    line = error.problem_mark.line
+    shown = "".join(text.splitlines()[line : line + 1])
+    return f"line {line + 1}: {cause}" + (f". It reads {excerpt(shown)}" if shown else "")

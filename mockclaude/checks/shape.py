@@ -154,7 +154,7 @@ def fields_and_types(context: Context) -> Hits:
 
 def _is_our_own_output(context: Context, error: ErrorDetails) -> bool:
     """Whether the fault is a block or field that a reply held, or the null that an SDK adds for one it lacked."""
-    place = [part for part in error["loc"] if not str(part).startswith(schema.HIDDEN_TAG)]
+    place = schema.visible_path(error)
     if place[0] != "messages" or len(place) not in (4, 6):
         return False
     if len(place) == 4:
@@ -166,7 +166,7 @@ def _is_our_own_output(context: Context, error: ErrorDetails) -> bool:
 
 def _explain(context: Context, error: ErrorDetails, first_index: int) -> Hit:
     request, kind, reason = context.request, error["type"], error["msg"]
-    parts: list[Any] = [part for part in error["loc"] if not str(part).startswith(schema.HIDDEN_TAG)]
+    parts: list[Any] = schema.visible_path(error)
     if parts[0] == "messages" and len(parts) > 1:
         parts[1] += first_index
     if kind == "union_tag_not_found" and isinstance(error["input"], dict):

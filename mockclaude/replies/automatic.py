@@ -38,7 +38,7 @@ def automatic_reply(request: Request, named_tools: Collection[str]) -> Reply:
 
 def call_of(tool: Json, variant: int = 0) -> Json:
     arguments = as_dict(instance_of({"type": "object", **as_dict(tool.get("input_schema"))}, variant))
-    return {"type": "tool_use", "name": tool.get("name"), "input": arguments}
+    return {"type": "tool_use", "name": as_str(tool.get("name")), "input": arguments}
 
 
 def _calls(request: Request, said: str, named_tools: Collection[str]) -> list[Json]:

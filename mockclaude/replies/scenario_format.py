@@ -1,5 +1,6 @@
 """The scenario format. Its models validate files, and are the source of the published JSON Schema."""
 
+import re
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal
@@ -7,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag, ValidationError, WrapValidator
 from pydantic_core import ErrorDetails
 
+from ..api.schema import HIDDEN_TAG, visible_path
 from ..api.values import Json
 from . import builders
 from .scenario import Conversation
@@ -14,7 +16,7 @@ from .script import Failure, Fault, Point, Reply, Step
 from .shapes import NAMES, check_shape
 
 VERSION = 1
-_TAG = "~"  # opens the tags of unions, which are no part of a place in the file
+_PYDANTICS_OWN_STEP = re.compile(r"literal\['start',.*\]|\[key\]")
 _SHORTHANDS = ("text", "thinking", "redacted_thinking", "think", "tool_use")
 
 Place = tuple[str | int, ...]
@@ -60,8 +62,8 @@ class ApiBlock(_Strict):
 
 def _block_tag(value: Any) -> str | None:
     if isinstance(value, dict):
-        return next((_TAG + key for key in ("type", *_SHORTHANDS) if key in value), None)
-    return _TAG + "str" if isinstance(value, str) else None
+        return next((HIDDEN_TAG + key for key in ("type", *_SHORTHANDS) if key in value), None)
+    return HIDDEN_TAG + "str" if isinstance(value, str) else None
 
 
 def _to_block(value: Any) -> Json:
@@ -94,7 +96,7 @@ def _union(tag_of: Callable[[Any], str | None], expected: str) -> Discriminator:
 
 
 def _kind(value: Any) -> str | None:
-    return _TAG + type(value).__name__ if isinstance(value, str | list | dict) else None
+    return HIDDEN_TAG + type(value).__name__ if isinstance(value, str | list | dict) else None
 
 
 # A scenario written in Python may hold functions and patterns where a file holds text.
@@ -212,15 +214,16 @@ def parse_scenario(document: object, name: str) -> list[Conversation]:
 
 
 def _explain(error: ErrorDetails) -> ScenarioError:
-    place = tuple(part for part in error["loc"] if not str(part).startswith((_TAG, "literal[", "[key]")))
+    place = tuple(step for step in visible_path(error) if not _PYDANTICS_OWN_STEP.fullmatch(str(step)))
     cause, value = error["msg"].removeprefix("Value error, "), error["input"]
     if error["type"] == "extra_forbidden":
-        keys = {key for model in (Scenario, Message, Error, ToolUse) for key in model.model_fields}
-        close = get_close_matches(str(place[-1]), keys - {place[-1]}, n=1)
+        keys = {name for model in (Scenario, Message, Error, ToolUse) for name in model.model_fields}
+        key = str(error["loc"][-1])
+        close = get_close_matches(key, keys - {key}, n=1)
         cause = "unknown key" + (f"; did you mean {close[0]!r}?" if close else "")
-        if place[-1] in (*_SHORTHANDS, "type"):
+        if key in (*_SHORTHANDS, "type"):
             cause = "blocks go in a list under content, one block to an item"
-        elif " " in str(place[-1]):
+        elif " " in key:
             cause = "unknown key. Text with a colon in it needs quotes"
     elif error["type"] == "model_type":
         cause = "expected a mapping with replies"

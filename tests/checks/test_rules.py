@@ -110,6 +110,10 @@ def test_the_api_counts_folded_messages_and_the_finding_counts_them_as_sent():
     assert claude.findings[0].path == "messages.1.content.0"
 
 
+def test_an_unknown_key_of_any_spelling_is_named():
+    assert send("", {"~yes": 1})[1].json()["error"]["message"] == "~yes: Extra inputs are not permitted"
+
+
 def test_an_error_code_reaches_the_body():
     _, response = send("", CASES["thread-unsupported"][0])
     details = {"error_code": "thread_unsupported_request", "unsupported": ["context_management"]}
