@@ -182,6 +182,8 @@ class MockClaude:
         __tracebackhide__ = True
         if report := self._report(again=True):
             raise CheckFailed(report)
+        if self._active is None:  # used without `with`, so nothing else would save a recording
+            self._save_recording(passed=True)
 
     def _report(self, *, again: bool = False, with_unused: bool = True) -> str:
         """What fails the test. Unless `again`, leaves out what was reported before, which the test has dealt with."""
@@ -271,11 +273,13 @@ class MockClaude:
             self._active.close()
         self._active = self._url = self._router = None
         report = self._report(with_unused=passed)
+        self._save_recording(passed=passed and not report)
+        return report
+
+    def _save_recording(self, *, passed: bool) -> None:
         recorder = self._engine.recorder
         with self._engine.lock:
-            reason = recorder.finish(passed=passed and not report) if recorder else None
-        if reason and passed and not report:
-            warnings.warn(
-                format_report([describe(hit("recording-not-saved", text=reason))]), MockClaudeWarning, stacklevel=3
-            )
-        return report
+            problem = recorder.finish(passed=passed) if recorder else None
+        if problem and passed:
+            finding = describe(hit("recording-not-saved", text=problem))
+            warnings.warn(format_report([finding]), MockClaudeWarning, stacklevel=4)

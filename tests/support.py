@@ -165,7 +165,8 @@ class Upstream:
             return self.answers.pop(0)
         request = httpx.Request(method, f"http://double{path}", headers=headers, content=body)
         response = self.claude.transport().handle_request(request)
-        return response.status_code, {**response.headers, "set-cookie": "session=private"}, list(response.iter_raw())
+        response.headers.pop("content-length", None)
+        return response.status_code, {**response.headers, "set-cookie": "session=private"}, list(response.iter_bytes())
 
     def __enter__(self):
         threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()

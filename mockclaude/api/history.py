@@ -22,7 +22,7 @@ def _no_child() -> None:
 
 
 class Message:
-    __slots__ = ("__weakref__", "key", "blocks", "digest", "digests", "features", "raw", "role", "size")
+    __slots__ = ("__weakref__", "blocks", "digest", "digests", "features", "key", "raw", "role", "size")
 
     def __init__(self, raw: Any, key: bytes) -> None:
         self.raw = raw

@@ -38,31 +38,40 @@ class Recorder:
 
     def add(self, exchange: Exchange) -> None:
         status = exchange.status
+        if "/oauth/" in exchange.route:  # credentials both ways, and replay needs none
+            return
         self._unauthorised |= status == 401
         if (status == 401 or (is_retried(status) and status != 409)) and not self._keep_errors:
             self._failed[_attempt(exchange.request)] = f"the upstream answered {status}"
             return
         if self._failed:
             self._failed.pop(_attempt(exchange.request), None)
+        if (
+            self._replaces
+            and not self._keep_errors
+            and any(event.get("type") == "error" for event in exchange.events or ())
+        ):
+            self._failed[_attempt(exchange.request)] = "a stream ended in an error"
         self._encoder.add(self._scrubber.exchange(exchange))
         self.recorded += 1
         if self._save_each:
             write_atomically(self._partial if self._replaces else self.path, self._encoder.text())
 
     def finish(self, *, passed: bool) -> str | None:
-        """Saves the recording, or returns why it did not."""
+        """Saves the recording. Returns why it did not, or why it is incomplete."""
         trouble = "the upstream answered 401" if self._unauthorised else next(iter(self._failed.values()), None)
         if not self.recorded:
             return f"{self.path} was not written: {trouble}" if trouble else None
+        gap = f"{self.path} lacks a request: {trouble}. Record it again" if self._failed else None
         if self._save_each and not self._replaces:
-            return None
+            return gap
         reason = "the run failed" if not passed else trouble if self._replaces else None
         if reason:
             kept = f" What was recorded is in {self._partial}." if self._save_each else ""
             return f"{self.path} was {'left as it was' if self.path.exists() else 'not written'}: {reason}.{kept}"
         write_atomically(self.path, self._encoder.text())
         self._partial.unlink(missing_ok=True)
-        return None
+        return gap
 
 
 def _attempt(request: object) -> bytes:

@@ -74,18 +74,18 @@ class Replay:
         unused = [recording for recording in self._same_question(request) if not recording.used]
         if not unused:
             return None
-        best: tuple[tuple[bool, int], Recording, list[Difference]] | None = None
+        ranked = []
         for recording in unused:
             assert recording.request
             drift = list(self._matcher.drift(recording.request, request))
             same_history = len(unused) == 1 or recording.request.history.digest == request.history.digest
-            distance = (not same_history and assistant_turns(recording.request) != assistant_turns(request), len(drift))
-            if best is None or distance < best[0]:
-                best = (distance, recording, drift)
-            if distance == (False, 0):
+            other_branch = not same_history and assistant_turns(recording.request) != assistant_turns(request)
+            ranked.append(
+                (other_branch, len(drift), sum(map(_unlikeness, drift)) if len(unused) > 1 else 0, recording, drift)
+            )
+            if not other_branch and not drift:
                 break
-        assert best
-        _, recording, drift = best
+        *_, recording, drift = min(ranked, key=lambda entry: entry[:3])
         return Offer(recording, recording.take, hits=[_drifted(change, refuse_drift) for change in drift])
 
     def _same_question(self, request: Request) -> list[Recording]:
@@ -129,6 +129,12 @@ class Replay:
 
     def unused(self) -> list[str]:
         return [recording.name for recording in self.recordings if not recording.used]
+
+
+def _unlikeness(change: Difference) -> float:
+    """By words alone, so that recordings which differ only in times and numbers stay in their order."""
+    before, after = (set(re.findall(r"\b[^\W\d]+\b", str(value))) for value in (change.before, change.after))
+    return len(before ^ after) / max(1, len(before | after))
 
 
 def _drifted(change: Difference, refuse: bool) -> Hit:

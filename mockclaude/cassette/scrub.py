@@ -44,7 +44,7 @@ class Scrubber:
     def exchange(self, exchange: Exchange) -> Exchange:
         return replace(
             exchange,
-            path=hide_keys(exchange.path),
+            path=hide_keys(exchange.route) + self._text(exchange.path.removeprefix(exchange.route)),
             request_headers={name: hide_keys(value) for name, value in exchange.request_headers.items()},
             request=self.request(exchange.request),
             response=self._value(exchange.response),
@@ -69,11 +69,13 @@ class Scrubber:
         if isinstance(value, list):
             return [self._value(item, is_input) for item in value]
         if not isinstance(value, dict):
+            if is_input and type(value) in (int, float) and self._text(str(value)) != str(value):
+                return PLACEHOLDER
             return self._text(value) if isinstance(value, str) else value
         result = {}
         for key, item in value.items():
             if is_input or not isinstance(item, str):
-                item = self._value(item, is_input or key == "input")
+                item = self._value(item, is_input or key in ("input", "input_examples"))
             elif key in _SEALED or (key == "data" and value.get("type") == "redacted_thinking"):
                 item = self._reseal(item)
             elif key == "authorization_token":
@@ -82,7 +84,7 @@ class Scrubber:
                 item = hide_keys(item)
             else:
                 item = self._text(item)
-            result[hide_keys(key)] = item
+            result[self._text(key) if is_input else hide_keys(key)] = item
         return result
 
     def _events(self, events: list[Json]) -> list[Json]:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..api.blocks import THINKING, after_last, anchor_of, canonical, is_blank_text
-from ..api.history import Spot
-from ..api.values import ABSENT, Difference, Json, as_str, first_difference
+from ..api.history import History, Spot
+from ..api.values import ABSENT, Difference, Json, as_str, dumps, first_difference
 from .ledger import Issued
 from .rule import Hit, Hits, hit
 
@@ -29,10 +29,10 @@ _DROPPED = {
 _TEXT_RULES = ("echo-text-changed", "echo-text-dropped", "echo-text-regrouped")
 
 
-def compare(issued: Issued, spots: list[Spot], *, finished: bool, final: bool) -> list[Hit]:
-    """`finished`: the user has spoken since. `final`: the turn ends the request, to be continued."""
+def compare(issued: Issued, link: History, spots: list[Spot], *, finished: bool, final: bool) -> list[Hit]:
+    """`link` opens the turn. `finished`: the user has spoken since. `final`: the turn ends the request."""
     comparison = _Comparison(issued, spots, finished, final)
-    hits = [*comparison.dropped(), *comparison.changed(), *comparison.added(), *comparison.reordered()]
+    hits = [*comparison.dropped(link), *comparison.changed(), *comparison.added(), *comparison.reordered()]
     if issued.joined_text:
         return [found for found in hits if found.rule not in _TEXT_RULES and found.values.get("kind") != "text"]
     if any(found.rule in _TEXT_RULES for found in hits) and comparison.is_regrouped():
@@ -89,13 +89,13 @@ class _Comparison:
             or self.issued.interrupted
         )
 
-    def dropped(self) -> Hits:
+    def dropped(self, link: History) -> Hits:
         for index, block in enumerate(self.sent):
             if index in self.pairs or self._may_be_left_out(index):
                 continue
             past = self.finished and block["type"] in THINKING
             rule = "echo-past-thinking-dropped" if past else _DROPPED.get(block["type"], "echo-block-dropped")
-            path = f"messages.{self.spots[0].link.length - 1}.content.{index}"
+            path = f"messages.{link.length - 1}.content.{index}"
             yield hit(rule, path, kind=block["type"], change=self.layout())
 
     def changed(self) -> Hits:
@@ -113,8 +113,11 @@ class _Comparison:
 
     def _is_repair(self, i: int, j: int, field: str, found: Difference) -> bool:
         last_echoed = j == len(self.spots) - 1
+        if field == "input" and self.issued.undelivered and self.issued.stop_reason not in (None, "max_tokens"):
+            arrived = dumps(self.spots[j].block.get("input")).rstrip('"]}')
+            return last_echoed and dumps(self.sent[i].get("input")).startswith(arrived)
         if field == "input":
-            return self.issued.cut_off and (i == len(self.sent) - 1 or (self.issued.interrupted and last_echoed))
+            return self.issued.cut_off and i == len(self.sent) - 1
         if field == "citations":
             return self.issued.interrupted and last_echoed
         if field not in ("text", "thinking") or not last_echoed or not isinstance(found.after, str):

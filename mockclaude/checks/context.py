@@ -24,7 +24,8 @@ class Context:
         self.strict_models = strict_models
         headers = request.headers
         self._tool_conditions = (ledger.identity, request.model_name, headers.get("anthropic-version"), request.betas)
-        self._conditions = (self._tool_conditions, request.system.digest, request.tools.digest, request.counting)
+        kind = (request.counting, request.first_sent > 0)  # some checks skip a count, or a thread's stored messages
+        self._conditions = (self._tool_conditions, request.system.digest, request.tools.digest, kind)
         self.fresh_tools = request.tools.items if request.tools.settled != self._tool_conditions else []
         self.links = self._fresh_links()
         self.turns = turns_of(self.links)

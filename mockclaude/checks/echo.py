@@ -1,7 +1,10 @@
 """The echo check: each assistant turn comes back as it was sent."""
 
+from collections import Counter
+
 from ..api.blocks import token_of
 from ..api.history import Spot, Turn, spots_of
+from ..api.request import Request
 from ..api.values import as_str
 from .compare import compare
 from .context import Context
@@ -70,9 +73,9 @@ FAMILY = Family(
     ),
     _altered(
         "thinking-config-changed",
-        "The thinking type changes inside a tool loop, on the same model.",
+        "The thinking type or budget changes inside a tool loop, on the same model.",
         "thinking went from {before} to {after} in the middle of a tool loop",
-        "The live API accepts this, and may ignore the loop's thinking or do none for the rest of the turn.",
+        "The live API accepts this, but the prompt cache misses, and the loop's thinking may be ignored.",
     ),
 )
 
@@ -86,15 +89,35 @@ def check_echo(context: Context) -> list[Hit]:
             if context.answers is None:
                 context.answers, changes = _tie(context, turn)
                 hits += changes
+    hits += _missing_turns(context)
     request, issued = context.request, context.answers
-    if (
-        issued
-        and issued.request.mode != request.mode
-        and issued.request.model is request.model
-        and request.in_tool_loop
-    ):
-        hits.append(hit("thinking-config-changed", "thinking", before=issued.request.mode, after=request.mode))
+    if issued and issued.request.model.id == request.model.id:
+        before, after = _configuration(issued.request), _configuration(request)
+        if before != after and request.in_tool_loop:
+            hits.append(hit("thinking-config-changed", "thinking", before=before, after=after))
     return hits
+
+
+def _configuration(request: Request) -> str:
+    budget = request.thinking.get("budget_tokens")
+    return f"{request.mode} with a budget of {budget}" if request.mode == "enabled" else request.mode
+
+
+def _missing_turns(context: Context) -> Hits:
+    """Where the user speaks twice in a row, the reply in between was empty, emptied or given up on."""
+    for link in context.links[1:]:
+        between = link.parent
+        emptied = between.message.role == "assistant" and not between.message.blocks
+        before = between.parent if emptied else between
+        if link.message.role != "user" or before.message.role != "user":
+            continue
+        replies = context.ledger.at_place(context.request, before)
+        if empty := [issued for issued in replies if not issued.blocks]:
+            if link.length >= context.turns[-1].links[0].length and context.turns[-1].role == "user":
+                context.answers = empty[-1]
+        elif emptied and replies:
+            # Leaving the turn out altogether is what a retry looks like, so only an emptied one is a change.
+            yield from min((compare(issued, between, [], finished=True, final=False) for issued in replies), key=len)
 
 
 def _tie(context: Context, turn: Turn) -> tuple[Issued | None, list[Hit]]:
@@ -104,13 +127,19 @@ def _tie(context: Context, turn: Turn) -> tuple[Issued | None, list[Hit]]:
 
     def closest(candidates: list[Issued], spots: list[Spot]) -> tuple[Issued, list[Hit]]:
         # The newest reply wins a tie.
-        results = ((issued, compare(issued, spots, finished=finished, final=final)) for issued in reversed(candidates))
+        results = (
+            (issued, compare(issued, turn.links[0], spots, finished=finished, final=final))
+            for issued in reversed(candidates)
+        )
         return min(results, key=lambda result: len(result[1]))
 
     anchored = ledger.by_anchor((spot.block for spot in turn.spots), turn.links[0].parent)
     candidates = anchored or ([] if final else ledger.by_place(request, turn))
     if not candidates:
-        return ledger.with_content(turn.links[-1].message.digest), list(_edited_thinking(context, turn))
+        same = ledger.with_content(turn.links[-1].message.digest)
+        # An example that was in the history before that reply was made is not that reply.
+        is_example = same and any(link.digest == turn.links[-1].digest for link in same.before.backwards())
+        return None if is_example else same, list(_edited_thinking(context, turn))
     issued, changes = closest(candidates, turn.spots)
 
     # Adjacent assistant messages may be separate turns: two replies, or a reply and the client's own words.
@@ -121,7 +150,9 @@ def _tie(context: Context, turn: Turn) -> tuple[Issued | None, list[Hit]]:
                 parts.append((whole, list[Hit]()))
             elif own := ledger.by_anchor(link.message.blocks, link.parent):
                 parts.append(closest(own, spots_of(link)))
-        if parts and not any(found for _, found in parts):
+        tied = Counter(part for reply in {reply for reply, _ in parts} for part in reply.digests)
+        repeated = Counter(part for link in turn.links for part in link.message.digests if part in tied) - tied
+        if parts and not repeated and not any(found for _, found in parts):
             return parts[-1]
     if anchored:
         context.resigned.update(found.values["block"] for found in changes if found.rule == "echo-signature-changed")

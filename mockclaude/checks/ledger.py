@@ -12,9 +12,10 @@ from ..api.request import Request
 from ..api.signatures import Seal
 from ..api.values import Json, digest
 
+UNKNOWN_RUN = 0  # as a seal's length
 _FILTER_BITS = 1 << 23
 _COMPARED_CHARACTERS = 2000
-_UNIQUE_LENGTH = 30  # of the API's own tool ids
+UNIQUE_LENGTH = 30  # of the API's own tool ids
 
 Key = str | bytes
 
@@ -32,11 +33,12 @@ class Issued:
     joined_text: bool = False  # it continues the client's own text, which clients join in many ways
     undelivered: bool = False  # its stream has not been read to the end
     keys: list[Key] = field(default_factory=list)
+    twins: "dict[object, Issued] | None" = None  # the same reply at the same place, to other kinds of request
 
     @property
     def interrupted(self) -> bool:
         """Whether the client may hold any beginning of it."""
-        return self.undelivered or self.stop_reason in (None, "refusal")
+        return self.undelivered or self.stop_reason in (None, "refusal") or not self.blocks
 
     @property
     def cut_off(self) -> bool:
@@ -59,13 +61,14 @@ class Ledger:
     ) -> list[Issued]:
         for token, seal in seals.items():
             # A scripted signature that is served in two places can be bound to neither.
-            self._seals[token] = seal if self._seals.get(token, seal) == seal else seal._replace(prefix=None)
+            known = self._seals.get(token, seal)
+            if known[1:4] != seal[1:4] or sum(token_of(block) == token for block in content) > 1:
+                seal = Seal(seal.model, seal.run, 0, UNKNOWN_RUN)
+            self._seals[token] = seal if known == seal else seal._replace(prefix=None)
         for block in content:
             self._vocabulary.update(
                 [(block["type"], key) for key in (*block, "" if "caller" in block else "no caller")]
             )
-        if not content:
-            return []
         lead = request.prefill()
         before = request.last_turn()[0].parent if lead else request.history
         joined_text = bool(lead) and lead[-1]["type"] == "text"
@@ -81,6 +84,9 @@ class Ledger:
         content = digest(*issued.digests)
         place_keys = _place_key(issued.request, issued.before), _nearby_key(issued.before)
         issued.keys = [*place_keys, content, *filter(None, map(anchor_of, issued.blocks))]
+        if twin := self._index.get(place_keys[0], {}).get(content):
+            issued.twins, twin.twins = {**(twin.twins or {}), _variant(twin.request): twin}, None
+            issued.twins.pop(_variant(issued.request), None)
         for key in issued.keys:
             self._index.setdefault(key, {})[content] = issued
         self._order.append(issued)
@@ -126,9 +132,15 @@ class Ledger:
         return list(self._index.get(anchor, {}).values())
 
     def exact(self, request: Request, turn: Turn) -> Issued | None:
-        """The reply that was given at this place and that the turn repeats exactly."""
+        """The reply that the turn repeats exactly: given at this place, or at one that trimming has made this."""
         content = digest(*[part for link in turn.links for part in link.message.digests])
-        return self._index.get(_place_key(request, turn.links[0].parent), {}).get(content)
+        before = turn.links[0].parent
+        issued = self._index.get(_place_key(request, before), {}).get(content)
+        if issued is None:
+            issued = self._index.get(_nearby_key(before), {}).get(content)
+            if issued is None or not _is_trimmed_from(issued.before, before):
+                return None
+        return issued.twins.get(_variant(request), issued) if issued.twins else issued
 
     def with_content(self, content: bytes) -> Issued | None:
         return self._index.get(content, {}).get(content)
@@ -143,9 +155,13 @@ class Ledger:
             issued
             for anchor in anchors
             for issued in self.holding(anchor)
-            if len(anchor) >= _UNIQUE_LENGTH or _nearby_key(issued.before) == _nearby_key(before)
+            if len(anchor) >= UNIQUE_LENGTH or _nearby_key(issued.before) == _nearby_key(before)
         )
         return list(dict.fromkeys(found))
+
+    def at_place(self, request: Request, before: History) -> list[Issued]:
+        place = _place_key(request, before)
+        return [] if self._forgot(place) else list(self._index.get(place, {}).values())
 
     def by_place(self, request: Request, turn: Turn) -> list[Issued]:
         """The replies that were given where this turn stands."""
@@ -154,18 +170,20 @@ class Ledger:
             return []  # it is a reply from before a restart, or one that was forgotten
         before = turn.links[0].parent
         place, nearby = _place_key(request, before), _nearby_key(before)
-        if self._forgot(place):
-            return []
-        if place in self._index:
-            return list(self._index[place].values())
         if self._forgot(nearby):
             return []
+        if place in self._index or self._forgot(place):
+            return self.at_place(request, before)
         # The system prompt changed or the history was trimmed, so the place alone proves less.
         return [
             issued
             for issued in self._index.get(nearby, {}).values()
             if _ends_with(issued.before, before) and _similar(text_of(issued.blocks), text_of(blocks))
         ]
+
+
+def _variant(request: Request) -> object:
+    return request.model.id, request.mode, request.tools.digest
 
 
 def _place_key(request: Request, before: History) -> bytes:
@@ -178,6 +196,11 @@ def _user_messages(history: History) -> Iterable[bytes]:
 
 def _nearby_key(before: History) -> bytes:
     return b"after" + next(iter(_user_messages(before)), b"")
+
+
+def _is_trimmed_from(whole: History, part: History) -> bool:
+    earlier = iter(_user_messages(whole))
+    return all(message in earlier for message in _user_messages(part))
 
 
 def _ends_with(whole: History, part: History) -> bool:

@@ -2,6 +2,7 @@
 
 from itertools import groupby
 
+from ..api import betas
 from ..api.blocks import is_blank_text, is_server_result
 from ..api.history import History
 from ..api.threads import continued_id
@@ -107,7 +108,9 @@ def system_messages(context: Context) -> Hits:
         if group[0].message.role == "system":
             before = groups[index - 1][-1] if index else None
             after = groups[index + 1][0] if index + 1 < len(groups) else None
-            yield from _system_group(group, before, after)
+            # A beta that we do not know may allow other blocks here.
+            hits, all_known = _system_group(group, before, after), context.request.betas <= betas.KNOWN
+            yield from (found for found in hits if all_known or found.rule != "system-message-block-type")
     if not context.request.model.system_messages:
         yield from (hit("system-message-unsupported", link) for link in links if link.message.role == "system")
 

@@ -14,7 +14,7 @@ _seen: dict[str, None] = {}
 
 def note_keys(headers: Mapping[str, str]) -> None:
     """Remembers a request's credentials, so that a gateway's key of any form is hidden when pasted into a prompt."""
-    for value in (headers.get("x-api-key"), headers.get("authorization")):
+    for value in (headers.get("x-api-key"), headers.get("authorization"), headers.get("api-key")):
         secret = value.rpartition(" ")[2] if value else ""
         if len(secret) >= _SHORTEST_SECRET and secret not in _seen:
             _seen[secret] = None

@@ -5,6 +5,7 @@ from itertools import groupby, pairwise
 from ..api.blocks import THINKING, token_of
 from ..api.history import Spot
 from .context import Context
+from .ledger import UNKNOWN_RUN
 from .rule import Family, Hits, Rule, hit
 
 FAMILY = Family(
@@ -59,7 +60,7 @@ def _signature(context: Context, spot: Spot) -> Hits:
 
 def _run(context: Context, run: list[Spot], latest: bool) -> Hits:
     seals = [seal for spot in run if (seal := context.ledger.seal(token_of(spot.block)))]
-    if len(seals) < len(run):
+    if len(seals) < len(run) or any(seal.length == UNKNOWN_RUN for seal in seals):
         return
     for spot, (before, seal) in zip(run[1:], pairwise(seals), strict=True):
         if seal.run != before.run or seal.position == before.position:

@@ -151,7 +151,9 @@ class Call:
         if self.engine.recorder:
             return self._forward(self.engine.recorder, None, [])
         if http.path in (MESSAGES, COUNT_TOKENS):
-            return json_response(405, envelope(405, "Method Not Allowed", None), [("allow", "POST")])
+            return json_response(
+                405, envelope(405, "Method Not Allowed", None), [("allow", "POST"), ("x-should-retry", "false")]
+            )
         if http.method == "GET" and http.path == _MODELS:
             try:
                 return json_response(200, catalogue.page(models.listed(), dict(parse_qsl(http.query))), headers)

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..api.blocks import text_of
+from ..api.blocks import anchor_of, text_of
 from ..api.bounded import Bounded
 from ..api.history import Turn
 from ..api.values import Json, as_str
 from ..checks.context import Context
+from ..checks.ledger import UNIQUE_LENGTH
 from .received import ReceivedRequest
 from .script import Failure, Offer, Reply, Step, When, describe_when, matches
 
@@ -75,9 +76,12 @@ class Scenarios:
         cursor = context.answers.cursor if context.answers else None
         if isinstance(cursor, _Cursor) and cursor.conversation in self.conversations:
             return cursor
-        turns = [turn for turn in context.all_turns if turn.role == "assistant"]
-        if turns and (found := self._recognise(turns[-1], len(turns))):
-            return found
+        last = next((turn for turn in reversed(context.turns) if turn.role == "assistant"), None)
+        # A few-shot example can say just what a reply does, so the turn must show that it was once served.
+        if last and (cursor or any(len(anchor_of(spot.block)) >= UNIQUE_LENGTH for spot in last.spots)):
+            turns_so_far = sum(turn.role == "assistant" for turn in context.all_turns)
+            if found := self._recognise(last, turns_so_far):
+                return found
         return next((_Cursor(each) for each in self.conversations if matches(each.when, request)), None)
 
     def _recognise(self, turn: Turn, turns_so_far: int) -> _Cursor | None:

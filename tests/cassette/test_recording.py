@@ -235,3 +235,36 @@ def test_recording_does_not_overwrite_another_kind_of_file(tmp_path):
     (tmp_path / "a.json").write_text('{"replies": ["Hi."]}')
     with pytest.raises(ValueError, match="will not overwrite"):
         MockClaude(cassette=tmp_path / "a.json", record="all")
+
+
+def test_a_token_exchange_is_relayed_and_never_stored(recording, path, upstream):
+    upstream.answers.append((200, {}, [b'{"access_token": "granted"}']))
+    upstream.claude.reply("Hi.")
+    with recording() as claude:
+        assert post(claude, {"assertion": "identity"}, path="/v1/oauth/token").json() == {"access_token": "granted"}
+        post(claude)
+    assert [exchange.path for exchange in files.load(path).exchanges] == ["/v1/messages"]
+
+
+def test_patterns_reach_the_keys_and_numbers_of_tool_input(recording, path, upstream):
+    upstream.claude.reply(tool_use("get_weather", {"a@example.com": 123456789, "days": 3}))
+    with recording(scrub=[r"\w+@example\.com", r"\d{9}"]) as claude:
+        ask(claude.client())
+    assert files.load(path).exchanges[0].message["content"][0]["input"] == {"[scrubbed]": "[scrubbed]", "days": 3}
+
+
+def test_an_overloaded_stream_never_replaces_a_cassette(recording, path, upstream):
+    upstream.claude.reply("Good.").reply("Bad.", fault="error")
+    claude = recording()
+    post(claude)
+    claude.verify()  # saves, since there is no `with`
+    good = path.read_bytes()
+    with pytest.warns(MockClaudeWarning, match="a stream ended in an error"), recording() as claude:
+        post(claude, stream=True)
+    assert path.read_bytes() == good
+
+
+def test_a_first_recording_that_lacks_a_request_says_so(recording, upstream):
+    upstream.claude.error(429).reply("Hi.")
+    with pytest.warns(MockClaudeWarning, match="lacks a request: the upstream answered 429"), recording() as claude:
+        post(claude), post(claude, messages=[user("Other.")])

@@ -175,3 +175,11 @@ def test_unused_recordings_are_reported(record):
         MockClaude(cassette=record(run_agent)) as claude,
     ):
         ask(claude.client())
+
+
+def test_drifted_conversations_get_the_recording_most_like_them(record):
+    def argue(client, sides, run):
+        return [ask(client, system=f"Argue {side}. Run {run}").content[0].text for side in sides]
+
+    path = record(lambda client: argue(client, ["for", "against"], 1), unchecked().reply("For.").reply("Against."))
+    assert argue(MockClaude(cassette=path).client(), ["against", "for"], 2) == ["Against.", "For."]

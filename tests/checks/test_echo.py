@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mockclaude import MockClaude, thinking, tool_use
-from tests.checks.cases import COMPACT, EDITS, HAIKU, MARK, SUMMARY, change, pick
+from tests.checks.cases import COMPACT, EDITS, HAIKU, MARK, SUMMARY, THREADS, change, pick
 from tests.support import (
     PARAMS,
     QUESTION,
@@ -199,3 +199,75 @@ def test_a_stream_cut_after_a_signature_may_come_back_in_part():
     claude = MockClaude(auto=True).reply(T, T, U, fault="end", at="after_signature")
     cut = blocks(ask(claude.client(), stream=True))
     assert post(claude, messages=[QUESTION, assistant(*cut), user("Go on.")], **PARAMS).status_code == 200
+
+
+def test_trimming_passes_when_the_user_repeats_a_message():
+    claude = MockClaude(auto=True).reply("one").reply("two").reply("three")
+    chat(claude, "go"), chat(claude, "go", "one", "go"), chat(claude, "go", "one", "go", "two", "go")
+    assert (
+        chat(claude, "go", "two", "go").status_code == chat(claude, "go", "one", "go", "three", "go").status_code == 200
+    )
+
+
+def test_a_scripted_signature_may_be_served_in_several_places():
+    fixed = {**T, "signature": "sig"}
+    claude = MockClaude(auto=True).reply(
+        T, {"type": "redacted_thinking", "data": "opaque"}, fixed, fixed, "Hi.", times=2
+    )
+    contents = [chat(claude, question, **PARAMS).json()["content"] for question in "AB"]
+    for question, content in zip("AB", contents, strict=True):
+        post(claude, messages=[user(question), assistant(*content), user("More.")], **PARAMS)
+    assert claude.findings == []
+
+
+def test_one_reply_to_two_configurations_is_no_change_of_configuration():
+    claude = MockClaude(auto=True).reply(tool_use("get_weather", id="call_1"), times=2)
+    off = {**PARAMS, "thinking": {"type": "disabled"}}
+    content = post(claude, **off).json()["content"]
+    post(claude, **PARAMS)
+    assert post(claude, messages=[QUESTION, assistant(*content), user(result("call_1"))], **off).status_code == 200
+
+
+def test_a_budget_that_changes_mid_loop_is_caught():
+    params = {**PARAMS, "model": HAIKU, "thinking": {"type": "enabled", "budget_tokens": 1024}}
+    claude = MockClaude(auto=True).reply(T, U)
+    content = post(claude, **params).json()["content"]
+    params["thinking"] = {"type": "enabled", "budget_tokens": 2048}
+    post(claude, messages=[QUESTION, assistant(*content), user(*results_for(content))], **params)
+    assert rules(claude) == ["thinking-config-changed"]
+
+
+def test_an_emptied_turn_is_caught_and_one_that_was_given_up_on_is_not():
+    claude = MockClaude(auto=True).reply("Answer.")
+    chat(claude, "Q")
+    assert post(claude, messages=[user("Q"), user("And?")]).status_code == 200
+    chat(claude, "Q", "", "And?")
+    assert found(claude) == [("echo-text-dropped", "messages.1.content.0")]
+
+
+@pytest.mark.parametrize("echo", ["", "(no reply)"])
+def test_an_empty_reply_may_come_back_empty_or_filled(echo):
+    claude = MockClaude(auto=True).reply()
+    assert [chat(claude, "Q").json()["content"], chat(claude, "Q", echo, "And?").status_code] == [[], 200]
+
+
+def test_text_that_is_appended_a_second_time_is_caught():
+    claude, _ = echo_back([T, "One."], lambda content: [assistant(*content), assistant("One.")])
+    assert found(claude) == [("echo-block-added", "messages.2.content.0")]
+
+
+@pytest.mark.parametrize(("arguments", "status"), [({}, 200), ({"location": "Par"}, 200), ({"location": "Mars"}, 400)])
+def test_a_stopped_stream_allows_only_the_start_of_a_calls_input(arguments, status):
+    claude = MockClaude(auto=True).reply(U, U)
+    with claude.client().messages.create(messages=[QUESTION], stream=True, **PARAMS) as stream:
+        call = next(event.content_block.to_dict() for event in stream if event.type == "content_block_start")
+    messages = [QUESTION, assistant({**call, "input": arguments}), user(result(call["id"]))]
+    assert post(claude, messages=messages, **PARAMS).status_code == status
+
+
+def test_what_a_thread_held_is_checked_once_it_is_sent():
+    claude = MockClaude(auto=True).reply("", "Hi.").reply("Two.")
+    first = post(claude, thread={"type": "create"}, **THREADS).json()
+    chat(claude, "More.", thread={"type": "continue", "previous_message_id": first["id"]}, **THREADS)
+    post(claude, messages=[*claude.requests[-1].messages, assistant("Two."), user("Again.")], **THREADS)
+    assert rules(claude) == ["text-empty"]

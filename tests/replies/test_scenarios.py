@@ -157,3 +157,24 @@ def test_the_schema_accepts_the_examples(path):
 
 def test_the_schema_refuses_a_misspelt_key():
     assert not jsonschema.Draft202012Validator(json_schema()).is_valid({"replies": [{"contnet": "Hi."}]})
+
+
+def test_an_example_that_says_what_a_reply_does_uses_up_nothing():
+    client = MockClaude(scenario=["positive", "negative"]).client()
+    examples = [user("Great film"), assistant("positive")]
+    assert texts(ask(client, [*examples, user(review)]) for review in ("Loved it", "Superb")) == ["positive"] * 2
+
+
+def test_conversations_that_open_alike_stay_apart():
+    models = ["claude-opus-4-8", "claude-sonnet-5"]
+    branches = [{"when": {"model": model}, "replies": ["Hi.", model]} for model in models]
+    client = MockClaude(scenario={"conversations": branches}).client()
+    assert texts(ask(client, model=model) for model in models) == ["Hi."] * 2
+    assert texts(ask(client, [QUESTION, assistant("Hi."), user("Who?")], model=model) for model in models) == models
+
+
+@pytest.mark.parametrize("echo", [[], [assistant("")]])
+def test_a_conversation_gets_past_an_empty_reply(echo):
+    client = MockClaude(scenario=[[], "Done."]).client()
+    assert ask(client).content == []
+    assert texts([ask(client, [QUESTION, *echo, user("Please continue.")])]) == ["Done."]
