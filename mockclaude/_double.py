@@ -103,6 +103,7 @@ class MockClaude:
         self._router: Any = None
         self._reported: list[Finding] = []
         self._waiver = 'MockClaude(allow=["{}"])'.format
+        self._warn: Callable[[str], None] = partial(warnings.warn, category=MockClaudeWarning, stacklevel=4)
 
     def reply(
         self,
@@ -194,7 +195,7 @@ class MockClaude:
         report = format_report((each for each in failing if again or each not in seen), self._waiver)
         # Where warnings are errors, one must not take the place of the report.
         for text in [] if report else format_each(each for each in warned if each not in seen):
-            warnings.warn(text, MockClaudeWarning, stacklevel=3)
+            self._warn(text)
         return report
 
     def transport(self) -> Any:
@@ -282,4 +283,4 @@ class MockClaude:
             problem = recorder.finish(passed=passed) if recorder else None
         if problem and passed:
             finding = describe(hit("recording-not-saved", text=problem))
-            warnings.warn(format_report([finding]), MockClaudeWarning, stacklevel=4)
+            self._warn(format_report([finding]))

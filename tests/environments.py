@@ -33,7 +33,7 @@ def python_with(name, *requirements):
     """The interpreter of a new environment that has the requirements."""
     folder = FOLDER / name
     uv("venv", "--clear", "--python", sys.executable, folder)
-    uv("pip", "install", "--python", folder, *requirements)
+    uv("pip", "install", "--compile-bytecode", "--python", folder, *requirements)
     return folder / "bin" / "python"
 
 

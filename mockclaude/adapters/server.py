@@ -1,12 +1,18 @@
 """Running the application on a port, in a thread of its own."""
 
 import socket
+import sys
 from ipaddress import ip_address
 from threading import Thread
 
 import uvicorn
 
 from .asgi import App
+
+if sys.platform == "win32":
+    from asyncio import run
+else:
+    from uvloop import run  # a quarter more requests a second
 
 _BACKLOG = 2048
 
@@ -36,7 +42,6 @@ class Server:
             ws="none",
             lifespan="off",
             interface="asgi3",
-            loop="asyncio",
             backlog=_BACKLOG,
             timeout_keep_alive=120,  # longer than clients keep a connection, so that none meets a closing one
             log_config=None,
@@ -46,4 +51,5 @@ class Server:
             date_header=False,
         )
         server = uvicorn.Server(config)
-        Thread(target=server.run, args=([listener.socket],), name="mockclaude", daemon=True).start()
+        # Not `server.run`, which in older uvicorns sets the event loop policy of the user's whole process.
+        Thread(target=lambda: run(server.serve([listener.socket])), name="mockclaude", daemon=True).start()

@@ -64,7 +64,7 @@ class Recorder:
             return f"{self.path} was not written: {trouble}" if trouble else None
         gap = f"{self.path} lacks a request: {trouble}. Record it again" if self._failed else None
         if self._save_each and not self._replaces:
-            return gap
+            return gap if passed else f"{self.path} holds what was recorded, but the run failed"
         reason = "the run failed" if not passed else trouble if self._replaces else None
         if reason:
             kept = f" What was recorded is in {self._partial}." if self._save_each else ""

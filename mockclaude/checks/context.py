@@ -28,6 +28,8 @@ class Context:
         self._conditions = (self._tool_conditions, request.system.digest, request.tools.digest, kind)
         self.fresh_tools = request.tools.items if request.tools.settled != self._tool_conditions else []
         self.links = self._fresh_links()
+        # Less those that a thread holds: the API does not validate its own copy.
+        self.sent = self.links[max(0, len(self.links) - (request.history.length - request.first_sent)) :]
         self.turns = turns_of(self.links)
 
         self.answers: Issued | None = None  # the reply that the last assistant turn came from
@@ -51,11 +53,6 @@ class Context:
         self.request.tools.settled = self._tool_conditions
         for link in self.links:
             link.settled = self._conditions
-
-    @cached_property
-    def sent(self) -> list[History]:
-        """The fresh messages, less those that a thread holds: the API does not validate its own copy."""
-        return [link for link in self.links if link.length > self.request.first_sent]
 
     @cached_property
     def all_turns(self) -> list[Turn]:

@@ -137,9 +137,7 @@ def _tie(context: Context, turn: Turn) -> tuple[Issued | None, list[Hit]]:
     candidates = anchored or ([] if final else ledger.by_place(request, turn))
     if not candidates:
         same = ledger.with_content(turn.links[-1].message.digest)
-        # An example that was in the history before that reply was made is not that reply.
-        is_example = same and any(link.digest == turn.links[-1].digest for link in same.before.backwards())
-        return None if is_example else same, list(_edited_thinking(context, turn))
+        return None if same and same.came_after(turn) else same, list(_edited_thinking(context, turn))
     issued, changes = closest(candidates, turn.spots)
 
     # Adjacent assistant messages may be separate turns: two replies, or a reply and the client's own words.

@@ -51,7 +51,7 @@ def read_body(request: HttpRequest) -> Json | Hit:
     if request.too_large or len(request.body) > MAX_BODY_BYTES:
         return hit("body-too-large")
     try:
-        body = from_json(request.body, allow_inf_nan=False, cache_strings="keys")
+        body = from_json(request.body, allow_inf_nan=False)
     except ValueError as error:
         reason = str(error)
         if "recursion limit" in reason:

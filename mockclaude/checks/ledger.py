@@ -10,7 +10,7 @@ from ..api.blocks import THINKING, anchor_of, block_digest, text_of, token_of
 from ..api.history import History, Turn
 from ..api.request import Request
 from ..api.signatures import Seal
-from ..api.values import Json, digest
+from ..api.values import Json, digest, to_bytes
 
 UNKNOWN_RUN = 0  # as a seal's length
 _FILTER_BITS = 1 << 23
@@ -39,6 +39,10 @@ class Issued:
     def interrupted(self) -> bool:
         """Whether the client may hold any beginning of it."""
         return self.undelivered or self.stop_reason in (None, "refusal") or not self.blocks
+
+    def came_after(self, turn: Turn) -> bool:
+        """Whether the turn was already in the history that this answered, as a few-shot example is."""
+        return any(link.digest == turn.links[-1].digest for link in self.before.backwards())
 
     @property
     def cut_off(self) -> bool:
@@ -84,6 +88,8 @@ class Ledger:
         content = digest(*issued.digests)
         place_keys = _place_key(issued.request, issued.before), _nearby_key(issued.before)
         issued.keys = [*place_keys, content, *filter(None, map(anchor_of, issued.blocks))]
+        if len(issued.blocks) > 1 and (said := text_of(issued.blocks).strip()):
+            issued.keys.append(_text_key(said))
         if twin := self._index.get(place_keys[0], {}).get(content):
             issued.twins, twin.twins = {**(twin.twins or {}), _variant(twin.request): twin}, None
             issued.twins.pop(_variant(issued.request), None)
@@ -137,8 +143,8 @@ class Ledger:
         before = turn.links[0].parent
         issued = self._index.get(_place_key(request, before), {}).get(content)
         if issued is None:
-            issued = self._index.get(_nearby_key(before), {}).get(content)
-            if issued is None or not _is_trimmed_from(issued.before, before):
+            issued = self._index.get(_nearby_key(before), {}).get(content) or self.with_content(content)
+            if issued is None or not _is_trimmed_from(issued.before, before) or issued.came_after(turn):
                 return None
         return issued.twins.get(_variant(request), issued) if issued.twins else issued
 
@@ -175,11 +181,19 @@ class Ledger:
         if place in self._index or self._forgot(place):
             return self.at_place(request, before)
         # The system prompt changed or the history was trimmed, so the place alone proves less.
-        return [
+        said = text_of(blocks)
+        if alike := [
             issued
             for issued in self._index.get(nearby, {}).values()
-            if _ends_with(issued.before, before) and _similar(text_of(issued.blocks), text_of(blocks))
-        ]
+            if _ends_with(issued.before, before) and _similar(text_of(issued.blocks), said)
+        ]:
+            return alike
+        # Retrieved context is often sent with the question and then left out of the history.
+        question = text_of(before.message.blocks).strip()
+        if self._forgotten or not question or self.with_content(turn.links[0].message.digest):
+            return []
+        same_text = self._index.get(_text_key(said.strip()), {}).values()
+        return [issued for issued in same_text if question in text_of(issued.before.message.blocks)]
 
 
 def _variant(request: Request) -> object:
@@ -188,6 +202,10 @@ def _variant(request: Request) -> object:
 
 def _place_key(request: Request, before: History) -> bytes:
     return b"at" + request.system.digest + before.place
+
+
+def _text_key(text: str) -> bytes:
+    return b"said" + digest(to_bytes(text))
 
 
 def _user_messages(history: History) -> Iterable[bytes]:

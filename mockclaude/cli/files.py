@@ -95,9 +95,20 @@ def convert(source: Path, target: Path, kind: str | None, resign: bool, scrub: S
             raise ValueError(
                 f"{target}: converting in place would lose what only the original holds. Choose another OUT"
             )
+        if target.exists() and _holds_another_kind(target, kind):
+            raise ValueError(
+                f"{target}: it exists and is another kind of file, so it is left alone. Choose another OUT"
+            )
         files.write_atomically(target, _render(exchanges, kind, is_yaml))
     click.echo(printable(f"wrote {target} ({kind}, from {len(exchanges)} exchanges)"))
     return 0
+
+
+def _holds_another_kind(path: Path, kind: str) -> bool:
+    try:
+        return bool(files.load(path).conversations) != (kind == "scenario")
+    except files.BadFile as error:
+        return isinstance(error, files.Unrelated)
 
 
 def _render(exchanges: list[Exchange], kind: str, is_yaml: bool) -> str:

@@ -3,6 +3,7 @@
 import errno
 import gc
 import os
+import shutil
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -90,6 +91,9 @@ def serve(
       mockclaude serve
       mockclaude serve cassettes/weather.yaml -- npm test
     """
+    for path in paths:
+        if not path.exists() and shutil.which(path):
+            raise click.UsageError(f"{path} is not a file. To run it as a command, put -- before it")
     with as_usage_error():
         library = Library(paths)
         settings = Settings(

@@ -1,6 +1,8 @@
 """The path of a request: read it, rebuild its thread, check it, find a reply, and answer or refuse."""
 
 from dataclasses import replace
+from pathlib import Path
+from traceback import extract_tb
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
 
@@ -87,7 +89,9 @@ class Call:
             content = answer.content if isinstance(answer, Reply) else []
             blocks = to_blocks(content(self.received)) if callable(content) else content
         except Exception as error:  # the user's own code; raising here would reach them as a connection error
-            return self._refuse([hit("reply-failed", text=f"choosing or computing the reply raised {error!r}"), *hits])
+            frame = extract_tb(error.__traceback__)[-1]
+            text = f"choosing or computing the reply raised {error!r} at {Path(frame.filename).name}:{frame.lineno}"
+            return self._refuse([hit("reply-failed", text=text), *hits])
         if offer is None:
             if recorder:
                 return self._forward(recorder, context, hits)

@@ -34,6 +34,7 @@ def open_cassette(
     if mode == "none" or (mode == "once" and exists):
         return replayed, None
     upstream = upstream or os.environ.get("ANTHROPIC_BASE_URL") or API_URL
+    upstream = upstream.rstrip("/").removesuffix("/v1")  # every request's own path starts with it
     url = urlsplit(upstream)
     if url.scheme not in ("http", "https") or not url.hostname:
         raise ValueError("the upstream must be a URL that starts with http:// or https://")

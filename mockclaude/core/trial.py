@@ -72,6 +72,8 @@ class Trial:
                 return Result(self._shape.name, verdict, finding=finding)
         if self._followed_up:
             return Result(self._shape.name, "exact")
+        if self._served and not self._tool:
+            return Result(self._shape.name, "not tested", "no follow-up came; pass --tool NAME to start a tool loop")
         return Result(
             self._shape.name, "not tested", "the client never sent the reply back" if self._served else self._reason
         )

@@ -19,6 +19,8 @@ THINK_TOOL: Json = {
     },
 }
 
+_STRICT_JSON = json.JSONEncoder(allow_nan=False)
+
 # block type: the fields that a script must give, and their types
 _REQUIRED: dict[str, dict[str, type]] = {
     "text": {"text": str},
@@ -59,7 +61,7 @@ def to_block(block: object) -> Json:
     if not isinstance(block, Mapping) or not isinstance(block.get("type"), str):
         raise TypeError(f"a block is a str, a builder's result, or a dict with a 'type'; got {block!r:.80}")
     try:
-        copy: Json = json.loads(json.dumps(dict(block), allow_nan=False))
+        copy: Json = json.loads(_STRICT_JSON.encode(dict(block)))
     except (TypeError, ValueError) as error:
         raise TypeError(f"a {block['type']} block must hold only JSON values: {error}") from None
     required = _REQUIRED.get(copy["type"], {})

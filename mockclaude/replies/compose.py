@@ -20,6 +20,10 @@ from .script import Reply
 from .shaping import Limited, apply_limits, leave_out, shown_thinking
 
 _HAVE_CALLER = ("tool_use", "server_tool_use", "web_search_tool_result", "web_fetch_tool_result")
+_STOP_REASONS = (
+    *("end_turn", "max_tokens", "stop_sequence", "tool_use", "pause_turn", "refusal", "compaction", "server_timeout"),
+    *("model_context_window_exceeded", "schema_enforcement_failed"),
+)
 _REDACTED_UNITS = 80
 _PLAIN = shapes.BY_NAME["plain"]
 
@@ -33,6 +37,10 @@ class Draft(NamedTuple):
 
 def draft(request: Request, reply: Reply, content: list[Json], default_shape: str | None, source: bytes) -> Draft:
     content, hits = leave_out(request, content)
+    if reply.stop_reason and reply.stop_reason not in _STOP_REASONS:
+        hits.append(
+            hit("reply-unrealistic", text=f"the API is not known to give the stop reason {reply.stop_reason!r}")
+        )
     limited = apply_limits(request, content)
     name = reply.shape or default_shape
     shape = shapes.mixed(request, source) if name == shapes.MIXED else shapes.BY_NAME[name or "plain"]

@@ -1,5 +1,6 @@
 """A plausible value for a JSON Schema."""
 
+import json
 import math
 import re
 from typing import Any
@@ -10,6 +11,8 @@ from .patterns import text_matching
 
 _MAX_DEPTH = 48
 _MAX_VALUES = 10_000  # a schema cannot make the server build something huge
+_DESCRIBED_KEYWORD = re.compile(r", ([a-zA-Z]+): ")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
 _FORMATS = {
     "date-time": "2026-01-15T09:30:00Z",
     "date": "2026-01-15",
@@ -45,7 +48,7 @@ class _Builder:
             return {}
 
     def _value(self, schema: Any, variant: int, depth: int, inside: tuple[str, ...]) -> Any:
-        schema, self._values = as_dict(schema), self._values + 1
+        schema, self._values = _with_described_limits(as_dict(schema)), self._values + 1
         reference = as_str(schema.get("$ref"))
         if depth > _MAX_DEPTH or self._values > _MAX_VALUES or reference in inside:
             raise _TooDeep
@@ -108,6 +111,17 @@ class _Builder:
             if least:
                 raise
             return []
+
+
+def _with_described_limits(schema: Json) -> Json:
+    """The SDK moves what the API cannot enforce into the description, as `{minimum: 5}`, and checks it later."""
+    described = as_str(schema.get("description")).rpartition("\n\n")[2]
+    if not (described.startswith("{") and described.endswith("}")):
+        return schema
+    _, *parts = _DESCRIBED_KEYWORD.split(f", {described[1:-1]}")
+    limits = dict(zip(parts[::2], parts[1::2], strict=True))
+    numbers = {key: json.loads(text) for key, text in limits.items() if _NUMBER.fullmatch(text)}
+    return {**{key: limits[key] for key in ("pattern", "format") if key in limits}, **numbers, **schema}
 
 
 def _merged(schema: Json, keyword: str, *parts: Any) -> Json:

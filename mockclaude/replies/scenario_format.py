@@ -223,13 +223,13 @@ def _explain(error: ErrorDetails) -> ScenarioError:
         cause = "unknown key" + (f"; did you mean {close[0]!r}?" if close else "")
         if key in (*_SHORTHANDS, "type"):
             cause = "blocks go in a list under content, one block to an item"
-        elif " " in key:
+        elif " " in key or (not close and isinstance(value, str)):
             cause = "unknown key. Text with a colon in it needs quotes"
     elif error["type"] == "model_type":
         cause = "expected a mapping with replies"
     elif error["type"] in ("form", "string_type"):
         cause += f"; got {value!r:.60}"
-        if not isinstance(value, list):
+        if not isinstance(value, list | dict) or error["type"] == "form":
             cause += ". If that is meant as text, put it in quotes"
     return ScenarioError(place, cause)
 

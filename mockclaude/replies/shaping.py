@@ -96,13 +96,13 @@ class Limited(NamedTuple):
 def apply_limits(request: Request, content: list[Json]) -> Limited:
     """Ends the reply at a stop sequence or at `max_tokens`, whichever comes first."""
     scale, left = weights(request.model).text, request.max_tokens
-    sequences = [sequence for sequence in as_list(request.fields.get("stop_sequences")) if as_str(sequence)]
+    sequences = list(filter(None, map(as_str, as_list(request.fields.get("stop_sequences")))))
     kept: list[Json] = []
     costs: list[int] = []
     for block in content:
         kind = block["type"]
         text = streamed_text(block) if kind in ("text", "thinking", *CALLS) else ""
-        stops = [(text.find(sequence), sequence) for sequence in sequences if kind == "text" and sequence in text]
+        stops = [(text.find(each), each) for each in sequences if each in text] if sequences and kind == "text" else []
         if stops:
             text = text[: min(stops)[0]]
         overhead = _TOKENS_PER_CALL if kind in CALLS else 1

@@ -1,6 +1,9 @@
 """The fixtures, and the hooks that turn their findings into a failed test."""
 
+import warnings
 from collections.abc import Generator, Iterator
+from difflib import get_close_matches
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -12,23 +15,38 @@ if TYPE_CHECKING:
     from mockclaude import MockClaude
 
 _DOUBLES = pytest.StashKey[list["MockClaude"]]()
+_RECORDED = pytest.StashKey[set[Path]]()
 _PASSED = pytest.StashKey[bool]()
 
 
 def _run_double(item: pytest.Item, *, serve: bool) -> Iterator["MockClaude"]:
-    from mockclaude import MockClaude
+    from mockclaude import MockClaude, MockClaudeWarning
 
+    arguments = {"serve": serve, **arguments_for(item), **shake_arguments(item)}
+    recorded = item.config.stash.setdefault(_RECORDED, set())
+    if arguments["cassette"] in recorded:  # an earlier test of this run shares it
+        arguments["record"] = "new_episodes"
+    known = {"check", *(MockClaude.__init__.__kwdefaults__ or ())}
+    for name in arguments.keys() - known:
+        close = "".join(f" Did you mean {other!r}?" for other in get_close_matches(name, [*known, "shake"], n=1))
+        pytest.fail(f"mockclaude: the marker has no argument {name!r}.{close}", pytrace=False)
     try:
-        double = MockClaude(**{"serve": serve, **arguments_for(item), **shake_arguments(item)})
+        double = MockClaude(**arguments)
     except (ValueError, TypeError) as error:
         raise pytest.fail.Exception(f"mockclaude: {error}", pytrace=False) from None
     double._waiver = '@pytest.mark.mockclaude(allow=["{}"])'.format
+    double._warn = lambda text: warnings.warn_explicit(
+        text, MockClaudeWarning, str(item.path), (item.location[1] or 0) + 1
+    )
     item.stash.setdefault(_DOUBLES, []).append(double)
     yield double.__enter__()
     item.stash[_DOUBLES].remove(double)
+    passed = item.stash.get(_PASSED, False)
     # Whatever is left came from the teardown of other fixtures.
-    if report := double._finish(passed=item.stash.get(_PASSED, False)):
+    if report := double._finish(passed=passed):
         pytest.fail(report, pytrace=False)
+    if passed and double._engine.recorder and double._engine.recorder.recorded:
+        recorded.add(arguments["cassette"])
 
 
 @pytest.fixture

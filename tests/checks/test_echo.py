@@ -271,3 +271,17 @@ def test_what_a_thread_held_is_checked_once_it_is_sent():
     chat(claude, "More.", thread={"type": "continue", "previous_message_id": first["id"]}, **THREADS)
     post(claude, messages=[*claude.requests[-1].messages, assistant("Two."), user("Again.")], **THREADS)
     assert rules(claude) == ["text-empty"]
+
+
+def test_keeping_the_first_message_and_the_last_few_passes():
+    claude = MockClaude(auto=True).reply("answer 0").reply("answer 1")
+    chat(claude, "task"), chat(claude, "task", "answer 0", "b")
+    assert chat(claude, "task", "answer 1", "c").status_code == 200
+
+
+@pytest.mark.parametrize(("question", "expected"), [("Capital?", ["echo-past-thinking-dropped"]), ("Unrelated?", [])])
+def test_a_turn_is_tied_when_its_question_lost_retrieved_context(question, expected):
+    claude = MockClaude(auto=True).reply(T, "Paris.")
+    chat(claude, "<docs>France</docs> Capital?", **PARAMS)
+    chat(claude, question, "Paris.", "More.", **PARAMS)
+    assert rules(claude) == expected

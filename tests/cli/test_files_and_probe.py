@@ -129,3 +129,9 @@ def test_an_untested_client_never_passes(bug, options, reason):
 def test_the_text_scorecard_and_a_crash():
     run = cli("probe", "--tool", "get_weather", "--shape", "plain", "--", *CLIENT, "crashes")
     assert run.returncode == 7 and "plain                   exact       the command exited with 7" in run.stdout
+
+
+def test_convert_leaves_another_kind_of_file_alone(tmp_path):
+    (tmp_path / "mine.yaml").write_text("replies: [Hi.]")
+    assert cli("convert", recorded(tmp_path / "a.json"), tmp_path / "mine.yaml").returncode == 2
+    assert (tmp_path / "mine.yaml").read_text() == "replies: [Hi.]"

@@ -86,6 +86,7 @@ def test_the_log_holds_no_key_and_no_terminal_codes():
     ("arguments", "message"),
     [
         (["serve", "missing.yaml"], "missing.yaml: No such file or directory"),
+        (["serve", "sh", "run.sh"], "put -- before it"),
         (["serve", "--prot", "1"], "--port"),
         (["serve", "--allow", "echo-text-change"], "Did you mean 'echo-text-changed'?"),
         (["serve", "--", "no-such-program"], "cannot run no-such-program"),

@@ -17,7 +17,7 @@ def test_the_recipes_in_the_docs(tmp_path):
     recipes = examples_in(ROOT / "docs/recipes.md")
     for index, recipe in enumerate(recipes):
         (tmp_path / f"test_recipe_{index}.py").write_text(recipe, encoding="utf-8")
-    python = python_with("frameworks", ROOT, *FRAMEWORKS)
+    python = python_with("frameworks", "--reinstall-package=mockclaude", ROOT, *FRAMEWORKS)
     run = subprocess.run([python, "-m", "pytest", "-q"], cwd=tmp_path, env=offline(), stdout=subprocess.PIPE, text=True)
     assert run.returncode == 0 and f"{2 * len(FRAMEWORKS)} passed" in run.stdout, run.stdout
 

@@ -15,7 +15,7 @@ def test_the_fixture_and_the_command_work_outside_the_checkout(source, tmp_path)
     if source == "wheel":
         uv("build", ROOT, "--out-dir", tmp_path / "dist")
         [requirement] = (tmp_path / "dist").glob("*.whl")
-    python = python_with(f"from-{source}", requirement, "anthropic")
+    python = python_with(f"from-{source}", "--reinstall-package=mockclaude", requirement, "anthropic")
     shutil.copy(ROOT / "docs/examples/my_app.py", tmp_path)
     (tmp_path / "test_first.py").write_text(examples_in(ROOT / "README.md")[0], encoding="utf-8")
 

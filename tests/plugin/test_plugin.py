@@ -154,6 +154,30 @@ def test_fails(claude):
     run(tests).assert_outcomes(passed=1, errors=1)
 
 
+def test_tests_that_share_a_cassette_add_to_it(run, upstream):
+    tests = """
+@pytest.mark.mockclaude(cassette="shared.json")
+@pytest.mark.parametrize("question", "AB")
+def test_it(claude, question):
+    messages = [{"role": "user", "content": question}]
+    reply = agent.client.messages.create(model="claude-opus-4-8", max_tokens=99, messages=messages)
+    assert reply.content[0].text == question
+
+@pytest.mark.mockclaude(alow=[])
+def test_misspelt(claude):
+    pass
+"""
+    upstream.claude.reply(lambda request: request.user_text, times=2)
+    run(tests, "--mockclaude-record=all", f"--mockclaude-upstream={upstream.url}/v1").assert_outcomes(
+        passed=2, errors=1
+    )
+    replayed = run(tests)
+    replayed.assert_outcomes(passed=2, errors=1)
+    replayed.stdout.fnmatch_lines(
+        ["*no argument 'alow'. Did you mean 'allow'?", "*test_it.py:*MockClaudeWarning: never used*"]
+    )
+
+
 def test_beside_pytest_recording_and_unittest(run, upstream):
     upstream.answers.append((200, {}, [b"31"]))
     tests = f"""
@@ -220,7 +244,7 @@ import sys
 
 def test_it():
     assert "pytest_mockclaude" in sys.modules
-    ours = "mockclaude anthropic click httpx httpx2 httptools pydantic pydantic_core respx uvicorn vcr yaml".split()
+    ours = "mockclaude anthropic click httpx httpx2 httptools pydantic pydantic_core respx uvicorn uvloop vcr yaml".split()
     assert [name for name in ours if name in sys.modules] == []
 """)
     pytester.runpytest_subprocess("-p", "pytest_mockclaude").assert_outcomes(passed=1)

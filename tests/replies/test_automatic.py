@@ -1,11 +1,12 @@
 import json
 
 import jsonschema
+import pydantic
 import pytest
 
 from mockclaude import MockClaude
 from mockclaude.replies.automatic import REDACTION_TRIGGER
-from tests.support import WEATHER, ask, kinds, run_agent, tool, user
+from tests.support import MODEL, QUESTION, WEATHER, ask, kinds, run_agent, tool, user
 
 
 def client(auto=True):
@@ -78,3 +79,13 @@ def test_structured_output_fits_its_schema():
     schema = {**WEATHER["input_schema"], "additionalProperties": False}
     message = ask(client(), output_config={"format": {"type": "json_schema", "schema": schema}})
     jsonschema.validate(json.loads(message.content[-1].text), schema)
+
+
+def test_parse_gets_what_the_sdk_moved_into_descriptions():
+    class Order(pydantic.BaseModel):
+        count: int = pydantic.Field(ge=5, le=9, description="How many.")
+        code: str = pydantic.Field(pattern=r"^[A-Z]{2,3}$")
+        lines: list[str] = pydantic.Field(min_length=3)
+
+    order = client().messages.parse(model=MODEL, max_tokens=999, messages=[QUESTION], output_format=Order).parsed_output
+    assert (order.count, order.code, len(order.lines)) == (5, "AA", 3)

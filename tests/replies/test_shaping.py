@@ -135,3 +135,8 @@ def test_the_stream_is_framed_as_the_apis():
     assert events[13]["delta"]["partial_json"] == ""
     assert 'event: ping\ndata: {"type": "ping"}\n\n' in response.text and " }\n\n" in response.text
     assert response.headers["content-type"] == "text/event-stream; charset=utf-8"
+
+
+def test_a_misspelt_stop_reason_is_noticed():
+    claude = MockClaude().reply("Hi.", stop_reason="max_token")
+    assert (post(claude).json()["stop_reason"], rules(claude)) == ("max_token", ["reply-unrealistic"])
