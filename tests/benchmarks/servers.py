@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.benchmarks import traffic
 
-CONNECTIONS, REQUESTS, ROUNDS = 16, 10_000, 5
+CONNECTIONS, REQUESTS, ROUNDS = 16, 5_000, 5
 
 
 async def drive(port, numbers):

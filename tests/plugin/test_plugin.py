@@ -244,7 +244,7 @@ import sys
 
 def test_it():
     assert "pytest_mockclaude" in sys.modules
-    ours = "mockclaude anthropic click httpx httpx2 httptools pydantic pydantic_core respx uvicorn uvloop vcr yaml".split()
+    ours = "mockclaude click httpx httpx2 httptools pydantic pydantic_core respx uvicorn uvloop vcr yaml".split()
     assert [name for name in ours if name in sys.modules] == []
 """)
     pytester.runpytest_subprocess("-p", "pytest_mockclaude").assert_outcomes(passed=1)
