@@ -1,6 +1,7 @@
 """Collecting exchanges, and deciding whether they may replace the cassette on disk."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..api.errors import is_retried
@@ -55,7 +56,8 @@ class Recorder:
         self._encoder.add(self._scrubber.exchange(exchange))
         self.recorded += 1
         if self._save_each:
-            write_atomically(self._partial if self._replaces else self.path, self._encoder.text())
+            with suppress(OSError):  # the client still gets its answer; `finish` tries again, and raises
+                write_atomically(self._partial if self._replaces else self.path, self._encoder.text())
 
     def finish(self, *, passed: bool) -> str | None:
         """Saves the recording. Returns why it did not, or why it is incomplete."""
@@ -64,6 +66,7 @@ class Recorder:
             return f"{self.path} was not written: {trouble}" if trouble else None
         gap = f"{self.path} lacks a request: {trouble}. Record it again" if self._failed else None
         if self._save_each and not self._replaces:
+            write_atomically(self.path, self._encoder.text())
             return gap if passed else f"{self.path} holds what was recorded, but the run failed"
         reason = "the run failed" if not passed else trouble if self._replaces else None
         if reason:

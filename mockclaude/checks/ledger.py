@@ -58,7 +58,8 @@ class Ledger:
         self._index: dict[Key, dict[bytes, Issued]] = {}
         self._seals: dict[str, Seal] = {}
         self._vocabulary: set[tuple[str, str]] = set()
-        self._forgotten = bytearray()
+        # One filter for places and one for anchors, so that a long run's many places never excuse a false signature.
+        self._forgotten: dict[type, bytearray] = {}
 
     def remember(
         self, request: Request, content: list[Json], seals: dict[str, Seal], stop_reason: str | None, cursor: object
@@ -101,7 +102,6 @@ class Ledger:
 
     def _forget(self, issued: Issued) -> None:
         content = digest(*issued.digests)
-        self._forgotten = self._forgotten or bytearray(_FILTER_BITS // 8)
         for key in issued.keys:
             if self._index.get(key, {}).get(content) is not issued:
                 continue
@@ -117,12 +117,14 @@ class Ledger:
 
     def _mark_forgotten(self, key: Key) -> None:
         byte, bit = divmod(hash(key) % _FILTER_BITS, 8)
-        self._forgotten[byte] |= 1 << bit
+        if type(key) not in self._forgotten:
+            self._forgotten[type(key)] = bytearray(_FILTER_BITS // 8)
+        self._forgotten[type(key)][byte] |= 1 << bit
 
     def _forgot(self, key: Key) -> bool:
         """From a filter of fixed size: it may say yes wrongly, which skips a check, but never no."""
         byte, bit = divmod(hash(key) % _FILTER_BITS, 8)
-        return bool(self._forgotten and self._forgotten[byte] >> bit & 1)
+        return type(key) in self._forgotten and bool(self._forgotten[type(key)][byte] >> bit & 1)
 
     def seal(self, token: str) -> Seal | None:
         return self._seals.get(token) or signatures.verify(token)

@@ -165,3 +165,12 @@ def test_the_proxy_forwards_only_to_its_upstream(tmp_path, upstream):
         with pytest.raises(BlockingIOError):
             other.accept()
     assert len(upstream.seen) == 3
+
+
+def test_a_cassette_that_cannot_be_written_gets_one_line(tmp_path, upstream):
+    upstream.claude.reply("Hi.")
+    with running("record", tmp_path / "folder/a.json", "--upstream", upstream.url) as process:
+        (tmp_path / "folder").write_text("a file where the folder should be")
+        assert ask(sdk(process.url)).content[0].text == "Hi."
+        process.terminate()
+        assert process.communicate()[1] == f"mockclaude: {tmp_path / 'folder'}: File exists\n"
