@@ -2,7 +2,6 @@
 
 import gc
 import json
-import statistics
 import time
 import tracemalloc
 
@@ -16,10 +15,10 @@ def serve(script, requests):
     claude, times = traffic.scripted(script), []
     for request in requests:
         http = HttpRequest("POST", "/v1/messages", "", dict(HEADERS), json.dumps(request).encode())
-        start = time.perf_counter()
+        start = time.process_time()
         assert claude._engine.handle(http).status == 200
-        times.append(time.perf_counter() - start)
-    return claude, statistics.median(times[-9:])
+        times.append(time.process_time() - start)
+    return claude, min(times[-9:])
 
 
 def main():
