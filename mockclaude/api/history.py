@@ -22,7 +22,7 @@ def _no_child() -> None:
 
 
 class Message:
-    __slots__ = ("__weakref__", "blocks", "digest", "digests", "features", "key", "raw", "role", "size")
+    __slots__ = ("__weakref__", "blocks", "digest", "digests", "features", "key", "raw", "role", "size", "wire")
 
     def __init__(self, raw: Any, key: bytes) -> None:
         self.raw = raw
@@ -34,6 +34,7 @@ class Message:
         self.digest = digest(*self.digests)
         self.size = size_of(self.blocks, messages=1)
         self.features = _features(self.role, self.blocks)
+        self.wire = b""  # filled in by `parsing`
 
     def copy(self) -> Any:
         return marshal.loads(self.key)
@@ -92,10 +93,16 @@ class History:
             self.markers = parent.markers + ("cache_control" in message.features)
 
     def extend(self, raw_messages: list[Any]) -> "History":
+        history = self
+        for raw in raw_messages:  # `parsing` hands back the very objects of the messages that it knew
+            link = history.latest_child()
+            if link is None or link.message.raw is not raw:
+                break
+            history = link
+        rest = raw_messages[history.length - self.length :]
         # A frozen list is its frozen items end to end, so a message that followed here before is found by comparing.
-        frozen = freeze(raw_messages) if len(raw_messages) > 1 else b""
-        history, offset = self, _FROZEN_LIST_HEADER
-        for raw in raw_messages:
+        frozen, offset = freeze(rest) if len(rest) > 1 else b"", _FROZEN_LIST_HEADER
+        for raw in rest:
             link = history.latest_child()
             if link is None or not frozen.startswith(link.message.key, offset):
                 link = history._then(intern(raw))

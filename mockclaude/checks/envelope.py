@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from pydantic_core import from_json
-
 from ..api import betas
 from ..api.http import HttpRequest
+from ..api.parsing import parse_body
 from ..api.request import MAX_BODY_BYTES
 from ..api.values import Json
 from .context import Context
@@ -47,11 +46,10 @@ def check_auth(headers: Mapping[str, str]) -> Hit | None:
 
 
 def read_body(request: HttpRequest) -> Json | Hit:
-    """pydantic's parser words its errors as the API's does, and has the nesting limit built in."""
     if request.too_large or len(request.body) > MAX_BODY_BYTES:
         return hit("body-too-large")
     try:
-        body = from_json(request.body, allow_inf_nan=False)
+        body = parse_body(request.body)
     except ValueError as error:
         reason = str(error)
         if "recursion limit" in reason:

@@ -1,0 +1,79 @@
+"""Skipping the messages that a body repeats never changes what is read."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic_core import from_json
+
+from mockclaude.api.history import EMPTY
+from mockclaude.api.parsing import parse_body
+
+LONG = {"role": "user", "content": "Weather? " * 600}
+CALL = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "f", "input": {"n": 1, "on": True}}]}
+LAST = {"role": "user", "content": 'Météo "messages":['}
+MESSAGES = [LONG, CALL, LAST]
+
+
+def compact(value, **options):
+    return json.dumps(value, separators=(",", ":"), **{"ensure_ascii": False, **options}).encode()
+
+
+BODY = compact({"max_tokens": 9, "messages": MESSAGES, "model": "m"})
+
+
+def outcome(parse, body):
+    try:
+        return repr(parse(body))
+    except ValueError as error:
+        return f"refused: {error}"
+
+
+def assert_read_in_full(body, known=MESSAGES):
+    _held = EMPTY.extend(known)  # links are weak
+    assert outcome(parse_body, body) == outcome(lambda data: from_json(data, allow_inf_nan=False), body)
+
+
+def test_repeated_messages_are_not_parsed_again():
+    history = EMPTY.extend([LONG, CALL])
+    messages = parse_body(BODY)["messages"]
+    assert messages == MESSAGES
+    assert [sent is link.message.raw for sent, link in zip(messages, history.links(), strict=False)] == [True, True]
+    assert EMPTY.extend(messages).parent is history
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        BODY.replace(b'"n":1', b'"n":true'),
+        BODY.replace(b'"n":1', b'"n":1.0'),
+        BODY.replace(b'"n":1,"on":true', b'"on":true,"n":1'),
+        BODY.replace(b'"model":"m"', b'"messages":[]'),
+        BODY.replace(compact(LAST), b""),
+        BODY.replace(b'"model":"m"', b'"model":NaN'),
+        compact({"metadata": {"messages": MESSAGES}, "messages": [LAST]}),
+        compact({'not "messages': MESSAGES, "messages": [LAST]}),
+        compact([{"messages": MESSAGES}]),
+        compact({"messages": MESSAGES}, ensure_ascii=True),
+    ],
+    ids=range(10),
+)
+def test_a_body_that_only_looks_like_the_last_one(body):
+    assert_read_in_full(body)
+
+
+@pytest.mark.parametrize("value", ["\ud83d", float("inf"), json.loads("[" * 198 + "1" + "]" * 198)], ids=range(3))
+def test_a_message_from_a_file_does_not_excuse_a_bad_body(value):
+    known = [LONG, {"role": "assistant", "content": value}, LAST]
+    body = compact({"messages": known}, ensure_ascii=True)
+    assert outcome(parse_body, body).startswith("refused")
+    assert_read_in_full(body, known)
+
+
+PLACES = st.integers(0, 70) | st.integers(len(BODY) - 220, len(BODY))
+
+
+@given(PLACES, st.integers(0, 3), st.text('"[]{},:\\ 1e', max_size=3))
+def test_any_edit_of_the_bytes(place, removed, added):
+    assert_read_in_full(BODY[:place] + added.encode() + BODY[place + removed :])
