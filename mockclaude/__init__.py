@@ -1,10 +1,10 @@
 """A record-and-replay test double for Anthropic's Messages API."""
 
-from ._double import MockClaude
 from .checks.findings import Finding
 from .checks.report import CheckFailed, MockClaudeWarning
+from .double import MockClaude
+from .journal.received import ReceivedRequest
 from .replies.builders import THINK_TOOL, redacted_thinking, text, think, thinking, tool_use
-from .replies.received import ReceivedRequest
 
 __all__ = [
     "THINK_TOOL",

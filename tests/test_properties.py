@@ -15,6 +15,7 @@ from mockclaude.cassette.decoding import decode
 from mockclaude.cassette.encoding import Encoder
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.checks.table import RULES
+from mockclaude.double import run_of
 from mockclaude.replies.shapes import SHAKEN
 from mockclaude.views import page, terminal
 from tests.checks.cases import CASES, MARK
@@ -201,4 +202,5 @@ def test_no_json_body_crashes_the_core(case, arguments, stream, data):
     for _ in range(2):
         assert post(claude, content=json.dumps(body), headers=headers, path=path).status_code < 500
     assert "reply-failed" not in [finding.rule for finding in claude.findings]
-    assert isinstance(page.static_page("", claude.requests) + terminal.transcript(claude.requests), str)
+    records = run_of(claude).engine.journal.records()
+    assert isinstance(page.static_page("", records) + terminal.transcript(records), str)

@@ -2,6 +2,8 @@
 
 import ast
 import inspect
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
 
 import pytest
 
@@ -10,7 +12,11 @@ from mockclaude.cli import main
 from tests.support import ROOT
 
 # Each may import only from those before it.
-LAYERS = ["api", "checks", "replies", "cassette", "core", "views", "adapters", "cli"]
+LAYERS = [
+    *("common", "api", "conversation", "checks", "journal", "replies", "cassette", "core", "routes", "platforms"),
+    *("engine", "views", "adapters", "run", "double", "cli"),
+]
+SOURCE = sorted((ROOT / "mockclaude").rglob("*.py"))
 
 
 def public(owner):
@@ -59,11 +65,53 @@ def test_the_commands_and_their_flags():
     }
 
 
+def module_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def nodes(path, kind):
+    return [node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(node, kind)]
+
+
+def imports(path):
+    """The package's modules that a file imports, anywhere in it."""
+    package, modules = ".".join(path.relative_to(ROOT).parent.parts), set(map(module_of, SOURCE))
+    found = {alias.name for node in nodes(path, ast.Import) for alias in node.names}
+    for node in nodes(path, ast.ImportFrom):
+        base = resolve_name("." * node.level + (node.module or ""), package)
+        found |= {name if (name := f"{base}.{alias.name}") in modules else base for alias in node.names}
+    return found & modules
+
+
+def layer_of(module):
+    return [*module.split("."), "the package"][1]
+
+
+def test_every_module_is_in_a_layer():
+    assert {layer_of(module_of(path)) for path in SOURCE} == {*LAYERS, "the package", "__main__"}
+
+
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_go_one_way(layer):
-    imported = set()
-    for path in (ROOT / "mockclaude" / layer).glob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and (node.level == 2 or (node.module or "").startswith("mockclaude")):
-                imported.add((node.module or "the package").split(".")[0])
-    assert imported <= set(LAYERS[: LAYERS.index(layer)])
+    imported = {layer_of(name) for path in SOURCE if layer_of(module_of(path)) == layer for name in imports(path)}
+    assert imported - {layer} <= set(LAYERS[: LAYERS.index(layer)])
+
+
+def test_the_core_has_no_cycle():
+    inner = [path for path in SOURCE if layer_of(module_of(path)) in LAYERS[LAYERS.index("core") :]]
+    assert len(list(TopologicalSorter({module_of(path): imports(path) for path in inner}).static_order())) > len(inner)
+
+
+def test_views_and_the_plugin_use_no_private_member():
+    used = [
+        (path.name, node.attr)
+        for path in [*(ROOT / "mockclaude" / "views").rglob("*.py"), *(ROOT / "plugin").rglob("*.py")]
+        for node in nodes(path, ast.Attribute)
+        if node.attr.startswith("_") and not node.attr.endswith("__") and getattr(node.value, "id", "") != "self"
+    ]
+    assert [each for each in used if each[1] not in ("_replace", "_asdict")] == []
+
+
+@pytest.mark.parametrize("name", [name for name in mockclaude.__all__ if inspect.isclass(getattr(mockclaude, name))])
+def test_public_classes_have_an_example(name):
+    assert ">>> " in getattr(mockclaude, name).__doc__

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
-from ..api.values import to_bytes
+from ..common.values import to_bytes
 
 TOKEN_VARIABLE = "MOCKCLAUDE_TOKEN"
 _LOOPBACK = r"(([a-z0-9-]+\.)*localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?"

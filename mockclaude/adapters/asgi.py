@@ -5,9 +5,9 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
-from ..api.http import Chunk, Drop, Forward, HttpRequest, Pause, Response
-from ..api.request import MAX_BODY_BYTES
-from ..core.engine import Engine
+from ..api.endpoints import MAX_BODY_BYTES
+from ..common.http import Chunk, Drop, Forward, HttpRequest, Pause, Response
+from ..engine.engine import Engine
 from . import control
 from .access import Access, cors_headers
 from .transport import encoded, headers_of
@@ -72,7 +72,10 @@ class App:
             return control.error(400, "the test that this server belonged to has ended")
         if request.method == "GET" and request.path in ("/", "/favicon.ico"):
             return control.error(404, f"the API is under /v1/, and the inspector at {control.PREFIX}/")
-        return control.handle(engine, request, self._sessions) if is_control else engine.handle(request)
+        if not is_control:
+            return engine.handle(request)
+        with engine.pipeline.settings.secrets.in_force():
+            return control.handle(engine, request, self._sessions)
 
 
 async def _read(receive: Receive) -> bytes | None:

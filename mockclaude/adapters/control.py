@@ -4,14 +4,15 @@ from collections.abc import Callable
 from urllib.parse import parse_qsl
 
 from ..api.errors import envelope
-from ..api.http import HttpRequest, Response, json_response
-from ..api.values import Json, to_bytes
 from ..cassette.scrub import Scrubber
-from ..checks.envelope import read_body
 from ..checks.findings import describe
 from ..checks.rule import Hit
-from ..checks.secrets import hide_keys
-from ..core.engine import Engine
+from ..checks.rules.envelope import read_body
+from ..common.http import HttpRequest, Response, json_response
+from ..common.secrets import hide_keys
+from ..common.values import Json, to_bytes
+from ..engine.engine import Engine
+from ..journal.received import ReceivedRequest
 
 PREFIX = "/_mockclaude"
 _PRIVATE = [("cache-control", "no-store"), ("x-content-type-options", "nosniff"), ("referrer-policy", "no-referrer")]
@@ -23,16 +24,16 @@ def error(status: int, message: str) -> Response:
     )
 
 
-def _body(request: HttpRequest) -> Json:
-    body = read_body(request)
+def _body(engine: Engine, request: HttpRequest) -> Json:
+    body = read_body(request, engine.pipeline.parser)
     if isinstance(body, Hit):
         raise ValueError(describe(body).message)
     return body
 
 
 def _requests(engine: Engine, request: HttpRequest) -> object:
-    with engine.lock:
-        received = list(engine.journal.requests)
+    with engine.locked():
+        received = list(map(ReceivedRequest, engine.journal.entries))
     scrubber = Scrubber()
     return [
         {"number": each.number, "method": each.method, "path": hide_keys(each.path), "status": each.status}
@@ -46,21 +47,21 @@ def _requests(engine: Engine, request: HttpRequest) -> object:
 
 
 def _findings(engine: Engine, request: HttpRequest) -> object:
-    with engine.lock:
+    with engine.locked():
         return [finding.to_json() for finding in engine.journal.read_findings()]
 
 
 def _replies(engine: Engine, request: HttpRequest) -> object:
     from ..replies.scenario_format import parse_scenario  # importing pydantic would slow every start-up
 
-    body = _body(request)
+    body = _body(engine, request)
     if "conversations" in body:
         raise ValueError("the queue takes replies, each with its own when; conversations belong in a scenario file")
     [conversation] = parse_scenario(body, "the queue")
-    with engine.lock:
+    with engine.locked():
         for step in conversation.steps:
             engine.sources.queue.add(step)
-        return {"queued": len(engine.sources.queue)}
+        return {"queued": len(engine.sources.queue.waiting)}
 
 
 def _reset(engine: Engine, request: HttpRequest) -> object:
@@ -69,11 +70,11 @@ def _reset(engine: Engine, request: HttpRequest) -> object:
 
 
 def _clock(engine: Engine, request: HttpRequest) -> object:
-    seconds = _body(request).get("advance")
+    seconds = _body(engine, request).get("advance")
     if not isinstance(seconds, int | float):
         raise ValueError('expected {"advance": SECONDS}')
-    with engine.lock:
-        engine.responder.clock.advance(seconds)
+    with engine.locked():
+        engine.pipeline.clock.advance(seconds)
     return {"status": "ok"}
 
 
@@ -110,9 +111,9 @@ def _inspector(engine: Engine, request: HttpRequest, route: str, sessions: list[
     if route == "/":
         headers = [("content-type", "text/html; charset=utf-8"), ("x-frame-options", "DENY"), *_PRIVATE]
         return Response(200, headers, [to_bytes(page.live_page())])
-    with engine.lock:
+    with engine.locked():
         version = f"{id(engine)}-{engine.journal.version}-{len(sessions)}"
         if dict(parse_qsl(request.query)).get("version") == version:
             return json_response(200, {"version": version}, _PRIVATE)
-        received = list(engine.journal.requests)
-    return json_response(200, {"version": version, "sessions": sessions, **page.live_view(received)}, _PRIVATE)
+        records = engine.journal.records()
+    return json_response(200, {"version": version, "sessions": sessions, **page.live_view(records)}, _PRIVATE)

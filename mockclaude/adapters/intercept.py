@@ -7,30 +7,18 @@ from contextlib import ExitStack
 from functools import cache, lru_cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
-from ..api.http import API_URL
-from ..core.engine import Engine
+from ..platforms import PLATFORMS
+from . import claims
 from .environment import BASE_URL_VARIABLES, FAKE_KEY, NOWHERE
 from .transport import Transport
 
 _LIBRARIES = ("httpx", "httpx2")
 _USERS_OWN = ("MockTransport", "ASGITransport", "WSGITransport")
-_ALWAYS_CLAIMED = (urlsplit(API_URL).hostname, urlsplit(NOWHERE).hostname)
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-
-
-class Claim(NamedTuple):
-    engine: Engine
-    base_urls: tuple[str, ...]
-    wrap: Callable[[Transport], Any]
-
-
-# A process global, since threads do not inherit a ContextVar. The newest claim wins.
-claims: list[Claim] = []
-own_servers: set[str] = set()
-_patches = ExitStack()
 
 
 @lru_cache(maxsize=64)
@@ -46,18 +34,14 @@ def _parse(base_url: str) -> tuple[str | None, int | None, str]:
         return None, None, ""
 
 
-def _base_path(claim: Claim, url: Any) -> str | None:
+def _base_path(claim: claims.Claim, url: Any) -> str | None:
     """The part of the URL's path that belongs to its base URL; None if the request is not for the API."""
-    host = url.host
-    if host in _ALWAYS_CLAIMED:
+    if f"https://{url.host}" == NOWHERE or any(platform.claims(url.host) for platform in PLATFORMS):
         return ""
-    for base_url in (*claim.base_urls, *(os.environ.get(name) for name in BASE_URL_VARIABLES)):
-        if base_url and base_url not in own_servers:
-            base_host, port, path = _parse(base_url)
-            if (host, url.port or _DEFAULT_PORTS.get(url.scheme)) == (base_host, port) and url.path.startswith(
-                f"{path}/"
-            ):
-                return path
+    for base_url in claims.base_urls(claim, map(os.environ.get, BASE_URL_VARIABLES)):
+        host, port, path = _parse(base_url)
+        if (url.host, url.port or _DEFAULT_PORTS.get(url.scheme)) == (host, port) and url.path.startswith(f"{path}/"):
+            return path
     return None
 
 
@@ -68,9 +52,9 @@ def _hook(library: Any, original: Callable[[Any, Any], Any]) -> Callable[[Any, A
         transport = original(client, url)
         if isinstance(transport, users_own) or hasattr(client, "bypasses_mockclaude"):
             return transport
-        for claim in claims[-1:]:
-            if (base_path := _base_path(claim, url)) is not None:
-                return claim.wrap(Transport(claim.engine.handle, base_path))
+        claim = claims.current()
+        if claim and (base_path := _base_path(claim, url)) is not None:
+            return claim.transport(base_path)
         return transport
 
     return _transport_for_url
@@ -89,11 +73,6 @@ def _with_fake_key(original: Callable[..., None]) -> Callable[..., None]:
     return _validate_headers
 
 
-def _patch(owner: type, name: str, replacement: Callable[..., Any]) -> None:
-    _patches.callback(setattr, owner, name, getattr(owner, name))
-    setattr(owner, name, replacement)
-
-
 @cache
 def _libraries() -> list[Any]:
     libraries = [import_module(name) for name in _LIBRARIES if find_spec(name)]
@@ -106,19 +85,11 @@ def _libraries() -> list[Any]:
     return libraries
 
 
-def start(claim: Claim) -> None:
-    if not claims:
-        for library in _libraries():
-            for client in (library.Client, library.AsyncClient):
-                _patch(client, "_transport_for_url", _hook(library, client._transport_for_url))
-        for name in ("Anthropic", "AsyncAnthropic"):
-            client = getattr(sys.modules.get("anthropic"), name, None)
-            if isinstance(client, type) and (validate := getattr(client, "_validate_headers", None)):
-                _patch(client, "_validate_headers", _with_fake_key(validate))
-    claims.append(claim)
-
-
-def stop(claim: Claim) -> None:
-    claims.remove(claim)
-    if not claims:
-        _patches.close()
+def patch_clients(patches: ExitStack) -> None:
+    for library in _libraries():
+        for client in (library.Client, library.AsyncClient):
+            patches.enter_context(patch.object(client, "_transport_for_url", _hook(library, client._transport_for_url)))
+    for name in ("Anthropic", "AsyncAnthropic"):
+        client = getattr(sys.modules.get("anthropic"), name, None)
+        if isinstance(client, type) and (validate := getattr(client, "_validate_headers", None)):
+            patches.enter_context(patch.object(client, "_validate_headers", _with_fake_key(validate)))

@@ -1,31 +1,31 @@
 """Loopback servers for doubles in this process. One is started once, and lent to test after test."""
 
-from functools import partial
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from ..core.engine import Engine
-from . import intercept
+from ..engine.engine import Engine
+from . import claims
 from .asgi import App
 from .server import Listener, Server
 
 _idle: list[Server] = []
+if hasattr(os, "register_at_fork"):  # a child has none of the threads that serve them
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def _active_engine(session: str) -> Engine | None:
     """A client that was cached during an earlier test still has this server's URL."""
-    return next((claim.engine for claim in intercept.claims[-1:]), None)
+    return next((claim.engine for claim in claims.active[-1:]), None)
 
 
-def _own_engine(engine: Engine, session: str) -> Engine:
-    return engine
-
-
-def borrow(engine: Engine) -> Server:
+@contextmanager
+def serving(engine: Engine) -> Iterator[str]:
     server = _idle.pop() if _idle else Server(App(_active_engine), Listener())
-    server.app.engine_for = partial(_own_engine, engine)
-    intercept.own_servers.add(server.url)
-    return server
-
-
-def give_back(server: Server) -> None:
-    server.app.engine_for = _active_engine
-    _idle.append(server)
+    server.app.engine_for = lambda session: engine
+    claims.own_servers.add(server.url)
+    try:
+        yield server.url
+    finally:
+        server.app.engine_for = _active_engine
+        _idle.append(server)

@@ -7,8 +7,9 @@ from typing import Any
 
 import httpx
 
-from ..api.http import API_URL, Forward, Response
-from .transport import Handler, Transport, library_of, to_core
+from ..api.endpoints import API_URL
+from ..common.http import Forward, Handler, Response
+from .transport import Transport, library_of, to_core
 
 _OUTCOME = "mockclaude"
 
@@ -26,11 +27,11 @@ def add_route(router: Any, handle: Handler) -> Any:
 
 
 class ThroughRouter:
-    def __init__(self, router: Any, direct: Transport) -> None:
-        self._router, self._direct = router, direct
+    def __init__(self, router: Any, base_path: str) -> None:
+        self._router, self._base_path = router, base_path
 
     def _for_router(self, request: Any) -> httpx.Request:
-        core = to_core(request, self._direct.base_path)
+        core = to_core(request, self._base_path)
         url = httpx.URL(API_URL, path=core.path, query=core.query.encode() or None)
         return httpx.Request(core.method, url, headers=request.headers.raw, content=core.body)
 

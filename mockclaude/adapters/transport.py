@@ -6,17 +6,16 @@ It never raises for a finding: the SDK would retry, then hide it in a connection
 import math
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
-from ..api.http import Drop, Forward, HttpRequest, Pause, Response
+from ..common.http import Drop, Forward, Handler, HttpRequest, Pause, Response
 from .caller import locate_caller
 
 if TYPE_CHECKING:
     from .upstream import Relay
 
-Handler = Callable[[HttpRequest], Response | Forward]
 _A_DAY = 86_400
 
 
@@ -54,12 +53,11 @@ def to_core(request: Any, base_path: str = "") -> HttpRequest:
 
 class Transport:
     def __init__(self, handle: Handler, base_path: str = "") -> None:
-        self._handle = handle
-        self.base_path = base_path
+        self._handle, self._base_path = handle, base_path
 
     def handle_request(self, request: Any) -> Any:
         request.read()
-        outcome = self._handle(to_core(request, self.base_path))
+        outcome = self._handle(to_core(request, self._base_path))
         if isinstance(outcome, Forward):
             from . import upstream  # it imports httpx, which only recording needs
 
@@ -70,7 +68,7 @@ class Transport:
 
     async def handle_async_request(self, request: Any) -> Any:
         await request.aread()
-        outcome = self._handle(to_core(request, self.base_path))
+        outcome = self._handle(to_core(request, self._base_path))
         if isinstance(outcome, Forward):
             from . import upstream
 

@@ -1,5 +1,6 @@
 """Relaying a request to the real API, or whatever stands for it. It blocks: async callers use a thread."""
 
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -8,24 +9,13 @@ from urllib.parse import quote
 import anyio.to_thread
 import httpx
 
-from ..api.http import Drop, Forward, Response, Seen
+from ..common.http import Drop, Forward, Response, UpstreamResponse
 
 T = TypeVar("T")
 
-_PER_HOP = frozenset(
-    {
-        "connection",
-        "keep-alive",
-        "transfer-encoding",
-        "content-length",
-        "te",
-        "upgrade",
-        "expect",
-        "proxy-authorization",
-    }
-)
-_NOT_SENT = _PER_HOP | {"host", "accept-encoding", "x-mockclaude-session"}
-_NOT_RETURNED = _PER_HOP | {"content-encoding"}
+_PER_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "upgrade", "expect", "proxy-authorization"}
+_NOT_SENT = _PER_HOP | {"host", "content-length", "accept-encoding", "x-mockclaude-session"}
+_NOT_RETURNED = _PER_HOP | {"content-length", "content-encoding"}
 
 
 class _Client(httpx.Client):
@@ -35,6 +25,10 @@ class _Client(httpx.Client):
 @cache
 def _client() -> httpx.Client:
     return _Client(timeout=httpx.Timeout(600, connect=10), limits=httpx.Limits(max_connections=None))
+
+
+if hasattr(os, "register_at_fork"):  # a child must not share its parent's connections
+    os.register_at_fork(after_in_child=_client.cache_clear)
 
 
 class Relay:
@@ -69,10 +63,11 @@ class Relay:
     def _report(self, *, dropped: bool) -> None:
         if not self._reported:
             self._reported = True
-            self._forward.finished(Seen(self.status, dict(self.headers), bytes(self._body), dropped))
+            self._forward.finished(UpstreamResponse(self.status, dict(self.headers), bytes(self._body), dropped))
 
 
-def send(forward: Forward) -> Response | Relay:
+def send(forward: Forward, *, whole: bool = False) -> Response | Relay:
+    """A stream is passed on as it arrives, unless it is wanted `whole`."""
     request = forward.request
     base = httpx.URL(forward.upstream)
     # Only the path is taken from the request, so that it can never choose the host.
@@ -91,7 +86,7 @@ def send(forward: Forward) -> Response | Relay:
         origin = f"{base.scheme}://{base.netloc.decode()}"
         return forward.unreachable(f"the upstream {origin} could not be reached: {type(error).__name__}: {error}")
     relay = Relay(forward, response)
-    if response.headers.get("content-type", "").startswith("text/event-stream"):
+    if response.headers.get("content-type", "").startswith("text/event-stream") and not whole:
         return relay
     chunks: list[bytes | Drop] = []
     while not (chunks and isinstance(chunks[-1], Drop)) and (chunk := relay.read()) is not None:

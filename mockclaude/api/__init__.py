@@ -1,1 +1,1 @@
-"""Facts about the Messages API. Nothing here imports from the rest of the package."""
+"""Facts about the Messages API, with no state."""

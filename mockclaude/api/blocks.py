@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .values import Json, as_dict, as_list, as_str, digest, freeze, normalise
+from ..common.values import Json, as_dict, as_list, as_str, digest, normalise, stable_bytes
 
 THINKING = frozenset({"thinking", "redacted_thinking"})
 SERVER_CALLS = frozenset({"server_tool_use", "mcp_tool_use"})
@@ -77,8 +77,8 @@ def canonical(block: Json) -> Json:
 
 def block_digest(block: Json) -> bytes:
     if len(block) == 2 and block["type"] == "text" and type(block.get("text")) is str:  # most blocks are
-        return digest(freeze({"text": block["text"], "type": "text"}))
-    return digest(freeze(canonical(block)))
+        return digest(stable_bytes({"text": block["text"], "type": "text"}))
+    return digest(stable_bytes(canonical(block)))
 
 
 def _without_noise(value: Any) -> Any:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from ..common.values import Json
 from .models import EFFORTS, THINKING_TYPES, Model
-from .values import Json
 
 _LINES = ("haiku", "sonnet", "opus", "fable", "mythos")
 

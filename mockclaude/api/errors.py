@@ -1,6 +1,6 @@
 """The API's error statuses and envelope."""
 
-from .values import Json
+from ..common.values import Json
 
 # status: (error type, a typical message)
 STATUSES = {
@@ -28,6 +28,11 @@ def describe(status: int) -> tuple[str, str]:
 
 def is_retried(status: int) -> bool:
     return status in (408, 409, 429) or status >= 500
+
+
+def retry_headers(status: int) -> dict[str, str]:
+    # The official SDKs prefer retry-after-ms, so their retries take no time.
+    return {"x-should-retry": "true", "retry-after-ms": "1"} if is_retried(status) else {"x-should-retry": "false"}
 
 
 def envelope(status: int, message: str, request_id: str | None, details: Json | None = None) -> Json:

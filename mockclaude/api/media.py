@@ -4,7 +4,7 @@ import struct
 from base64 import b64decode
 from typing import NamedTuple
 
-from .values import Json, as_dict, as_str
+from ..common.values import Json, as_dict, as_str
 
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 

@@ -12,8 +12,8 @@ from typing import Any
 from pydantic_core import ErrorDetails, SchemaValidator
 from pydantic_core import core_schema as cs
 
+from ..common.values import as_dict
 from .models import EFFORTS
-from .values import as_dict
 
 Schema = cs.CoreSchema
 HIDDEN_TAG = "~"  # opens the tags of our own unions, which the API's paths do not have

@@ -6,17 +6,23 @@ from base64 import b64decode, b64encode
 from hashlib import shake_128
 from typing import NamedTuple
 
-from .prefix import Prefix
+from ..common.values import to_bytes
 from .size import SIGNATURE_OVERHEAD, SIGNATURE_PER_UNIT
-from .values import to_bytes
 
 _KEY = b"mockclaude signs test data; this key protects nothing"
 _LAYOUT = struct.Struct(">12sHH13s8s8s8s8s?B")
 _HEADER_BYTES = 6
 _MAC_BYTES = 12
 _ENDING = b"\x18\x01"
-_NO_PREFIX = Prefix(bytes(8), bytes(8), bytes(8))
 FIRST = bytes(13)  # `previous` of a block that no other came before
+
+
+class Prefix(NamedTuple):
+    """Digests of what came before a thinking block."""
+
+    system: bytes
+    tools: bytes
+    messages: bytes
 
 
 class Seal(NamedTuple):
@@ -38,7 +44,7 @@ class Seal(NamedTuple):
 def sign(seal: Seal, generation: float, reasoning_units: float, *, key_like: bool = False) -> str:
     model = to_bytes(seal.model)[:255]
     facts = _LAYOUT.pack(
-        *(seal.run, seal.position, seal.length, seal.previous, *(seal.prefix or _NO_PREFIX), seal.text),
+        *(seal.run, seal.position, seal.length, seal.previous, *(seal.prefix or [bytes(8)] * 3), seal.text),
         *(seal.prefix is not None, len(model)),
     )
     characters = SIGNATURE_OVERHEAD + int(reasoning_units * SIGNATURE_PER_UNIT)

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from operator import add, sub
 from typing import NamedTuple
 
+from ..common.values import Json, as_dict, as_str, dumps, to_bytes
 from . import media
 from .blocks import CALLS, THINKING, blocks_of, token_of
-from .values import Json, as_dict, as_str, dumps, to_bytes
 
 _LETTERS_AND_SPACE = (string.ascii_letters + string.whitespace).encode()
 _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")

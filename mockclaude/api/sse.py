@@ -3,7 +3,7 @@
 import json
 import re
 
-from .values import Json, dumps, to_bytes
+from ..common.values import Json, dumps, to_bytes
 
 PING: Json = {"type": "ping"}
 CONTENT_TYPE = "text/event-stream; charset=utf-8"

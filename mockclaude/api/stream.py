@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from ..common.values import Json, as_dict, as_int, as_list, as_str, to_bytes
 from .blocks import CALLS
 from .sse import PING
-from .values import Json, as_dict, as_int, as_list, as_str, to_bytes
 
 _STOP_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container")
 _DELTA_USAGE = (

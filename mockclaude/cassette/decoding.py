@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..api.values import Json, as_dict, as_int, as_list
+from ..common.values import Json, as_dict, as_int, as_list
 from .encoding import VERSION, patched
 from .exchange import REQUEST_HEADERS, RESPONSE_HEADERS, Exchange, allowed
 from .folding import unfold

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from ..api.values import ABSENT, Json, as_dict, as_list, first_difference
+from ..common.values import ABSENT, Json, as_dict, as_list, first_difference
 from .exchange import Exchange
 from .folding import fold
 

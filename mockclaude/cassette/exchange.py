@@ -8,12 +8,13 @@ from typing import Any
 
 from ..api import sse
 from ..api.blocks import blocks_of
-from ..api.history import EMPTY, History
+from ..api.endpoints import COUNT_TOKENS, MESSAGES
 from ..api.models import ModelTable
-from ..api.request import COUNT_TOKENS, MESSAGES, Request
 from ..api.stream import to_message
-from ..api.threads import Thread, Threads
-from ..api.values import Json, as_dict, as_list, dumps, to_bytes
+from ..common.values import Json, as_dict, as_list, dumps, to_bytes
+from ..conversation.history import History
+from ..conversation.request import Request
+from ..conversation.threads import Threads
 
 # Every other header is dropped: it holds a secret, names an account, or changes on every run.
 REQUEST_HEADERS = ("anthropic-version", "anthropic-beta")
@@ -86,26 +87,23 @@ def answer_fields(text: str) -> Json:
     return {"text": text} if value is None else {"response": value}
 
 
-def requests_of(
-    exchanges: Iterable[Exchange], models: ModelTable
-) -> Iterator[tuple[Exchange, Request | None, Thread | None]]:
+def requests_of(exchanges: Iterable[Exchange], models: ModelTable) -> Iterator[tuple[Exchange, Request | None]]:
     """Each exchange with its request read and its thread rebuilt. No request for other routes."""
-    threads = Threads()
+    threads, root = Threads(), History()
     links: dict[tuple[History, int], History] = {}  # a cassette shares its messages, so most are known by identity
     for exchange in list(exchanges):
-        body = exchange.request
+        body, counting = exchange.request, exchange.route == COUNT_TOKENS
         if exchange.method != "POST" or exchange.route not in (MESSAGES, COUNT_TOKENS) or not isinstance(body, dict):
-            yield exchange, None, None
+            yield exchange, None
             continue
         thread = threads.find(body)
-        history = thread.stored.history if thread else EMPTY
+        history = thread.history if thread else root
         for raw in as_list(body.get("messages")):
             key = (history, id(raw))
             history = links.get(key) or links.setdefault(key, history.extend([raw]))
-        stored, counting = thread.stored if thread else None, exchange.route == COUNT_TOKENS
         request = Request(
-            body, exchange.request_headers, models, stored=stored, history=history, counting=counting, recorded=True
+            body, exchange.request_headers, models, history, thread=thread, counting=counting, recorded=True
         )
-        yield exchange, request, thread
+        yield exchange, request
         if exchange.message:
             threads.store(request, exchange.message)

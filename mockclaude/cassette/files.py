@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..api.values import Json, as_dict, to_bytes
 from ..checks.findings import excerpt
+from ..common.values import Json, as_dict, to_bytes
 from ..replies.scenario import Conversation
 from . import vcrpy
 from .encoding import FORMAT

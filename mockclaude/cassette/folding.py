@@ -7,7 +7,7 @@ from typing import Any
 
 from ..api.sse import PING
 from ..api.stream import DELTA_OF, TEXT_DELTAS, opening, streamed_text, to_message
-from ..api.values import Json, as_dict, as_list, as_str, freeze
+from ..common.values import Json, as_dict, as_list, as_str, freeze
 
 
 def fold(events: list[Json]) -> list[Json]:

@@ -5,17 +5,29 @@ answered are left to the echo check. Everything else is drift.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from itertools import takewhile, zip_longest
 from typing import Any
 
-from ..api.blocks import canonical
-from ..api.bounded import Bounded
-from ..api.history import History, Turn, turns_of
-from ..api.request import Request
-from ..api.tools import definition
-from ..api.values import ABSENT, Difference, as_str, digest, fingerprint, first_difference, map_strings
-from ..checks.secrets import PLACEHOLDER
+from cachetools import FIFOCache
+
+from ..api.blocks import block_digest, canonical
+from ..common.secrets import PLACEHOLDER
+from ..common.text_index import TextIndex
+from ..common.values import (
+    ABSENT,
+    Difference,
+    Json,
+    as_list,
+    as_str,
+    digest,
+    fingerprint,
+    first_difference,
+    map_strings,
+)
+from ..conversation.history import History, Message, Turn, turns_of
+from ..conversation.request import Request
+from ..conversation.tools import definition
 from .scrub import Pattern, compile_patterns
 
 MASKS = {
@@ -23,20 +35,9 @@ MASKS = {
     r"|\b\d\d?:\d\d:\d\d(?:\.\d+)?",
     "ids": r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{16,}\b",
 }
-_NEVER_DRIFT = frozenset(
-    {
-        "max_tokens",
-        "stream",
-        "metadata",
-        "cache_control",
-        "thread",
-        "diagnostics",
-        "messages",
-        "system",
-        "tools",
-        "model",
-    }
-)
+_NEVER_DRIFT = {"max_tokens", "stream", "metadata", "cache_control", "thread", "diagnostics"}
+_COMPARED_APART = {"messages", "system", "tools", "model"}
+_Key = tuple[bytes, bool]  # of a question so far, and whether it ends in a recorded reply
 
 
 def compile_masks(masks: Pattern | Iterable[Pattern]) -> list[re.Pattern[str]]:
@@ -47,13 +48,17 @@ class Matcher:
     def __init__(self, masks: Sequence[re.Pattern[str]]) -> None:
         self._masks = masks
         self._answered: set[bytes] = set()
-        self._keys: Bounded[bytes, tuple[bytes, bool]] = Bounded(
-            20_000
-        )  # by history: its key, and if it ends in a reply
+        self._recorded: set[bytes] = {b""}  # the key of every recorded question, and of each of its beginnings
+        self._scrubbed: dict[bytes, TextIndex[tuple[Json, bytes]]] = {}  # by key: scrubbed blocks, and the next key
+        self._of_recorded: dict[bytes, list[_Key]] = {}  # by history
+        self._of_live: MutableMapping[bytes, list[_Key]] = FIFOCache(20_000)
 
-    def note_answered(self, key: bytes) -> None:
-        """Call for the shortest conversations first."""
-        self._answered.add(key)
+    def add(self, request: Request, answered: bool) -> bytes:
+        """The key of a recorded request. Call for the shortest conversations first."""
+        [key] = self.keys(request, recorded=True)
+        if answered:
+            self._answered.add(key)
+        return key
 
     def _masked(self, text: str) -> str:
         for mask in self._masks:
@@ -75,49 +80,62 @@ class Matcher:
             offset += len(part)
         return live[offset:].endswith(rest[-1])
 
-    def key(self, request: Request) -> bytes:
+    def keys(self, request: Request, *, recorded: bool = False) -> list[bytes]:
+        """Those of the recorded questions that the request may be: its own first, then any that were scrubbed."""
         prefill = request.prefill()
-        key, _ = self._key_of(request.last_turn()[0].parent if prefill else request.history)
-        if prefill:
-            key = digest(key, b"prefill", *(self._digest(canonical(block)) for block in prefill))
+        keys = [
+            key for key, _ in self._keys_of(request.last_turn()[0].parent if prefill else request.history, recorded)
+        ]
+        for block in prefill:
+            keys = [
+                after for key in keys for after in self._after(key, b"prefill", block, block_digest(block), recorded)
+            ]
         if request.fields.get("messages") != []:  # malformed, and kept as it came
-            key = digest(key, fingerprint(request.fields.get("messages")))
-        return key + (b"count" if request.counting else b"")
+            keys = [digest(key, fingerprint(request.fields.get("messages"))) for key in keys]
+        return [key + b"count" * request.counting for key in keys]
 
-    def _digest(self, value: Any) -> bytes:
-        return fingerprint(map_strings(value, self._masked) if self._masks else value)
-
-    def _key_of(self, history: History) -> tuple[bytes, bool]:
-        unknown = []
-        key, in_reply = b"", False
-        for link in history.backwards():
-            if known := self._keys.get(link.digest):
-                key, in_reply = known
-                break
-            unknown.append(link)
+    def _keys_of(self, history: History, recorded: bool) -> list[_Key]:
+        known = self._of_recorded if recorded else self._of_live
+        unknown = list(takewhile(lambda link: link.digest not in known, history.backwards()))
+        keys = known.get((unknown[-1].parent if unknown else history).digest, [(b"", False)])
         for link in reversed(unknown):
-            message = link.message
-            if message.role == "assistant" and (in_reply or key in self._answered):
-                key, in_reply = key if in_reply else digest(key, b"reply"), True
-            elif message.role != "system":
-                in_reply = False
-                for block, block_digest in zip(message.blocks, message.digests, strict=True):
-                    said = self._digest(canonical(block)) if self._masks else block_digest
-                    key = digest(
-                        key,
-                        message.role[:1].encode("utf-8", "replace"),
-                        b"" if block["type"] == "tool_result" else said,
-                    )
-            self._keys.put(link.digest, (key, in_reply))
-        return key, in_reply
+            keys = known[link.digest] = [after for key in keys for after in self._then(*key, link.message, recorded)]
+        return keys
+
+    def _then(self, key: bytes, in_reply: bool, message: Message, recorded: bool) -> list[_Key]:
+        if message.role == "assistant" and (in_reply or key in self._answered):
+            return [(key if in_reply else digest(key, b"reply"), True)]
+        if message.role == "system":
+            return [(key, in_reply)]
+        keys, role = [key], message.role[:1].encode("utf-8", "replace")
+        for block, said in zip(message.blocks, message.digests, strict=True):
+            keys = [after for key in keys for after in self._after(key, role, block, said, recorded)]
+        return [(key, False) for key in keys]
+
+    def _after(self, key: bytes, role: bytes, block: Json, said: bytes, recorded: bool) -> list[bytes]:
+        """The keys that follow from one more block."""
+        asks = block["type"] != "tool_result"
+        said = fingerprint(map_strings(canonical(block), self._masked)) if self._masks and asks else said
+        own, texts = digest(key, role, said * asks), []
+        if asks and (own not in self._recorded if recorded else key + role in self._scrubbed):
+            texts = list(map(self._masked, _strings(block := canonical(block))))
+        if recorded:
+            self._recorded.add(own)
+            if parts := [part for text in texts if PLACEHOLDER in text for part in text.split(PLACEHOLDER)]:
+                index = self._scrubbed.setdefault(key + role, TextIndex())
+                index.add((block, own), [part for part in parts if part] or [""])
+            return [own]
+        alike = (each for text in texts for found in self._scrubbed[key + role].within(text) for each in found)
+        others = [after for other, after in alike if not first_difference(other, block, "", self.same_text)]
+        return [after for after in dict.fromkeys([own, *others]) if after in self._recorded]
 
     def question_difference(self, recorded: Request, live: Request) -> tuple[int, Difference | None]:
         """How many turns agree, and the first difference in the question."""
         old_turns, new_turns = (turns_of(request.history.links()) for request in (recorded, live))
         for agreed, (old, new) in enumerate(zip_longest(old_turns, new_turns)):
             if old is None or new is None or old.role != new.role:
-                return agreed, Difference((new or old).path, _sketch(old), _sketch(new))
-            if old.role == "assistant" and old is not old_turns[-1] and self._key_of(old.links[-1])[1]:
+                return agreed, Difference((new or old).links[0].path, _sketch(old), _sketch(new))
+            if old.role == "assistant" and old is not old_turns[-1] and self._keys_of(old.links[-1], True)[0][1]:
                 continue
             for before, after in zip_longest(old.spots, new.spots):
                 blocks = [canonical(spot.block) if spot else ABSENT for spot in (before, after)]
@@ -152,6 +170,11 @@ class Matcher:
                         return
 
 
+def _strings(value: Any) -> list[str]:
+    inner = value.values() if isinstance(value, dict) else as_list(value)
+    return [value] if isinstance(value, str) else [text for item in inner for text in _strings(item)]
+
+
 def assistant_turns(request: Request) -> list[bytes]:
     return [link.message.digest for link in request.history.links() if link.message.role == "assistant"]
 
@@ -169,7 +192,8 @@ def _tools_by_name(request: Request) -> dict[str, Any]:
 
 
 def _parameters(request: Request) -> dict[str, Any]:
-    return {name: value for name, value in request.fields.items() if name not in _NEVER_DRIFT and value is not None}
+    ignored = _NEVER_DRIFT | _COMPARED_APART
+    return {name: value for name, value in request.fields.items() if name not in ignored and value is not None}
 
 
 def _supplied(request: Request) -> list[tuple[str, bytes, Any]]:
@@ -180,7 +204,7 @@ def _supplied(request: Request) -> list[tuple[str, bytes, Any]]:
         if message.role == "system" or "tool_result" in message.features:
             blocks = sorted(enumerate(message.blocks), key=lambda item: as_str(item[1].get("tool_use_id")))
             found += [
-                (f"messages.{link.length - 1}.content.{position}", message.digests[position], block)
+                (f"{link.path}.content.{position}", message.digests[position], block)
                 for position, block in blocks
                 if message.role == "system" or block["type"] == "tool_result"
             ]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..api.errors import is_retried
-from ..api.values import as_dict, fingerprint
+from ..common.values import as_dict, fingerprint
 from .encoding import FORMAT, Encoder
 from .exchange import Exchange
 from .files import PARTIAL, BadFile, write_atomically

@@ -8,11 +8,9 @@ from urllib.parse import parse_qsl
 
 from ..api.blocks import THINKING, token_of
 from ..api.models import ModelTable
-from ..api.request import Request
-from ..api.values import Difference, fingerprint
 from ..checks.findings import contrast
-from ..checks.rule import Hit, hit
-from ..replies.script import Offer
+from ..common.values import Difference, fingerprint
+from ..conversation.request import Request
 from .exchange import Exchange, requests_of
 from .files import Loaded
 from .matching import Matcher, assistant_turns
@@ -23,10 +21,8 @@ class Recording:
     name: str
     exchange: Exchange
     request: Request | None  # None for other routes
+    key: bytes = b""
     used: bool = False
-
-    def take(self) -> None:
-        self.used = True
 
 
 def _route_key(method: str, path: str, body: object) -> bytes:
@@ -40,19 +36,21 @@ class Replay:
         self.recordings = [
             Recording(f"exchange {number} of {file.name}", exchange, request)
             for file in files
-            for number, (exchange, request, _) in enumerate(requests_of(file.exchanges, models), 1)
+            for number, (exchange, request) in enumerate(requests_of(file.exchanges, models), 1)
         ]
-        keys = {}
-        for recording in sorted(self.recordings, key=lambda each: each.request.history.length if each.request else 0):
-            exchange, request = recording.exchange, recording.request
-            keys[recording] = (
-                self._matcher.key(request) if request else _route_key(exchange.method, exchange.path, exchange.request)
-            )
-            if exchange.message:
-                self._matcher.note_answered(keys[recording])
-        self._by_key: dict[bytes, list[Recording]] = {}
+        for each in sorted(self.recordings, key=lambda each: each.request.history.length if each.request else 0):
+            exchange = each.exchange
+            if each.request:
+                each.key = self._matcher.add(each.request, answered=bool(exchange.message))
+            else:
+                each.key = _route_key(exchange.method, exchange.path, exchange.request)
+        self._unused: dict[bytes, list[Recording]] = {}
         for recording in self.recordings:
-            self._by_key.setdefault(keys[recording], []).append(recording)
+            self._unused.setdefault(recording.key, []).append(recording)
+
+    def take(self, recording: Recording) -> None:
+        recording.used = True
+        self._unused[recording.key].remove(recording)
 
     def signatures(self) -> set[str]:
         """Those that the API made or took back. One that only a refused request holds may be false."""
@@ -67,50 +65,32 @@ class Replay:
                 blocks += link.message.blocks
         return {token_of(block) for block in blocks if block["type"] in THINKING}
 
-    def offer_route(self, method: str, path: str, body: object) -> Recording | None:
-        return next((each for each in self._by_key.get(_route_key(method, path, body), ()) if not each.used), None)
+    def for_route(self, method: str, path: str, body: object) -> Recording | None:
+        return next(iter(self._unused.get(_route_key(method, path, body), ())), None)
 
-    def offer(self, request: Request, *, refuse_drift: bool = False) -> Offer[Recording] | None:
-        unused = [recording for recording in self._same_question(request) if not recording.used]
-        if not unused:
-            return None
+    def for_question(self, request: Request) -> tuple[Recording, list[Difference]] | None:
+        """The closest unused recording, and how the request has drifted from it."""
+        unused = next(filter(None, map(self._unused.get, self._matcher.keys(request))), [])
         ranked = []
         for recording in unused:
             assert recording.request
             drift = list(self._matcher.drift(recording.request, request))
             same_history = len(unused) == 1 or recording.request.history.digest == request.history.digest
             other_branch = not same_history and assistant_turns(recording.request) != assistant_turns(request)
-            ranked.append(
-                (other_branch, len(drift), sum(map(_unlikeness, drift)) if len(unused) > 1 else 0, recording, drift)
-            )
-            if not other_branch and not drift:
-                break
-        *_, recording, drift = min(ranked, key=lambda entry: entry[:3])
-        return Offer(recording, recording.take, hits=[_drifted(change, refuse_drift) for change in drift])
-
-    def _same_question(self, request: Request) -> list[Recording]:
-        if found := self._by_key.get(self._matcher.key(request)):
-            return found
-        # A scrubbed question has another key, and is found only by comparing.
-        return [
-            recording
-            for recording in self._comparable(request)
-            if recording.request
-            and recording.request.history.length == request.history.length
-            and self._matcher.question_difference(recording.request, request)[1] is None
-        ]
-
-    def _comparable(self, request: Request) -> list[Recording]:
-        return [each for each in self.recordings if each.request and each.request.counting == request.counting]
+            if len(unused) == 1 or not (other_branch or drift):
+                return recording, drift
+            ranked.append(((other_branch, len(drift), sum(map(_unlikeness, drift))), recording, drift))
+        return min(ranked, key=lambda entry: entry[0])[1:] if ranked else None
 
     def explain_miss(self, request: Request) -> str:
-        if used := self._same_question(request):
+        keys = self._matcher.keys(request)
+        if used := [recording for recording in self.recordings if recording.key in keys]:
             times = "once" if len(used) == 1 else f"{len(used)} times"
             return f"Its recording was already used: {used[-1].name}. The request was recorded {times}."
         found = [
             (agreed, change, recording)
-            for recording in self._comparable(request)
-            if recording.request
+            for recording in self.recordings
+            if recording.request and recording.request.counting == request.counting
             for agreed, change in [self._matcher.question_difference(recording.request, request)]
             if change
         ]
@@ -135,10 +115,3 @@ def _unlikeness(change: Difference) -> float:
     """By words alone, so that recordings which differ only in times and numbers stay in their order."""
     before, after = (set(re.findall(r"\b[^\W\d]+\b", str(value))) for value in (change.before, change.after))
     return len(before ^ after) / max(1, len(before | after))
-
-
-def _drifted(change: Difference, refuse: bool) -> Hit:
-    text = f"{change.path} differs from the recording"
-    return hit(
-        "drift-refused" if refuse else "drift", change.path, text=text, change=change, labels=("recorded", "now")
-    )

@@ -8,8 +8,8 @@ from typing import Any
 
 from ..api.signatures import lookalike
 from ..api.stream import TEXT_DELTAS
-from ..api.values import Json, as_dict, as_int, as_str, freeze
-from ..checks.secrets import PLACEHOLDER, hide_keys
+from ..common.secrets import PLACEHOLDER, hide_keys
+from ..common.values import Json, as_dict, as_int, as_str, freeze
 from .encoding import has_messages
 from .exchange import Exchange, read_json
 

@@ -9,9 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..api import sse
-from ..api.http import API_URL
-from ..api.request import COUNT_TOKENS, MESSAGES
-from ..api.values import Json, as_dict, as_int, as_list, as_str, dumps, to_bytes
+from ..api.endpoints import API_URL, COUNT_TOKENS, MESSAGES
+from ..common.values import Json, as_dict, as_int, as_list, as_str, dumps, to_bytes
 from .exchange import REQUEST_HEADERS, RESPONSE_HEADERS, Exchange, allowed, answer_fields, read_json, to_text
 from .limits import MAX_FILE_BYTES, check_depth
 

@@ -1,58 +1,33 @@
-"""What the checks of one request share.
+"""What every check of one request is given. Nothing in it changes while they run.
 
-A request repeats the whole conversation, most of which has passed before. Checks look at the fresh part only: the
-messages not yet passed under the same conditions, and never less than the last assistant turn.
+`links`, `turns` and `fresh_tools` leave out what has passed before (see `checkpoints`).
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 
 from ..api.blocks import SERVER_CALLS, blocks_of, is_server_result
-from ..api.history import History, Spot, Turn, turns_of
-from ..api.request import Request
-from ..api.threads import Thread
-from ..api.values import Json, as_dict
-from .ledger import Issued, Ledger
+from ..common.values import Json, as_dict
+from ..conversation.history import History, Spot, Turn, turns_of
+from ..conversation.request import Request
+from .echo.ledger import Issued, Ledger
 
 
+@dataclass(frozen=True)
 class Context:
-    def __init__(
-        self, request: Request, ledger: Ledger, thread: Thread | None = None, strict_models: bool = False
-    ) -> None:
-        self.request = request
-        self.ledger = ledger
-        self.thread = thread
-        self.strict_models = strict_models
-        headers = request.headers
-        self._tool_conditions = (ledger.identity, request.model_name, headers.get("anthropic-version"), request.betas)
-        kind = (request.counting, request.first_sent > 0)  # some checks skip a count, or a thread's stored messages
-        self._conditions = (self._tool_conditions, request.system.digest, request.tools.digest, kind)
-        self.fresh_tools = request.tools.items if request.tools.settled != self._tool_conditions else []
-        self.links = self._fresh_links()
-        # Less those that a thread holds: the API does not validate its own copy.
-        self.sent = self.links[max(0, len(self.links) - (request.history.length - request.first_sent)) :]
-        self.turns = turns_of(self.links)
+    request: Request
+    ledger: Ledger
+    links: list[History]
+    turns: list[Turn]
+    fresh_tools: list[Json]
+    answers: Issued | None  # the reply that the last assistant turn came from
+    resigned: set[str]  # paths of blocks whose signature is not the one that was sent
+    strict_models: bool
 
-        self.answers: Issued | None = None  # the reply that the last assistant turn came from
-        self.resigned: set[str] = set()  # paths of blocks whose signature is not the one that was sent
-        self.transformations: list[Json] = []
-        self.dropped: set[str] = set()  # signatures of the blocks that the API leaves unread
-        self.unbound: set[str] = set()  # those of them that failed the prefix check
-
-    def _fresh_links(self) -> list[History]:
-        found: list[History] = []
-        role = ""
-        for link in self.request.history.backwards():
-            opens_a_turn = role == "assistant" and link.message.role == "user"
-            if opens_a_turn and link.settled == self._conditions:
-                break
-            found.append(link)
-            role = link.message.role if link.message.blocks else ""
-        return found[::-1]
-
-    def settle(self) -> None:
-        self.request.tools.settled = self._tool_conditions
-        for link in self.links:
-            link.settled = self._conditions
+    @property
+    def sent(self) -> list[History]:
+        """`links`, less those that a thread holds: the API does not validate its own copy."""
+        return self.links[max(0, len(self.links) - (self.request.history.length - self.request.first_sent)) :]
 
     @cached_property
     def all_turns(self) -> list[Turn]:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from unicodedata import is_normalized
 
-from ..api.history import History, Spot, folded_position
-from ..api.values import Difference, Json, shared_length
-from .rule import Hit, Verdict, Where
-from .secrets import hide_keys
+from ..common.secrets import hide_keys
+from ..common.values import Difference, Json, shared_length
+from ..conversation.history import History, Spot, folded_position
+from .rule import Hit, Verdict, Where, path_of
 from .table import RULES
 
 OWN_WORDS = " (mockclaude's wording)"
@@ -16,7 +16,11 @@ _SHOWN = 70  # characters of a value, around the first difference
 
 @dataclass(frozen=True)
 class Finding:
-    """Something wrong with a request, or worth knowing. `rule` is stable; the wording of `message` is not."""
+    """Something wrong with a request, or worth knowing. `rule` is stable; the wording of `message` is not.
+
+    >>> [(finding.rule, finding.path) for finding in claude.findings]
+    [('echo-thinking-dropped', 'messages.1.content.0')]
+    """
 
     rule: str
     verdict: Verdict
@@ -25,22 +29,14 @@ class Finding:
     request: int | None = None  # counted from 1
     origin: str | None = None  # the code that sent the request
     summary: str = field(default="", repr=False)  # the message's first part: for a rejection, the API's own words
+    account: str = field(default="", repr=False)  # the message without its excerpts of the `changes`
     changes: tuple[Difference, ...] = field(default=(), repr=False)
+    labels: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # the names of each change's two sides
     causes: tuple[str, ...] = field(default=(), repr=False)  # the echo rules behind a rejection
     details: Json | None = field(default=None, repr=False)  # the API's `error.details`
 
     def to_json(self) -> Json:
         return {name: getattr(self, name) for name in ("rule", "verdict", "path", "message", "request")}
-
-
-def path_of(where: Where) -> str:
-    return (
-        f"messages.{where.length - 1}"
-        if isinstance(where, History)
-        else where.path
-        if isinstance(where, Spot)
-        else where
-    )
 
 
 def _api_paths(where: Where) -> Json:
@@ -60,17 +56,17 @@ def describe(found: Hit, request: int | None = None, origin: str | None = None) 
     )
     summary = hide_keys(summary.rstrip()) + (OWN_WORDS if rule.own_words else "")
 
-    lines = [summary]
-    if change:
-        lines += contrast(change, *values.get("labels", ("sent", "echoed")))
+    # Each paragraph is a sentence, the change that it speaks of, and the names of that change's two sides.
+    paragraphs = [(summary, change, values.get("labels", ("sent", "echoed")))]
     if edit:
-        lines += [f"The edit: {edit.path} differs{_since(edit)}", *contrast(edit, "was", "now")]
+        paragraphs.append((f"The edit: {edit.path} differs{_since(edit)}", edit, ("was", "now")))
+    lines = [line for text, shown, sides in paragraphs for line in (text, *(contrast(shown, *sides) if shown else ()))]
+    account, changes = "\n".join(text for text, _, _ in paragraphs), tuple(filter(None, (change, edit)))
+    labels = tuple(sides for _, shown, sides in paragraphs if shown)
     code = values.get("code", rule.code)
     details = {"error_code": code, **values.get("details", {})} if code else None
-    changes = tuple(filter(None, (change, edit)))
-    return Finding(
-        rule.id, rule.verdict, hide_keys(path), "\n".join(lines), request, origin, summary, changes, (), details
-    )
+    head = (rule.id, rule.verdict, hide_keys(path), "\n".join(lines), request, origin)
+    return Finding(*head, summary, account, changes, labels, details=details)
 
 
 def _first_differing(change: Difference | None) -> int | None:

@@ -21,13 +21,20 @@ Waiver = Callable[[str], str]
 
 
 class CheckFailed(AssertionError):
-    """Raised by `verify()`. Its text is the report."""
+    """Raised by `verify()`. Its text is the report.
+
+    >>> with pytest.raises(CheckFailed, match="echo-thinking-dropped"):
+    ...     claude.verify()
+    """
 
     __module__ = "mockclaude"
 
 
 class MockClaudeWarning(UserWarning):
-    """A finding that does not fail the test."""
+    """A finding that does not fail the test.
+
+    >>> warnings.simplefilter("error", MockClaudeWarning)  # now it does
+    """
 
     __module__ = "mockclaude"
 

@@ -1,69 +1,104 @@
 """One request through every check, and what comes of the hits under the user's settings."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from textwrap import indent
 from typing import Literal, NamedTuple, get_args
 
+from ..api.blocks import token_of
+from ..common.values import Json
+from ..conversation.request import Request
+from .checkpoints import Checkpoints, last_round
 from .context import Context
-from .echo import check_echo
-from .findings import Finding, describe, path_of
-from .rule import Hit
+from .echo.ledger import Issued, Ledger
+from .echo.sealing import Seals, seal_reply
+from .echo.ties import check_echo
+from .findings import Finding, describe
+from .rule import MOST_PER_REQUEST, Hit, Transformation, message_index
 from .table import RULES, apply_rules
 
 Mode = Literal["strict", "api", "off"]
 MODES: tuple[Mode, ...] = get_args(Mode)
-_MOST_PER_REQUEST = 50
-_MESSAGE_INDEX = re.compile(r"messages\.(\d+)")
 
 
 class Policy(NamedTuple):
     mode: Mode = "strict"
     allow: frozenset[str] = frozenset()
 
-    def fails(self, finding: Finding) -> bool:
-        return finding.verdict != "notice" and (finding.verdict != "altered" or self.mode == "strict")
+    def waives(self, found: Hit | Finding) -> bool:
+        return found.rule in self.allow
+
+    def fails(self, found: Hit | Finding) -> bool:
+        """Whether it fails the test. A hit that does so also refuses its request."""
+        verdict = found.verdict if isinstance(found, Finding) else RULES[found.rule].verdict
+        return verdict != "notice" and (verdict != "altered" or self.mode == "strict")
 
 
-def review(context: Context, policy: Policy) -> list[Hit]:
-    """The first rejection, if there is one, then the changes to the echo, then the notices."""
-    changes = check_echo(context)
-    if policy.mode == "off":
-        return []
-    hits = apply_rules(context)
-    if not hits and not changes:
-        context.settle()
-        return hits
-    if not changes and not context.transformations and all(RULES[found.rule].verdict == "notice" for found in hits):
-        context.settle()
-    hits = [found for found in hits if found.rule not in policy.allow]
-    rejections = [found for found in hits if RULES[found.rule].verdict == "rejected"]
-    notices = [found for found in hits if RULES[found.rule].verdict == "notice"]
-    changes = [found for found in changes if found.rule not in policy.allow]
-    return [*rejections[:1], *changes, *notices][:_MOST_PER_REQUEST]
+class Review(NamedTuple):
+    """What the checks made of a request."""
+
+    request: Request
+    ledger: Ledger
+    hits: Sequence[Hit] = ()  # the first rejection, if there is one, then the changes to the echo, then the notices
+    answers: Issued | None = None  # the reply that the last assistant turn came from
+    transformations: Sequence[Transformation] = ()
+
+    def seal(self, content: list[Json], source: bytes) -> Seals:
+        """What binds the thinking blocks of a reply to this request."""
+        dropped = ("thinking_dropped", "prefix_binding_mismatch")
+        unbound = {token_of(spot.block) for kind, spot, reason in self.transformations if (kind, reason) == dropped}
+        return seal_reply(self.request, self.ledger, unbound, content, source)
 
 
-def to_findings(hits: list[Hit], number: int | None, locate: Callable[[], str | None] | None = None) -> list[Finding]:
+class Reviewer:
+    def __init__(self, policy: Policy, strict_models: bool, limit: int | None) -> None:
+        self._policy, self._strict_models = policy, strict_models
+        self.ledger, self.checkpoints = Ledger(limit), Checkpoints(limit)
+
+    def review(self, request: Request) -> Review:
+        ledger, waives = self.ledger, self._policy.waives
+        if self._policy.mode == "off":  # a scenario still needs to know which reply this request answers
+            return Review(request, ledger, (), check_echo(request, ledger, last_round(request), waives).answers)
+        part = self.checkpoints.unchecked(request)
+        changes, answers, resigned, loose = check_echo(request, ledger, part, waives)
+        context = Context(request, ledger, part.links, part.turns, part.tools, answers, resigned, self._strict_models)
+        found = apply_rules(context)
+        transformations = [each.values["transformation"] for each in found if "transformation" in each.values]
+        hits = [each for each in found if not waives(each)]
+        faults = [*(each.where for each in hits), *(each.spot for each in transformations)]
+        self.checkpoints.mark(request, part, loose, faults)
+        rejections = [each for each in hits if RULES[each.rule].verdict == "rejected"]
+        notices = [each for each in hits if RULES[each.rule].verdict == "notice"]
+        hits = [*rejections[:1], *changes, *notices][:MOST_PER_REQUEST]
+        return Review(request, ledger, hits, answers, transformations)
+
+
+def to_findings(
+    hits: Sequence[Hit], number: int | None, locate: Callable[[], str | None] | None = None
+) -> list[Finding]:
     """A rejection takes in the changes that caused it, so that one fault is one finding."""
-    if not hits:
-        return []
     origin = locate() if locate else None
     findings = [describe(found, number, origin) for found in hits]
     first = findings[0]
     if first.verdict != "rejected":
         return findings
     causes = [finding for found, finding in zip(hits, findings, strict=True) if _explains(found, hits[0])]
-    lines = [first.message, *(f"The cause [{cause.rule}]:\n{indent(cause.message, '  ')}" for cause in causes)]
-    changes = (*first.changes, *(change for cause in causes for change in cause.changes))
-    first = replace(first, message="\n".join(lines), changes=changes, causes=tuple(cause.rule for cause in causes))
+    for cause in causes:
+        first = replace(
+            first,
+            message=f"{first.message}\nThe cause [{cause.rule}]:\n{indent(cause.message, '  ')}",
+            account=f"{first.account}\nThe cause [{cause.rule}]:\n{indent(cause.account, '  ')}",
+            changes=first.changes + cause.changes,
+            labels=first.labels + cause.labels,
+            causes=(*first.causes, cause.rule),
+        )
     return [first, *(finding for finding in findings[1:] if finding not in causes)]
 
 
 def _explains(change: Hit, rejection: Hit) -> bool:
-    changed, rejected = (_MESSAGE_INDEX.match(path_of(found.where)) for found in (change, rejection))
-    if RULES[change.rule].verdict != "altered" or not changed or not rejected:
+    changed, rejected = (message_index(found.where) for found in (change, rejection))
+    if RULES[change.rule].verdict != "altered" or changed is None or rejected is None:
         return False
-    distance = int(rejected[1]) - int(changed[1])
+    distance = rejected - changed
     # A changed call shows up in the next message, as a result without its call.
     return distance >= 0 if rejection.rule == "prefix-mismatch" else distance in (0, 1)

@@ -1,10 +1,11 @@
 """What a rule is, and what a check yields when one is broken."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-from ..api.history import History, Spot
+from ..conversation.history import History, Spot
 
 if TYPE_CHECKING:
     from .context import Context
@@ -15,6 +16,7 @@ RECORDED = "recorded"
 DOCUMENTED = "documented"
 INFERRED = "inferred"
 OURS = "mockclaude's own check"
+MOST_PER_REQUEST = 50
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,23 @@ def notice(id: str, trigger: str, message: str = "{text}") -> Rule:
 
 
 Where = str | History | Spot
+
+
+def path_of(where: Where) -> str:
+    return where if isinstance(where, str) else where.path
+
+
+def message_index(where: Where) -> int | None:
+    match = re.match(r"messages\.(\d+)", path_of(where))
+    return int(match[1]) if match else None
+
+
+class Transformation(NamedTuple):
+    """What the API does to a block before the model reads it. A hit carries one as `transformation`."""
+
+    type: str
+    spot: Spot
+    reason: str
 
 
 class Hit(NamedTuple):

@@ -1,9 +1,9 @@
 """Every rule, and the order in which they are applied.
 
 A `Rule` is a record: an id, a verdict, a trigger and the API's words. A check is a small function that yields a `Hit`
-for each rule that a request breaks. Each file holds one family of both. The API reports one error for a request, so
-the first rejection is the answer: families run in the API's order, as far as it is known, and checks in the order of
-their file. A check names what it needs, and is skipped for requests without it.
+for each rule that a request breaks. Each file of `rules/` holds one family of both. The API reports one error for a
+request, so the first rejection is the answer: families run in the API's order, as far as it is known, and checks in the
+order of their file. A check names what it needs, and is skipped for requests without it.
 
 To add a rule: add its record and its check to a family, and its two cases to `tests/checks/cases.py`.
 """
@@ -11,36 +11,17 @@ To add a rule: add its record and its check to a family, and its two cases to `t
 from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import lru_cache
+from importlib import import_module
 
-from ..api.caching import uses_cache
-from . import (
-    binding,
-    cache_markers,
-    content,
-    echo,
-    envelope,
-    media,
-    parameters,
-    roles,
-    sampling,
-    server_tools,
-    serving,
-    shape,
-    strict_schemas,
-    thinking_blocks,
-    thinking_config,
-    threads,
-    tool_calls,
-    tool_definitions,
-)
+from ..conversation.prompt_cache import uses_cache
 from .context import Context
-from .rule import Check, Hit
+from .rule import Check, Family, Hit
 
-_MODULES = (
-    *(echo, envelope, shape, threads, roles, sampling, tool_definitions, parameters, thinking_config, content),
-    *(thinking_blocks, tool_calls, server_tools, binding, strict_schemas, cache_markers, media, serving),
-)
-FAMILIES = [module.FAMILY for module in _MODULES]
+_IN_ORDER = """
+    echo envelope fields threads roles sampling tool_definitions parameters thinking_config content thinking_blocks
+    tool_calls server_tools binding strict_schemas cache_markers media serving
+"""
+FAMILIES: list[Family] = [import_module(f".rules.{name}", __package__).FAMILY for name in _IN_ORDER.split()]
 RULES = {rule.id: rule for family in FAMILIES for rule in family.rules}
 
 # Other names under which a rule is known.
@@ -73,7 +54,5 @@ _NEEDED_FIELDS = frozenset(need[1:] for need in _NEEDS if need.startswith("."))
 def apply_rules(context: Context) -> list[Hit]:
     request = context.request
     features, fields = _NEEDS & request.history.features, _NEEDED_FIELDS.intersection(request.fields)
-    hits: list[Hit] = []
-    for check in _checks_for(features, fields, bool(context.fresh_tools), uses_cache(request)):
-        hits += check(context)
-    return hits
+    checks = _checks_for(features, fields, bool(context.fresh_tools), uses_cache(request))
+    return [found for check in checks for found in check(context)]

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ..checks.report import printable
-from ..checks.secrets import hide_keys
+from ..common.secrets import hide_keys
 from .check import check
 from .files import convert, schema, show
 from .probe import probe

@@ -10,12 +10,12 @@ from textwrap import indent
 import click
 
 from ..api.models import ModelTable
-from ..api.values import Json
 from ..cassette import files
-from ..cassette.audit import Audited, audit
 from ..checks.report import format_each, printable
 from ..checks.review import Mode, Policy
-from ..checks.secrets import hide_keys
+from ..common.secrets import hide_keys
+from ..common.values import Json
+from ..engine.audit import Audited, audit
 from .library import expand
 from .options import allow_option, check_option, format_option, models_option
 

@@ -8,14 +8,14 @@ import click
 
 from ..api.models import ModelTable
 from ..cassette import files
-from ..cassette.audit import audit
 from ..cassette.encoding import Encoder
 from ..cassette.exchange import Exchange
 from ..cassette.scrub import Scrubber
 from ..cassette.vcrpy import to_vcrpy
 from ..checks.report import printable
 from ..checks.review import Mode, Policy
-from ..replies.received import ReceivedRequest
+from ..engine.audit import audit
+from ..journal.records import Record
 from .options import allow_option, as_usage_error, check_option, scrub_option
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
@@ -30,8 +30,8 @@ def _read_cassette(path: Path) -> list[Exchange]:
     return loaded.exchanges
 
 
-def _received(exchanges: list[Exchange], policy: Policy) -> list[ReceivedRequest]:
-    return [each.received for each in audit(exchanges, policy, ModelTable()) if each.received]
+def _records(exchanges: list[Exchange], policy: Policy) -> list[Record]:
+    return [each.record for each in audit(exchanges, policy, ModelTable())]
 
 
 @click.command()
@@ -54,7 +54,7 @@ def show(path: Path, out: Path | None, html: bool, mode: Mode, allow: frozenset[
     with as_usage_error():
         if out and out.suffix.lower() not in (".html", ".htm", ".txt"):
             raise ValueError(f"{out}: OUT is an .html or .txt file; show reads one cassette at a time")
-        requests = _received(_read_cassette(path), policy)
+        requests = _records(_read_cassette(path), policy)
         text = page.static_page(path.name, requests) if html else terminal.transcript(requests)
         if out:
             files.write_atomically(out, text)
@@ -119,7 +119,7 @@ def _render(exchanges: list[Exchange], kind: str, is_yaml: bool) -> str:
     from ..cassette import yaml_text
     from ..views.scenario import to_scenario
 
-    scenario = to_scenario(_received(exchanges, Policy("off")))
+    scenario = to_scenario(_records(exchanges, Policy("off")))
     return yaml_text.dump(scenario) if is_yaml else json.dumps(scenario, indent=2, ensure_ascii=False) + "\n"
 
 

@@ -9,11 +9,11 @@ from textwrap import indent
 import click
 
 from ..adapters import environment
-from ..api.values import Json
 from ..cassette.exchange import read_json
 from ..checks.report import printable
-from ..checks.secrets import hide_keys
-from ..core.trial import Result, Trial
+from ..common.secrets import hide_keys
+from ..common.values import Json
+from ..engine.trial import Score, Trial
 from ..replies.shapes import BY_NAME, SHAPES
 from .options import TakesCommand, allow_option, format_option
 from .process import Child, Signals
@@ -103,7 +103,7 @@ def _run(command: list[str], url: str, signals: Signals, timeout: float) -> tupl
     return status, hide_keys("\n".join(lines))
 
 
-def _row(result: Result, status: int, said: str) -> Json:
+def _row(result: Score, status: int, said: str) -> Json:
     finding = result.finding
     return {
         "shape": result.shape,

@@ -7,6 +7,7 @@ import shutil
 import time
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -20,9 +21,10 @@ from ..cassette.recorder import Recorder
 from ..checks.report import format_report, printable
 from ..checks.review import Mode, Policy
 from ..core.recording import open_cassette
-from ..core.sessions import Sessions
 from ..core.settings import Settings
-from ..replies.received import ReceivedRequest
+from ..engine.sessions import Sessions
+from ..journal.records import Record
+from ..replies.automatic import automatic_reply
 from ..replies.shapes import NAMES
 from ..views.terminal import log_line
 from .library import Library
@@ -102,8 +104,7 @@ def serve(
             strict_models=strict_models,
             seed=seed,
             shape=shape,
-            automatic=auto or bool(tools) or not paths,
-            automatic_tools=tools,
+            automatic=partial(automatic_reply, named_tools=tools) if auto or tools or not paths else None,
             pace=pace,
             masks=compile_masks(mask),
             refuse_drift=drift == "fail",
@@ -164,13 +165,14 @@ class _Run:
         library: Library | None = None,
     ) -> None:
         self._recorder, self._quiet, self._library = recorder, quiet, library
+        self._secrets = settings.secrets
         self._sessions = Sessions(settings, files, recorder, self._log)
-        self._unprinted: deque[tuple[str, ReceivedRequest]] = deque(maxlen=_UNPRINTED_LINES)
+        self._unprinted: deque[tuple[str, Record]] = deque(maxlen=_UNPRINTED_LINES)
         self._next_reload = 0.0
 
-    def _log(self, session: str, request: ReceivedRequest) -> None:
-        if request.findings or not self._quiet:
-            self._unprinted.append((session, request))
+    def _log(self, session: str, record: Record) -> None:
+        if record.findings or not self._quiet:
+            self._unprinted.append((session, record))
 
     def until_done(self, host: str, port: int | None, command: list[str]) -> int:
         signals = Signals()
@@ -216,7 +218,8 @@ class _Run:
         return Server(App(self._sessions.get, access, self._sessions.names), listener).url
 
     def _tick(self) -> None:
-        lines = [log_line(*self._unprinted.popleft()) for _ in range(len(self._unprinted))]
+        with self._secrets.in_force():
+            lines = [log_line(*self._unprinted.popleft()) for _ in range(len(self._unprinted))]
         if self._library and time.monotonic() >= self._next_reload:
             changed, news = self._library.refresh()
             if changed:
@@ -234,7 +237,7 @@ class _Run:
             click.echo(f"\n{format_report(failing, '--allow {}'.format)}\n")
         unsaved = None
         if self._recorder:
-            with self._sessions.get("").lock, as_usage_error():
+            with self._sessions.get("").locked(), as_usage_error():
                 unsaved = self._recorder.finish(passed=command_passed and not failing)
             count, path = self._recorder.recorded, self._recorder.path
             click.echo(

@@ -1,1 +1,1 @@
-"""The double itself, with no I/O of its own but saving a recording: requests in, responses out."""
+"""The one way from an operation to its result, and the interfaces that plug into it. It does no I/O."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, get_args
 from urllib.parse import urlsplit
 
-from ..api.http import API_URL
+from ..api.endpoints import API_URL
 from ..cassette import files
 from ..cassette.recorder import Recorder
 from ..cassette.scrub import Pattern, Scrubber

@@ -1,11 +1,13 @@
 """What a user can choose about a double."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ..api.models import ModelTable
-from ..checks.review import Policy
+from ..checks.review import Policy, Review
+from ..common.secrets import Secrets
+from ..replies.script import Reply
 
 
 @dataclass(frozen=True)
@@ -15,10 +17,10 @@ class Settings:
     strict_models: bool = False
     seed: int = 0
     shape: str | None = None
-    automatic: bool = False
-    automatic_tools: Collection[str] = ()
+    automatic: Callable[[Review], Reply] | None = None  # makes a reply where no script has one
     pace: float = 0  # for replies that set none
     masks: Sequence[re.Pattern[str]] = ()
     refuse_drift: bool = False
     history: int | None = None  # how many requests, findings and replies are kept; None is all
     real_time: bool = False
+    secrets: Secrets = field(default_factory=Secrets)  # a server's sessions share them

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection
 
-from ..api.blocks import text_of
-from ..api.request import Request
-from ..api.values import Json, as_dict, as_str, dumps
+from ..checks.review import Review
+from ..common.values import Json, as_dict, as_str, dumps
+from ..conversation.request import Request
+from .fitting import why_no_thinking
 from .instances import instance_of
 from .script import Reply
-from .shaping import why_no_thinking
 
 REDACTION_TRIGGER = (
     "ANTHROPIC_MAGIC_STRING_TRIGGER_REDACTED_THINKING_46C9A13E193C177646C7398A98432ECCCE4C1253D5E2D82641AC0E52CC2876CB"
@@ -17,8 +17,9 @@ _ORDER_TO_CALL = re.compile(r"\s*(?:please,? )?(?:call|use) (?:the )?(?:tool )?[
 _QUOTED = 200
 
 
-def automatic_reply(request: Request, named_tools: Collection[str]) -> Reply:
-    said = text_of(request.turn_start().message.blocks)
+def automatic_reply(review: Review, named_tools: Collection[str] = ()) -> Reply:
+    request = review.request
+    said = request.user_text()
     content: list[Json] = []
     if not why_no_thinking(request):
         if REDACTION_TRIGGER in said:

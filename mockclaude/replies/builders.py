@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..api.values import Json
+from ..common.values import Json
 
 THINK_TOOL: Json = {
     "name": "think",

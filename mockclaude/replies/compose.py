@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..api import betas, signatures, tokens
+from ..api import betas, signatures
 from ..api.blocks import CALLS, DIRECT, SERVER_CALLS, THINKING, is_server_result, token_field
-from ..api.caching import CacheUse
 from ..api.ids import CALL_PREFIXES, make_id
-from ..api.request import Request
 from ..api.size import size_of, text_units
 from ..api.stream import Style
-from ..api.values import Json, as_dict, as_list, as_str
-from ..checks.context import Context
+from ..checks.review import Review
 from ..checks.rule import Hit, hit
-from ..checks.sealing import seal_reply
+from ..common.values import Json, as_dict, as_list, as_str
+from ..conversation import tokens
+from ..conversation.prompt_cache import CacheUse
+from ..conversation.request import Request
 from . import shapes
+from .fitting import Limited, apply_limits, leave_out, shown_thinking
 from .script import Reply
-from .shaping import Limited, apply_limits, leave_out, shown_thinking
 
 _HAVE_CALLER = ("tool_use", "server_tool_use", "web_search_tool_result", "web_fetch_tool_result")
 _STOP_REASONS = (
@@ -59,15 +59,15 @@ def draft(request: Request, reply: Reply, content: list[Json], default_shape: st
     return Draft(reply, limited, style, hits)
 
 
-def finish_content(context: Context, draft: Draft, source: bytes) -> tuple[list[Json], dict[str, signatures.Seal]]:
-    request, scripted = context.request, draft.limited.content
+def finish_content(review: Review, draft: Draft, source: bytes) -> tuple[list[Json], dict[str, signatures.Seal]]:
+    request, scripted = review.request, draft.limited.content
     content: list[Json] = []
     for index, block in enumerate(scripted):
         if block["type"] == "thinking":
             block = {**block, "thinking": shown_thinking(request, scripted, index)}
         content.append(_filled_in(request, block, content, source + b"%d" % index))
     seals = {}
-    for index, seal in seal_reply(context, content, source).items():
+    for index, seal in review.seal(content, source).items():
         block, field = content[index], token_field(content[index])
         if not as_str(block.get(field)):
             units = text_units(scripted[index]["thinking"]) if block["type"] == "thinking" else _REDACTED_UNITS
@@ -102,17 +102,13 @@ def _filled_in(request: Request, block: Json, earlier: list[Json], source: bytes
     return {**block, **{key: value for key, value in missing.items() if key not in block}}
 
 
-def count_input(context: Context) -> int:
-    request = context.request
-    if not context.dropped:
-        return tokens.input_tokens(request)
-    blocks = (block for link in request.history.links() for block in link.message.blocks if block["type"] in THINKING)
-    dropped = size_of(block for block in blocks if as_str(block.get(token_field(block))) in context.dropped)
-    return tokens.input_tokens(request, dropped.thinking)
+def count_input(review: Review) -> int:
+    dropped = [each.spot.block for each in review.transformations if each.type == "thinking_dropped"]
+    return tokens.input_tokens(review.request, size_of(dropped).thinking if dropped else 0)
 
 
-def build_message(context: Context, draft: Draft, content: list[Json], source: bytes, usage: Json) -> Json:
-    request, limited = context.request, draft.limited
+def build_message(review: Review, draft: Draft, content: list[Json], source: bytes, usage: Json) -> Json:
+    request, limited = review.request, draft.limited
     kinds = [block["type"] for block in content]
     stop_reason = limited.stop_reason or draft.reply.stop_reason or ("tool_use" if "tool_use" in kinds else "end_turn")
     served_by = next(
@@ -136,7 +132,9 @@ def build_message(context: Context, draft: Draft, content: list[Json], source: b
     if request.fields.get("context_management") is not None:
         message["context_management"] = {"applied_edits": []}
     if betas.BINDING_CONTROLS in request.betas:
-        message["input_transformations"] = context.transformations
+        message["input_transformations"] = [
+            {"type": kind, "path": spot.path, "reason": reason} for kind, spot, reason in review.transformations
+        ]
     return message
 
 

@@ -1,10 +1,12 @@
 """Queued replies: each is used once, in order, narrowed by `when`."""
 
-from collections import deque
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
+from heapq import merge
+from itertools import islice
 
-from .received import ReceivedRequest
-from .script import Failure, Offer, Reply, Step, matches
+from ..common.text_index import TextIndex
+from .script import Asked, Choice, Step, demands
 
 _MOST_LISTED = 5
 
@@ -14,6 +16,7 @@ class _Entry:
     number: int
     step: Step
     uses: int = 0
+    filed_in: "list[_Entry]" = field(default_factory=list)
 
     def describe_unused(self) -> str:
         used = f"used {self.uses} of {self.step.times} times" if self.uses else "never used"
@@ -22,30 +25,39 @@ class _Entry:
 
 class Queue:
     def __init__(self) -> None:
-        self._waiting: deque[_Entry] = deque()
+        self.waiting: dict[int, _Entry] = {}
         self.total = 0
-
-    def __len__(self) -> int:
-        return len(self._waiting)
+        # Replies that wait for some plain text are found by it, since there may be thousands.
+        self._by_subject: defaultdict[str, TextIndex[_Entry]] = defaultdict(TextIndex)
+        self._others: list[_Entry] = []
 
     def add(self, step: Step) -> None:
         self.total += 1
-        self._waiting.append(_Entry(self.total, step))
+        entry = self.waiting[self.total] = _Entry(self.total, step, filed_in=self._others)
+        if texts := [(subject, text) for subject, text in demands(step.when).items() if isinstance(text, str)]:
+            entry.filed_in = self._by_subject[texts[0][0]].add(entry, [texts[0][1]])
+        else:
+            self._others.append(entry)
 
-    def offer(self, request: ReceivedRequest) -> Offer[Reply | Failure] | None:
-        entry = next((entry for entry in self._waiting if matches(entry.step.when, request)), None)
-        return Offer(entry.step.script, lambda: self._use(entry)) if entry else None
+    def choose(self, asked: Asked) -> Choice | None:
+        indexes = self._by_subject.items()
+        lists = [found for subject, index in indexes for text in asked[subject] for found in index.within(text)]
+        candidates = merge(self._others, *lists, key=lambda entry: entry.number) if lists else self._others
+        entry = next((entry for entry in candidates if asked.fits(entry.step.when)), None)
+        if entry is None:
+            return None
+        return Choice(entry.step.script, f"reply {entry.number} of the queue", lambda: self._use(entry))
 
     def _use(self, entry: _Entry) -> None:
         entry.uses += 1
         if entry.uses == entry.step.times:
-            self._waiting.remove(entry)
+            entry.filed_in.remove(self.waiting.pop(entry.number))
 
     def explain_miss(self) -> str:
-        if not self._waiting:
-            return f"All queued replies ({self.total}) are used up." if self.total else "No reply was queued."
-        lines = [f"  reply {entry.number}: {entry.step}" for entry in list(self._waiting)[:_MOST_LISTED]]
+        if not self.waiting:
+            return f"All queued replies ({self.total}) are used up." if self.total else ""
+        lines = [f"  reply {entry.number}: {entry.step}" for entry in islice(self.waiting.values(), _MOST_LISTED)]
         return "\n".join(["No queued reply is for this request. Waiting:", *lines])
 
     def unused(self) -> list[str]:
-        return [entry.describe_unused() for entry in self._waiting if entry.step.times is not None]
+        return [entry.describe_unused() for entry in self.waiting.values() if entry.step.times is not None]

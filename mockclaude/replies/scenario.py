@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cachetools import FIFOCache
+
 from ..api.blocks import anchor_of, text_of
-from ..api.bounded import Bounded
-from ..api.history import Turn
-from ..api.values import Json, as_str
-from ..checks.context import Context
-from ..checks.ledger import UNIQUE_LENGTH
-from .received import ReceivedRequest
-from .script import Failure, Offer, Reply, Step, When, describe_when, matches
+from ..checks.checkpoints import last_round
+from ..checks.echo.ledger import UNIQUE_LENGTH, Issued
+from ..common.values import Json, as_str
+from ..conversation.history import Turn, turns_of
+from .script import Asked, Choice, Failure, Reply, Step, When, describe_when
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +38,15 @@ class Scenarios:
     def __init__(self, conversations: Sequence[Conversation]) -> None:
         # One that names its requests goes ahead of one that takes any.
         self.conversations = sorted(conversations, key=lambda conversation: conversation.when is None)
-        self._retrying: Bounded[bytes, list[_Cursor]] = Bounded(1000)  # by the request that met a fault
+        self._retrying: FIFOCache[bytes, list[_Cursor]] = FIFOCache(1000)  # by the request that met a fault
         self._used: dict[Conversation, set[int]] = {}
 
-    def offer(self, context: Context, request: ReceivedRequest) -> Offer[Reply | Failure] | str:
-        """The reply, or why there is none."""
-        key = context.request.system.digest + context.request.history.digest
+    def choose(self, asked: Asked, answers: Issued | None) -> Choice | str:
+        """The reply, or why there is none. `answers` is the reply that the last assistant turn came from."""
+        key = asked.request.system.digest + asked.request.history.digest
         waiting = self._retrying.get(key, [])
-        attempt = context.request.headers.get("x-stainless-retry-count", "")
-        start = self._position(context, request)
+        attempt = asked.request.headers.get("x-stainless-retry-count", "")
+        start = self._position(asked, answers)
         if start is None:
             options = (
                 f"  {conversation.name}{describe_when(conversation.when)}" for conversation in self.conversations
@@ -54,10 +54,10 @@ class Scenarios:
             return "\n".join(["No conversation of the scenario is for this request:", *options])
         # A retry looks like a new conversation. The SDK's own retries say so; any other is taken to be one.
         if attempt.isdecimal() and int(attempt[:3]):
-            start = max([_past_faults(start, int(attempt[:3]), request), *waiting[:1]], key=lambda at: at[1:])
+            start = max([_past_faults(start, int(attempt[:3]), asked), *waiting[:1]], key=lambda at: at[1:])
         elif waiting:
             start = waiting[0]
-        cursor = _next_fitting(start, request)
+        cursor = _next_fitting(start, asked)
         if cursor is None:
             return f"{start.conversation.name} has no reply left for this conversation."
         script = cursor.conversation.steps[cursor.step].script
@@ -66,23 +66,23 @@ class Scenarios:
             self._used.setdefault(cursor.conversation, set()).add(cursor.step)
             still_waiting = [*waiting[1:], *([cursor.advanced()] if _is_fault(script) else [])]
             if still_waiting:
-                self._retrying.put(key, still_waiting)
+                self._retrying[key] = still_waiting
             else:
                 self._retrying.pop(key, None)
 
-        return Offer(script, take, cursor.advanced())
+        return Choice(script, f"reply {cursor.step + 1} of {cursor.conversation.name}", take, cursor.advanced())
 
-    def _position(self, context: Context, request: ReceivedRequest) -> _Cursor | None:
-        cursor = context.answers.cursor if context.answers else None
+    def _position(self, asked: Asked, answers: Issued | None) -> _Cursor | None:
+        cursor = answers.cursor if answers else None
         if isinstance(cursor, _Cursor) and cursor.conversation in self.conversations:
             return cursor
-        last = next((turn for turn in reversed(context.turns) if turn.role == "assistant"), None)
+        last = next((turn for turn in reversed(last_round(asked.request).turns) if turn.role == "assistant"), None)
         # A few-shot example can say just what a reply does, so the turn must show that it was once served.
         if last and (cursor or any(len(anchor_of(spot.block)) >= UNIQUE_LENGTH for spot in last.spots)):
-            turns_so_far = sum(turn.role == "assistant" for turn in context.all_turns)
+            turns_so_far = sum(turn.role == "assistant" for turn in turns_of(asked.request.history.links()))
             if found := self._recognise(last, turns_so_far):
                 return found
-        return next((_Cursor(each) for each in self.conversations if matches(each.when, request)), None)
+        return next((_Cursor(each) for each in self.conversations if asked.fits(each.when)), None)
 
     def _recognise(self, turn: Turn, turns_so_far: int) -> _Cursor | None:
         """After a restart or a reload, a turn is known by what it says."""
@@ -116,15 +116,15 @@ def _is_fault(script: Reply | Failure) -> bool:
     return isinstance(script, Failure) or script.fault is not None
 
 
-def _next_fitting(cursor: _Cursor, request: ReceivedRequest) -> _Cursor | None:
+def _next_fitting(cursor: _Cursor, asked: Asked) -> _Cursor | None:
     steps = cursor.conversation.steps
-    index = next((index for index in range(cursor.step, len(steps)) if matches(steps[index].when, request)), None)
+    index = next((index for index in range(cursor.step, len(steps)) if asked.fits(steps[index].when)), None)
     return None if index is None else cursor if index == cursor.step else _Cursor(cursor.conversation, index)
 
 
-def _past_faults(cursor: _Cursor, attempts: int, request: ReceivedRequest) -> _Cursor:
+def _past_faults(cursor: _Cursor, attempts: int, asked: Asked) -> _Cursor:
     for _ in range(attempts):
-        fitting = _next_fitting(cursor, request)
+        fitting = _next_fitting(cursor, asked)
         if fitting is None or not _is_fault(fitting.conversation.steps[fitting.step].script):
             break
         cursor = fitting.advanced()

@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag, ValidationError, WrapValidator
 from pydantic_core import ErrorDetails
 
+from ..api.result import Fault
 from ..api.schema import HIDDEN_TAG, visible_path
-from ..api.values import Json
+from ..common.values import Json
 from . import builders
 from .scenario import Conversation
-from .script import Failure, Fault, Point, Reply, Step
+from .script import Failure, Point, Reply, Step
 from .shapes import NAMES, check_shape
 
 VERSION = 1

@@ -1,17 +1,18 @@
 """What a script can say: a reply, an error, and the requests that each is for."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from ..api.blocks import text_of
-from ..api.values import Json, as_str
+from ..api.errors import describe
+from ..api.result import Fault, Result, error_result
 from ..checks.findings import excerpt
-from ..checks.rule import Hit
-from .received import ReceivedRequest
+from ..common.values import Json, as_str
+from ..conversation.request import Request
+from ..journal.received import ReceivedRequest
 
-Fault = Literal["drop", "end", "error", "stall"]
 Point = Literal[
     "start",
     "before_signature",
@@ -72,14 +73,45 @@ class Failure:
     def __str__(self) -> str:
         return f"error {self.status}"
 
+    def result(self, request_id: str) -> Result:
+        waits = self.retry_after is not None or self.status == 429
+        headers = {"retry-after": f"{self.retry_after or 0:g}"} if waits else {}
+        headers |= {name.lower(): value for name, value in self.headers.items()}
+        details = {"error_code": self.error_code} if self.error_code else None
+        return error_result(self.status, self.message or describe(self.status)[1], request_id, headers, details)
 
-_SUBJECTS: dict[str, Callable[[ReceivedRequest], list[str]]] = {
-    "user": lambda request: [request.user_text],
-    "system": lambda request: [request.system],
-    "model": lambda request: [request.model],
-    "tool": lambda request: request.tools,
-    "tool_result": lambda request: [text_of(result.get("content")) for result in request.tool_results],
+
+_SUBJECTS: dict[str, Callable[[Request], Iterable[str]]] = {
+    "user": lambda request: [request.user_text()],
+    "system": lambda request: [text_of(request.system.blocks)],
+    "model": lambda request: [request.model_name],
+    "tool": Request.declared_tools,
+    "tool_result": lambda request: [text_of(result.get("content")) for result in request.tool_results()],
 }
+
+
+class Asked(dict[str, Iterable[str]]):
+    """A request as `when` sees it: the texts of each subject, read when first wanted. "" is the default subject."""
+
+    def __init__(self, request: Request, received: ReceivedRequest) -> None:
+        self.request, self.received = request, received
+
+    def __missing__(self, subject: str) -> Iterable[str]:
+        texts = _SUBJECTS[subject](self.request) if subject else [*self["user"], *self["tool_result"]]
+        return self.setdefault(subject, texts)
+
+    def fits(self, when: When | None) -> bool:
+        if callable(when):
+            return bool(when(self.received))
+        return all(
+            any(wanted in text if isinstance(wanted, str) else wanted.search(text) for text in self[subject])
+            for subject, wanted in demands(when).items()
+        )
+
+
+def demands(when: When | None) -> Mapping[str, str | re.Pattern[str]]:
+    """What each subject must hold, as far as that can be told without calling a function."""
+    return {"": when} if isinstance(when, str | re.Pattern) else when if isinstance(when, Mapping) else {}
 
 
 def check_when(when: When | None) -> None:
@@ -89,20 +121,6 @@ def check_when(when: When | None) -> None:
                 raise ValueError(f"when takes text for {', '.join(_SUBJECTS)}; got {subject!r}: {wanted!r}")
     elif not (when is None or isinstance(when, str | re.Pattern) or callable(when)):
         raise TypeError(f"when is a str, a compiled pattern, a dict or a function; got {when!r}")
-
-
-def matches(when: When | None, request: ReceivedRequest) -> bool:
-    if when is None:
-        return True
-    if isinstance(when, Mapping):
-        return all(_found(wanted, _SUBJECTS[subject](request)) for subject, wanted in when.items())
-    if callable(when):
-        return bool(when(request))
-    return _found(when, [*_SUBJECTS["user"](request), *_SUBJECTS["tool_result"](request)])
-
-
-def _found(wanted: str | re.Pattern[str], texts: list[str]) -> bool:
-    return any(wanted in text if isinstance(wanted, str) else wanted.search(text) for text in texts)
 
 
 def describe_when(when: When | None) -> str:
@@ -124,13 +142,10 @@ class Step:
         return f"{self.script}{describe_when(self.when)}"
 
 
-T_co = TypeVar("T_co", covariant=True)
+class Choice(NamedTuple):
+    """What a script would answer. Nothing is used up until `take` is called."""
 
-
-class Offer(NamedTuple, Generic[T_co]):
-    """What a source would answer. Nothing is used up until `take` is called."""
-
-    answer: T_co
-    take: Callable[[], None] = lambda: None
+    script: Reply | Failure
+    name: str
+    take: Callable[[], Any] = lambda: None
     cursor: object = None  # handed back when this reply is echoed
-    hits: Sequence[Hit] = ()

@@ -7,12 +7,12 @@ from random import Random
 from typing import Literal
 
 from ..api.blocks import THINKING
-from ..api.request import Request
 from ..api.stream import Style
-from ..api.values import Json
+from ..common.values import Json
+from ..conversation.request import Request
 from .builders import think
+from .fitting import why_no_thinking
 from .script import Point
-from .shaping import why_no_thinking
 
 Arrange = Callable[[list[Json]], list[Json]]
 Obstacle = Callable[[Request], str | None]

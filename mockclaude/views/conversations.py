@@ -4,36 +4,36 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..api.blocks import CALLS, THINKING, anchor_of, blocks_of, text_of, token_of
-from ..api.history import History
-from ..api.request import MESSAGES
-from ..api.values import Json, as_dict, as_str, dumps
-from ..checks.secrets import hide_keys
-from ..replies.received import ReceivedRequest
+from ..api.endpoints import MESSAGES
+from ..common.secrets import hide_keys
+from ..common.values import Json, as_dict, as_str, dumps
+from ..conversation.history import History
+from ..journal.records import Record
 
 
 class Step(NamedTuple):
-    request: ReceivedRequest
+    record: Record
     new_messages: list[History]  # those that the conversation has not shown yet
 
     @property
     def reply(self) -> list[Json]:
-        return blocks_of(as_dict(self.request.response).get("content"))
+        return blocks_of(as_dict(self.record.response).get("content"))
 
 
 def _gist(blocks: list[Json]) -> list[str]:
     return [anchor_of(block) or as_str(block.get("text")) for block in blocks]
 
 
-def group(requests: Iterable[ReceivedRequest]) -> list[list[Step]]:
+def group(records: Iterable[Record]) -> list[list[Step]]:
     conversations: list[list[Step]] = []
-    waiting: dict[bytes, list[list[Step]]] = {}  # by the place of their last request
-    for request in requests:
-        if request.path != MESSAGES:
+    waiting: dict[bytes, list[list[Step]]] = {}  # by the position of their last request
+    for record in records:
+        if record.path != MESSAGES:
             continue
-        history = request._request.history
-        retried = [each for each in waiting.get(history.place, ()) if not each[-1].reply]
+        history = record.request.history
+        retried = [each for each in waiting.get(history.user_side, ()) if not each[-1].reply]
         echo = next((link for link in history.backwards() if link.message.role == "assistant"), None)
-        answered = waiting.get(echo.place, []) if echo else []
+        answered = waiting.get(echo.user_side, []) if echo else []
         if retried:
             conversation, shown = retried[-1], history.length
         elif echo and answered:
@@ -43,10 +43,10 @@ def group(requests: Iterable[ReceivedRequest]) -> list[list[Step]]:
             conversation, shown = [], 0
             conversations.append(conversation)
         if conversation:
-            place = conversation[-1].request._request.history.place
-            waiting[place] = [each for each in waiting[place] if each is not conversation]
-        conversation.append(Step(request, history.links(shown)))
-        waiting.setdefault(history.place, []).append(conversation)
+            position = conversation[-1].record.request.history.user_side
+            waiting[position] = [each for each in waiting[position] if each is not conversation]
+        conversation.append(Step(record, history.links(shown)))
+        waiting.setdefault(history.user_side, []).append(conversation)
     return conversations
 
 
@@ -63,23 +63,15 @@ def show_block(block: Json) -> Shown:
         shown = Shown("text", "text", as_str(block.get("text")))
     elif kind == "thinking":
         signed = "signed" if token_of(block) else "unsigned"
-        shown = Shown(
-            "thinking",
-            "thinking",
-            as_str(block.get("thinking")),
-            signed if block.get("thinking") else f"{signed}, text omitted",
-        )
+        note = signed if block.get("thinking") else f"{signed}, text omitted"
+        shown = Shown("thinking", "thinking", as_str(block.get("thinking")), note)
     elif kind in THINKING:
         shown = Shown("redacted", "redacted thinking", "", f"{len(token_of(block))} characters, encrypted")
     elif kind == "tool_use" and name == "think":
         shown = Shown("thought", "thought", as_str(as_dict(block.get("input")).get("thought")), "think tool")
     elif kind in CALLS:
-        shown = Shown(
-            "call",
-            kind.replace("_use", " call").replace("_", " "),
-            f"{name} {dumps(block.get('input'))}",
-            as_str(block.get("id")),
-        )
+        label = kind.replace("_use", " call").replace("_", " ")
+        shown = Shown("call", label, f"{name} {dumps(block.get('input'))}", as_str(block.get("id")))
     elif kind == "tool_result":
         parts = [text_of([part]) or f"[{part['type']}]" for part in blocks_of(block.get("content"))]
         label = "tool error" if block.get("is_error") else "tool result"
@@ -90,9 +82,9 @@ def show_block(block: Json) -> Shown:
     return Shown(*map(hide_keys, shown))
 
 
-def outcome_of(request: ReceivedRequest) -> str:
-    response = as_dict(request.response)
+def outcome_of(record: Record) -> str:
+    response = as_dict(record.response)
     ending = response.get("stop_reason") or as_dict(response.get("error")).get("message")
     if "content" in response and not ending:
         ending = "cut short"
-    return hide_keys(f"{request.status or 'waiting'} {as_str(ending)}".rstrip())
+    return hide_keys(f"{record.status or 'waiting'} {as_str(ending)}".rstrip())

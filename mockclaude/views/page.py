@@ -12,12 +12,12 @@ from typing import Any
 from unicodedata import category
 
 from ..api.blocks import text_of
-from ..api.values import Difference, Json, shared_length
 from ..checks.findings import Finding
 from ..checks.report import printable
-from ..checks.secrets import hide_keys
 from ..checks.table import RULES
-from ..replies.received import ReceivedRequest
+from ..common.secrets import hide_keys
+from ..common.values import Difference, Json, shared_length
+from ..journal.records import Record
 from .conversations import Step, group, outcome_of, show_block
 
 _LIVE_REQUESTS = 300
@@ -55,7 +55,7 @@ def _document(title: str, summary: str, body: str, script: str = "") -> str:
     )
 
 
-def static_page(title: str, requests: Sequence[ReceivedRequest]) -> str:
+def static_page(title: str, requests: Sequence[Record]) -> str:
     return _document(title, _summary(requests), "\n".join(map(_conversation, group(requests))))
 
 
@@ -63,10 +63,10 @@ def live_page() -> str:
     return _document("inspector", "Connecting", "", _asset("page.js"))
 
 
-def live_view(requests: Sequence[ReceivedRequest]) -> Json:
+def live_view(requests: Sequence[Record]) -> Json:
     """The most recently active conversation first."""
     recent = requests[-_LIVE_REQUESTS:]
-    conversations = sorted(group(recent), key=lambda steps: -steps[-1].request.number)
+    conversations = sorted(group(recent), key=lambda steps: -steps[-1].record.number)
     sections = [_conversation(steps) for steps in conversations]
     sections += [
         f'<section class="conversation"><div class="steps">{"".join(map(_finding, request.findings))}</div></section>'
@@ -81,26 +81,26 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _summary(requests: Sequence[ReceivedRequest]) -> str:
+def _summary(requests: Sequence[Record]) -> str:
     return f"{_count(len(requests), 'request')}, {_count(sum(len(each.findings) for each in requests), 'finding')}"
 
 
 def _conversation(steps: list[Step]) -> str:
-    first = steps[0].request
+    first = steps[0].record
     said = (text_of(link.message.blocks) for link in steps[0].new_messages if link.message.role == "user")
     title = hide_keys(next(filter(None, said), "(no text)"))[:160]
-    verdicts = dict.fromkeys(finding.verdict for step in steps for finding in step.request.findings)
+    verdicts = dict.fromkeys(finding.verdict for step in steps for finding in step.record.findings)
     badges = "".join(f'<span class="badge {verdict}">{verdict}</span>' for verdict in verdicts)
-    system = _message("system", first._request.system.blocks)
+    system = _message("system", first.request.system.blocks)
     return (
         f'<details class="conversation" id="from-{first.number}" open><summary><b>{_text(title)}</b>{badges}'
-        f'<span class="meta">{_text(first.model)}</span></summary>'
+        f'<span class="meta">{_text(first.request.model_name)}</span></summary>'
         f'<div class="steps">{system}{"".join(map(_step, steps))}</div></details>'
     )
 
 
 def _step(step: Step) -> str:
-    request = step.request
+    request = step.record
     sent = "".join(_message(link.message.role, link.message.blocks) for link in step.new_messages)
     failed = " failed" if (request.status or 0) >= 400 else ""
     line = f'<div class="request{failed}">request {request.number} &rarr; {_text(outcome_of(request))}</div>'
@@ -118,20 +118,11 @@ def _message(role: str, blocks: list[Json]) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    # Indented lines are the excerpts that the comparison below shows in full.
-    message = re.sub(r"\n +(sent|echoed|was|now|recorded) .*", "", finding.message)
-    labels = (
-        ("recorded", "now")
-        if "drift" in finding.rule
-        else ("was", "now")
-        if "prefix" in finding.rule
-        else ("sent", "echoed")
-    )
     consequence = RULES[finding.rule].consequence
     return (
         f'<div class="finding {finding.verdict}"><div><span class="badge {finding.verdict}">{finding.verdict}</span>'
-        f"<code>{finding.rule}</code></div><pre>{_text(message)}</pre>"
-        + "".join(_side_by_side(change, labels) for change in finding.changes)
+        f"<code>{finding.rule}</code></div><pre>{_text(finding.account)}</pre>"
+        + "".join(map(_side_by_side, finding.changes, finding.labels))
         + (f"<p>{_text(consequence)}</p>" if consequence else "")
         + "</div>"
     )

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..api.blocks import DIRECT, blocks_of
-from ..api.values import Json, as_dict, as_str
-from ..replies.received import ReceivedRequest
+from ..common.values import Json, as_dict, as_str
+from ..journal.records import Record
 from .conversations import Step, group
 
 
-def to_scenario(requests: Sequence[ReceivedRequest]) -> Json:
+def to_scenario(requests: Sequence[Record]) -> Json:
     """Raises ValueError where there is nothing to script."""
-    branches = [{"when": steps[0].request.user_text, "replies": list(map(_reply, steps))} for steps in group(requests)]
+    branches = [
+        {"when": steps[0].record.request.user_text(), "replies": list(map(_reply, steps))} for steps in group(requests)
+    ]
     if not branches:
         raise ValueError("it holds no messages to make a scenario of")
     if len(branches) == 1:
@@ -21,9 +23,9 @@ def to_scenario(requests: Sequence[ReceivedRequest]) -> Json:
 
 
 def _reply(step: Step) -> Any:
-    response = as_dict(step.request.response)
-    if (step.request.status or 0) >= 400:
-        return {"error": step.request.status, "message": as_str(as_dict(response.get("error")).get("message"))}
+    response = as_dict(step.record.response)
+    if (step.record.status or 0) >= 400:
+        return {"error": step.record.status, "message": as_str(as_dict(response.get("error")).get("message"))}
     reply: Json = {"content": [_block(block) for block in blocks_of(response.get("content"))]}
     if response.get("stop_reason") not in (None, "end_turn", "tool_use", "stop_sequence"):
         reply["stop_reason"] = response["stop_reason"]

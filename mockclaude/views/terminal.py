@@ -3,27 +3,27 @@
 from collections.abc import Iterable, Iterator
 from textwrap import indent
 
-from ..api.values import Json
 from ..checks.report import format_finding, printable
-from ..checks.secrets import hide_keys
-from ..replies.received import ReceivedRequest
+from ..common.secrets import hide_keys
+from ..common.values import Json
+from ..journal.records import Record
 from .conversations import group, outcome_of, show_block
 
 _MARGIN = " " * 14
 
 
-def transcript(requests: Iterable[ReceivedRequest]) -> str:
+def transcript(requests: Iterable[Record]) -> str:
     lines: list[str] = []
     for number, conversation in enumerate(group(requests), 1):
         lines += [f"conversation {number}"]
         for step in conversation:
-            request = step.request
-            lines += ["", f"  request {request.number}: {request.model} -> {outcome_of(request)}"]
+            record = step.record
+            lines += ["", f"  request {record.number}: {record.request.model_name} -> {outcome_of(record)}"]
             if step is conversation[0]:
-                lines += _message("system", request._request.system.blocks)
+                lines += _message("system", record.request.system.blocks)
             for link in step.new_messages:
                 lines += _message(link.message.role, link.message.blocks)
-            lines += [indent(f"! {format_finding(finding)}", "    ") for finding in request.findings]
+            lines += [indent(f"! {format_finding(finding)}", "    ") for finding in record.findings]
             lines += _message("assistant", step.reply)
         lines.append("")
     return printable(hide_keys("\n".join(lines)))
@@ -36,9 +36,9 @@ def _message(role: str, blocks: list[Json]) -> Iterator[str]:
         yield f"    {'' if index else role:<10}{body}".rstrip()
 
 
-def log_line(session: str, request: ReceivedRequest) -> str:
+def log_line(session: str, record: Record) -> str:
     """One line for a request, and under it any finding."""
-    where = f"{request.method} {request.path[:200]} {request.model[:100]}".rstrip()
-    line = hide_keys(f"{f'[{session}] ' if session else ''}#{request.number} {where} -> {outcome_of(request)}")
-    findings = [indent(format_finding(finding), "  ") for finding in request.findings]
+    where = f"{record.method} {record.path[:200]} {record.request.model_name[:100]}".rstrip()
+    line = hide_keys(f"{f'[{session}] ' if session else ''}#{record.number} {where} -> {outcome_of(record)}")
+    findings = [indent(format_finding(finding), "  ") for finding in record.findings]
     return "\n".join([printable(line).replace("\n", "\\n"), *findings])

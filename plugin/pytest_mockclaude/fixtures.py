@@ -13,14 +13,16 @@ from .shake import note_run, shake_arguments
 
 if TYPE_CHECKING:
     from mockclaude import MockClaude
+    from mockclaude.run import Run
 
-_DOUBLES = pytest.StashKey[list["MockClaude"]]()
+_RUNS = pytest.StashKey[list["Run"]]()
 _RECORDED = pytest.StashKey[set[Path]]()
 _PASSED = pytest.StashKey[bool]()
 
 
 def _run_double(item: pytest.Item, *, serve: bool) -> Iterator["MockClaude"]:
     from mockclaude import MockClaude, MockClaudeWarning
+    from mockclaude.double import run_of
 
     arguments = {"serve": serve, **arguments_for(item), **shake_arguments(item)}
     recorded = item.config.stash.setdefault(_RECORDED, set())
@@ -34,18 +36,18 @@ def _run_double(item: pytest.Item, *, serve: bool) -> Iterator["MockClaude"]:
         double = MockClaude(**arguments)
     except (ValueError, TypeError) as error:
         raise pytest.fail.Exception(f"mockclaude: {error}", pytrace=False) from None
-    double._waiver = '@pytest.mark.mockclaude(allow=["{}"])'.format
-    double._warn = lambda text: warnings.warn_explicit(
-        text, MockClaudeWarning, str(item.path), (item.location[1] or 0) + 1
-    )
-    item.stash.setdefault(_DOUBLES, []).append(double)
-    yield double.__enter__()
-    item.stash[_DOUBLES].remove(double)
+    run = run_of(double)
+    run.waiver = '@pytest.mark.mockclaude(allow=["{}"])'.format
+    run.warn = lambda text: warnings.warn_explicit(text, MockClaudeWarning, str(item.path), (item.location[1] or 0) + 1)
+    item.stash.setdefault(_RUNS, []).append(run)
+    run.start()
+    yield double
+    item.stash[_RUNS].remove(run)
     passed = item.stash.get(_PASSED, False)
     # Whatever is left came from the teardown of other fixtures.
-    if report := double._finish(passed=passed):
+    if report := run.finish(passed=passed):
         pytest.fail(report, pytrace=False)
-    if passed and double._engine.recorder and double._engine.recorder.recorded:
+    if passed and run.engine.recorder and run.engine.recorder.recorded:
         recorded.add(arguments["cassette"])
 
 
@@ -89,7 +91,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
 
 
 def _report(item: pytest.Item, *, with_unused: bool) -> str:
-    return "".join(double._report(with_unused=with_unused) for double in item.stash.get(_DOUBLES, ()))
+    return "".join(run.report(with_unused=with_unused) for run in item.stash.get(_RUNS, ()))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -12,8 +12,8 @@ from mockclaude import MockClaude, thinking
 from mockclaude.adapters.access import Access
 from mockclaude.adapters.asgi import App
 from mockclaude.adapters.server import Listener, Server
-from mockclaude.core.engine import Engine
 from mockclaude.core.settings import Settings
+from mockclaude.engine.engine import Engine
 from tests.support import MODEL, QUESTION, ask, assistant, run_agent, running, sdk, user
 
 BODY = {"model": MODEL, "max_tokens": 99, "messages": [QUESTION]}

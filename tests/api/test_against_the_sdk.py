@@ -10,7 +10,7 @@ from anthropic.types.beta import message_create_params
 
 from mockclaude.api import betas, schema
 from mockclaude.api.models import ModelTable
-from mockclaude.checks import shape
+from mockclaude.checks.rules import fields as shape
 
 pytestmark = pytest.mark.skipif(version("anthropic").startswith("0."), reason="the tables follow the current SDK")
 

@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic_core import from_json
 
-from mockclaude.api.history import EMPTY
-from mockclaude.api.parsing import parse_body
+from mockclaude.conversation.history import History
+from mockclaude.conversation.parsing import BodyParser
 
+EMPTY = History()
+parse_body = BodyParser(EMPTY).parse
 LONG = {"role": "user", "content": "Weather? " * 600}
 CALL = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "f", "input": {"n": 1, "on": True}}]}
 LAST = {"role": "user", "content": 'Météo "messages":['}

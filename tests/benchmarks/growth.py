@@ -5,7 +5,7 @@ import json
 import time
 import tracemalloc
 
-from mockclaude.api.http import HttpRequest
+from mockclaude.common.http import HttpRequest
 from tests.benchmarks import traffic
 
 HEADERS = {"x-api-key": "k", "anthropic-version": "2026-10-21"}

@@ -455,13 +455,3 @@ CASES = {
 # fmt: on
 
 # These need a file, an upstream or the end of a test. The value is the file that holds their cases.
-ELSEWHERE = {
-    "no-reply": "replies/test_queue.py",
-    "reply-unused": "replies/test_queue.py",
-    "expected-not-found": "checks/test_verdicts.py",
-    "drift": "cassette/test_replay.py",
-    "drift-refused": "cassette/test_replay.py",
-    "recording-unused": "cassette/test_replay.py",
-    "recording-not-saved": "cassette/test_recording.py",
-    "upstream-unreachable": "cassette/test_recording.py",
-}

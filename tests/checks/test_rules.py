@@ -1,10 +1,11 @@
 import pytest
 
-from mockclaude import MockClaude
+from mockclaude import CheckFailed, MockClaude
 from mockclaude.checks.table import RULES
 from tests.checks import cases
-from tests.checks.cases import CASES, ELSEWHERE
-from tests.support import ROOT, post, rules
+from tests.checks.cases import CASES
+from tests.checks.situations import SITUATIONS
+from tests.support import post, rules
 
 
 def send(rule, case, **arguments):
@@ -13,9 +14,17 @@ def send(rule, case, **arguments):
 
 
 def test_every_rule_has_its_cases():
-    assert CASES.keys() | ELSEWHERE.keys() == RULES.keys()
-    for rule, name in ELSEWHERE.items():
-        assert rule in (ROOT / "tests" / name).read_text(encoding="utf-8")
+    assert CASES.keys() | SITUATIONS.keys() == RULES.keys()
+
+
+@pytest.mark.parametrize("rule", SITUATIONS)
+def test_it_fires_in_its_situation(rule, tmp_path, recwarn):
+    report = ""
+    try:
+        SITUATIONS[rule](tmp_path).verify()
+    except CheckFailed as failure:
+        report = str(failure)
+    assert f"[{rule}]" in (str([str(each.message) for each in recwarn]) if RULES[rule].verdict == "notice" else report)
 
 
 @pytest.mark.parametrize("rule", CASES)

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from functools import cache
 from operator import mul
 
-from mockclaude.api import tokens
+from mockclaude.api.endpoints import MESSAGES
 from mockclaude.api.models import ModelTable
-from mockclaude.api.request import MESSAGES
-from mockclaude.cassette.audit import audit
 from mockclaude.checks.review import Policy
+from mockclaude.conversation import tokens
+from mockclaude.engine.audit import audit
 from tests.corpus import reading
 
 # What a weight falls back to where a family has few requests that tell.
@@ -53,7 +53,7 @@ def token_samples():
     """(project, family, terms, unscaled tokens, true count, whether the request alone decides it), once a request."""
     seen = {}
     for cassette, each in with_status(200):
-        request, usage = each.received._request, each.received.usage
+        request, usage = each.record.request, each.record.usage
         names = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
         if actual := sum(usage.get(name) or 0 for name in names):
             terms, fixed = tokens.terms(request)

@@ -5,10 +5,11 @@ import httpx
 import pytest
 
 from mockclaude import MockClaude, thinking, tool_use
-from mockclaude.api import sse, tokens
+from mockclaude.api import sse
 from mockclaude.api.stream import to_message
 from mockclaude.cassette import files
 from mockclaude.cassette.encoding import Encoder
+from mockclaude.conversation import tokens
 from tests.corpus import measure, reading
 from tests.support import HEADERS, PARAMS, post
 

@@ -18,13 +18,13 @@ with atheris.instrument_imports(include=["mockclaude"]):
     from mockclaude.api import sse
     from mockclaude.api.models import ModelTable
     from mockclaude.cassette import files
-    from mockclaude.cassette.audit import audit
     from mockclaude.cassette.encoding import Encoder
     from mockclaude.cassette.exchange import Exchange
     from mockclaude.cassette.folding import fold, unfold
     from mockclaude.cassette.scrub import Scrubber
     from mockclaude.cassette.vcrpy import to_vcrpy
     from mockclaude.checks.review import Policy
+    from mockclaude.engine.audit import audit
     from mockclaude.views.terminal import transcript
 
 from tests.support import PARAMS, ROOT, post
@@ -35,7 +35,7 @@ EXAMPLE = ROOT / "tests/data/version_1.json"
 
 def use(exchanges):
     Encoder(map(Scrubber().exchange, exchanges)).text()
-    transcript(each.received for each in audit(exchanges, Policy(), ModelTable()) if each.received)
+    transcript(each.record for each in audit(exchanges, Policy(), ModelTable()))
 
 
 def read_sse(data):
@@ -57,7 +57,7 @@ def read_file(data):
 def captured(stream):
     claude, seen = MockClaude(auto=True), []
     handle = claude._engine.handle
-    claude._engine.handle = lambda request: seen.append(request) or handle(request)
+    claude._run.handle = lambda request: seen.append(request) or handle(request)
     post(claude, stream=stream, **PARAMS)
     return seen[0]
 

@@ -3,6 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mockclaude import CheckFailed, MockClaude, text, thinking, tool_use
 from mockclaude.api.errors import STATUSES
@@ -105,3 +107,23 @@ def test_every_error_status(status):
 def test_a_mistake_is_reported_where_it_is_made(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake(MockClaude())
+
+
+TEXTS = st.text("ab ", max_size=4)
+WHENS = st.none() | TEXTS | TEXTS.map(re.compile) | st.dictionaries(st.sampled_from(["user", "system"]), TEXTS)
+
+
+@given(st.lists(WHENS, max_size=12), st.lists(st.tuples(TEXTS, TEXTS), max_size=12))
+def test_the_index_finds_the_reply_that_a_scan_would(whens, questions):
+    def fits(when, said):
+        wanted = when if isinstance(when, dict) else {"user": getattr(when, "pattern", when) or ""}
+        return all(text in said[subject] for subject, text in wanted.items())
+
+    claude, waiting = MockClaude(check="off", auto=True), dict(enumerate(whens))
+    for number, when in waiting.items():
+        claude.reply(str(number), when=when)
+    for said, system in questions:
+        expected = next((n for n, when in waiting.items() if fits(when, {"user": said, "system": system})), None)
+        waiting.pop(expected, None)
+        answer = post(claude, messages=[user(said)], system=system).json()["content"][0]["text"]
+        assert answer == str(expected) if expected is not None else "automatic" in answer

@@ -1,0 +1,1 @@
+"""The API's rules, one family a file. `checks/table.py` lists them."""

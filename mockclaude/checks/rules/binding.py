@@ -1,0 +1,145 @@
+"""Preserved thinking: on recent models a block is bound to its prefix and to the block before it."""
+
+from itertools import zip_longest
+from typing import Any
+
+from ...api import betas
+from ...api.blocks import THINKING, after_last, token_of
+from ...api.models import can_read
+from ...api.signatures import FIRST, Prefix, Seal
+from ...common.values import ABSENT, Difference, Json, as_dict, as_str, first_difference
+from ...conversation.history import History, Spot
+from ...conversation.prefix import bound_blocks, bound_tools, prefix_of
+from ...conversation.request import Request
+from ...conversation.tools import definition
+from ..context import Context
+from ..echo.sealing import previous_block
+from ..rule import Family, Hit, Hits, Rule, Transformation, hit, notice
+
+_NEEDS_BETA = f" That setting requires the `{betas.BINDING_CONTROLS}` value in the `anthropic-beta` header."
+_SINCE = "from when this block was created."
+
+FAMILY = Family(
+    "Preserved thinking",
+    Rule(
+        "prefix-mismatch",
+        "On a model from 5.1 on, the system prompt, the tools or earlier content changed after a thinking block was "
+        "made, or the block before it is missing.",
+        "{at}: Invalid `signature` in `thinking` block. The block is bound to a different conversation. Remove the "
+        'block, or set `thinking.block_binding.prefix_mismatch_behavior` to "drop_block".{beta} {diagnosis}',
+    ),
+    notice(
+        "prefix-mismatch-tolerated",
+        "The same, under `drop_block` or on an account that is not held to the check.",
+        "{path} is bound to a different conversation, so the API {outcome}. {diagnosis}",
+    ),
+    notice(
+        "thinking-unreadable",
+        "A block comes from a model whose thinking the requested model cannot read.",
+        "{path} was written by {author}, so the API drops it for {reader}",
+    ),
+)
+
+
+@FAMILY.check(*THINKING)
+def binding(context: Context) -> Hits:
+    request = context.request
+    # Whether blocks outlive an on-demand summary of their prefix is unknown.
+    binds = request.model.prefix_check != "none" and not _starts_with_signed_summary(request.history)
+    failed_runs: set[bytes] = set()
+    unbound: set[str] = set()
+    edit = None  # the first is the cause of all that follow
+    for turn in context.turns:
+        for spot in turn.spots if turn.role == "assistant" else ():
+            seal = context.ledger.seal(token_of(spot.block)) if spot.block["type"] in THINKING else None
+            if seal is None:
+                continue
+            if not can_read(request.model, request.models.get(seal.model)):
+                unread = Transformation("thinking_dropped", spot, "model_binding_mismatch")
+                yield hit(
+                    "thinking-unreadable", spot, author=seal.model, reader=request.model.id, transformation=unread
+                )
+            elif binds and seal.prefix and not _is_compacted(request.history, spot):
+                diagnosis = _diagnose(context, spot, seal, seal.prefix, unbound)
+                if diagnosis or seal.run in failed_runs:
+                    failed_runs.add(seal.run)
+                    edit = edit or _find_edit(context, spot)
+                    first_at = ".".join(edit.path.split(".")[:4]) if edit else "messages.0.content.0"
+                    yield _mismatch(request, spot, diagnosis=(diagnosis or "").format(first_at), edit=edit)
+                    if _behavior(request) == "drop_block":
+                        unbound.add(token_of(spot.block))
+
+
+def _starts_with_signed_summary(history: History) -> bool:
+    return "compaction" in history.features and any(
+        block["type"] == "compaction" and block.get("signature") for block in history.links()[0].message.blocks
+    )
+
+
+def _is_compacted(history: History, spot: Spot) -> bool:
+    in_own_message = spot.position < after_last("compaction", spot.link.message.blocks)
+    return in_own_message or spot.link.length <= history.before_summary().length
+
+
+def _behavior(request: Request) -> object:
+    return as_dict(request.thinking.get("block_binding")).get("prefix_mismatch_behavior")
+
+
+def _mismatch(request: Request, spot: Spot, **found: Any) -> Hit:
+    drops = _behavior(request) == "drop_block"
+    if drops or (_behavior(request) is None and request.model.prefix_check == "reported"):
+        kind = "thinking_dropped" if drops else "thinking_mismatch_allowed"
+        found["transformation"] = Transformation(kind, spot, "prefix_binding_mismatch")
+        outcome = "drops it" if drops else "would refuse it on a newer account"
+        return hit("prefix-mismatch-tolerated", spot, outcome=outcome, **found)
+    return hit("prefix-mismatch", spot, beta="" if betas.BINDING_CONTROLS in request.betas else _NEEDS_BETA, **found)
+
+
+def _diagnose(context: Context, spot: Spot, seal: Seal, then: Prefix, unbound: set[str]) -> str | None:
+    """The API's account of what is wrong; None if the block is where it belongs."""
+    request, own_blocks = context.request, spot.link.message.blocks[: spot.position]
+    now = prefix_of(request, spot.link.parent, own_blocks)
+    system, tools, messages = (before != after for before, after in zip(then, now, strict=True))
+    if system:
+        return f"The `system` prompt {'and the `tools` list both differ' if tools else 'differs'} {_SINCE}"
+    if tools:
+        return f"The `tools` list {'and the earlier `messages` both differ' if messages else 'differs'} {_SINCE}"
+    if messages:
+        return "Content before this block differs from when it was created, first at `{}`."
+    author = request.models.get(seal.model)
+    previous = previous_block(request, context.ledger, unbound, author, spot.link.parent, own_blocks)
+    if previous in (FIRST, seal.previous):
+        return None
+    if seal.previous == FIRST:
+        return "This block was created as the first `thinking` block after its prompt, but another one now precedes it."
+    return "The `thinking` block that preceded this one when it was created is missing from this request."
+
+
+def _find_edit(context: Context, spot: Spot) -> Difference | None:
+    """The first edit to a block's prefix, from the request that the block answered."""
+    token = token_of(spot.block)
+    for issued in context.ledger.holding(token)[:1]:
+        position = next(
+            i for i, block in enumerate(issued.blocks) if block["type"] in THINKING and token_of(block) == token
+        )
+        then = _prefix_parts(issued.request, issued.before, issued.blocks[:position])
+        now = _prefix_parts(context.request, spot.link.parent, spot.link.message.blocks[: spot.position])
+        for section_then, section_now in zip(then, now, strict=True):
+            for (old_path, old), (path, new) in zip_longest(section_then, section_now, fillvalue=("", ABSENT)):
+                if found := first_difference(old, new, path or old_path):
+                    return found
+    return None
+
+
+def _prefix_parts(request: Request, before: History, own_blocks: list[Json]) -> list[list[tuple[str, Json]]]:
+    tools = [request.tools.items[index] for index in bound_tools(request, before)]
+    contents = [*(link.message.blocks for link in before.links()), own_blocks]
+    return [
+        [(f"system.{index}", block) for index, block in bound_blocks(request.system.blocks)],
+        [("tools", {as_str(tool.get("name") or tool.get("type")): definition(tool) for tool in tools})],
+        [
+            (f"messages.{i}.content.{j}", block)
+            for i, blocks in enumerate(contents)
+            for j, block in bound_blocks(blocks)
+        ],
+    ]

@@ -1,0 +1,132 @@
+"""Rules on text, on which role may hold which block, and on a final assistant turn."""
+
+from ...api.blocks import THINKING, blocks_of, is_blank_text
+from ...common.values import as_list, as_str
+from ...conversation.history import Spot
+from ..context import Context
+from ..rule import Family, Hits, Rule, hit, worded_by_us
+
+_ONLY_IN = {
+    "tool_result": "user",
+    "search_result": "user",
+    "tool_use": "assistant",
+    "tool_addition": "system",
+    "tool_removal": "system",
+}
+
+FAMILY = Family(
+    "Content",
+    Rule("user-content-empty", "A user turn has no content.", "{at}: user messages must have non-empty content"),
+    Rule("text-empty", "A text block is empty.", "messages: text content blocks must be non-empty"),
+    Rule(
+        "text-whitespace",
+        "A turn holds nothing but whitespace.",
+        "messages: text content blocks must contain non-whitespace text",
+    ),
+    Rule("system-text-empty", "A block of `system` is empty.", "system: text content blocks must be non-empty"),
+    Rule(
+        "system-text-whitespace",
+        "`system` holds nothing but whitespace.",
+        "system: text content blocks must contain non-whitespace text",
+    ),
+    Rule(
+        "cache-empty-text",
+        "A cache marker is on an empty text block.",
+        "{path}.text: cache_control cannot be set for empty text blocks",
+    ),
+    Rule(
+        "block-wrong-role",
+        "A tool call, tool result, search result or tool change is in the wrong role's message.",
+        "{message}: `{kind}` blocks can only be in `{role}` messages",
+    ),
+    Rule(
+        "thinking-in-user-message",
+        "A thinking block is in a user message.",
+        "{message}.content: thinking blocks may only be in `assistant` messages",
+    ),
+    Rule(
+        "image-in-assistant",
+        "An image is in an assistant turn.",
+        "{message}.content: 'image' blocks are not permitted within assistant turns.",
+    ),
+    worded_by_us(
+        "document-in-assistant",
+        "Version 2026-10-21, and a document is in an assistant turn.",
+        "{path}: 'document' blocks are not permitted within assistant turns",
+    ),
+    worded_by_us(
+        "citations-in-user",
+        "Version 2026-10-21, and user text has citations.",
+        "{path}: citations are not permitted on user text",
+    ),
+    Rule(
+        "thinking-block-last",
+        "The request ends on an assistant message that ends in a thinking block.",
+        "{message}: The final block in an assistant message cannot be `thinking`.",
+    ),
+    Rule(
+        "prefill-unsupported",
+        "The request ends on an assistant turn, on a model from 4.6 on. Continuing a paused turn is exempt.",
+        "This model does not support assistant message prefill. The conversation must end with a user message.",
+    ),
+    Rule(
+        "prefill-trailing-whitespace",
+        "A prefill ends in whitespace.",
+        "messages: final assistant content cannot end with trailing whitespace",
+    ),
+)
+
+
+@FAMILY.check()
+def turns(context: Context) -> Hits:
+    request = context.request
+    for turn in context.turns:
+        if turn.links[-1].length <= request.first_sent:
+            continue
+        if not turn.spots:
+            yield hit("user-content-empty", turn.links[0])
+        blank = 0
+        for spot in turn.spots:
+            if spot.block["type"] != "text" or spot.block.get("citations"):
+                yield from _placement(spot, turn.role, request.new_version)
+            if is_blank_text(spot.block):
+                blank += 1
+                if spot.block.get("text") == "":
+                    yield hit("cache-empty-text" if spot.block.get("cache_control") else "text-empty", spot)
+        if blank and blank == len(turn.spots) and any(spot.block.get("text") for spot in turn.spots):
+            yield hit("text-whitespace", turn.spots[0])
+
+    if context.is_prefill:
+        last = context.turns[-1].spots[-1]
+        text = as_str(last.block.get("text"))
+        if last.block["type"] == "thinking":
+            yield hit("thinking-block-last", last)
+        elif not request.model.prefill and not request.counting:
+            yield hit("prefill-unsupported", last.link)
+        elif request.model.prefill and text != text.rstrip():
+            yield hit("prefill-trailing-whitespace", last)
+
+
+def _placement(spot: Spot, role: str, new_version: bool) -> Hits:
+    kind = spot.block["type"]
+    if _ONLY_IN.get(kind, role) != role:
+        yield hit("block-wrong-role", spot, kind=kind, role=_ONLY_IN[kind])
+    elif role == "assistant":
+        if kind == "image" or (kind == "document" and new_version):
+            yield hit(f"{kind}-in-assistant", spot)
+    elif kind in THINKING:
+        yield hit("thinking-in-user-message", spot)
+    elif new_version and kind in ("text", "search_result"):
+        texts = [spot.block] if kind == "text" else blocks_of(spot.block.get("content"))
+        if any(as_list(text.get("citations")) for text in texts):
+            yield hit("citations-in-user", spot)
+
+
+@FAMILY.check(".system")
+def system_text(context: Context) -> Hits:
+    blocks = context.request.system.blocks
+    for index, block in enumerate(blocks):
+        if block.get("text") == "":
+            yield hit("system-text-empty", f"system.{index}")
+    if any(block.get("text") for block in blocks) and all(map(is_blank_text, blocks)):
+        yield hit("system-text-whitespace", "system")

@@ -1,0 +1,236 @@
+"""Rules on the shape of the body: fields, their types, and the betas that they need."""
+
+import re
+from typing import Any
+
+from pydantic_core import ErrorDetails, ValidationError
+
+from ...api import betas, schema
+from ...common.values import as_dict, as_str
+from ..context import Context
+from ..rule import DOCUMENTED, INFERRED, RECORDED, Family, Hit, Hits, Rule, hit, notice
+
+_EXTRA = "Extra inputs are not permitted"
+_WRONG_SHAPE = "Input does not match the expected shape."
+_SAMPLING = ("temperature", "top_p", "top_k")
+
+
+def _shape(id: str, trigger: str, reason: str = "{reason}", evidence: str = RECORDED) -> Rule:
+    return Rule(id, trigger, "{location}: " + reason, evidence)
+
+
+FAMILY = Family(
+    "Fields and types",
+    Rule(
+        "output-format-deprecated",
+        "Top-level `output_format` without its beta.",
+        "output_format: This field is deprecated. Use 'output_config.format' instead. See "
+        "https://platform.claude.com/docs/en/build-with-claude/structured-outputs for more information.",
+    ),
+    Rule(
+        "mcp-needs-beta",
+        "`mcp_servers` without its beta.",
+        "mcp_servers: this parameter requires anthropic-beta: mcp-client-2026-09-15 (or mcp-client-2025-11-20)",
+    ),
+    _shape("field-required", "A required field is missing.", "Field required"),
+    _shape("field-type", 'A field has the wrong JSON type. Nothing is coerced: `"16"` and `16.0` are not integers.'),
+    _shape("field-null", "`null` where the SDK's type does not allow it."),
+    _shape("field-value", "A value outside its allowed set, where no other rule covers it.", evidence=INFERRED),
+    _shape("extra-field", "An unknown key, even with a null value.", _EXTRA),
+    _shape("count-tokens-extra-field", "A field that `count_tokens` does not take, such as `max_tokens`.", _EXTRA),
+    _shape("beta-field-without-header", "A beta field without its beta.", _EXTRA),
+    _shape("block-type-unknown", "An unknown block type, or a beta block without its beta."),
+    _shape("model-empty", "`model` is empty."),
+    _shape("max-tokens-negative", "`max_tokens` is below 0.", "must be greater than or equal to 0"),
+    _shape("service-tier-invalid", "An unknown `service_tier`."),
+    _shape("effort-invalid", "An unknown effort level."),
+    _shape("thinking-type-unknown", "An unknown `thinking.type`."),
+    _shape("thinking-config-extra-field", "A key that this thinking type does not take.", _EXTRA),
+    _shape("block-binding-needs-beta", "`thinking.block_binding` without its beta.", _EXTRA),
+    _shape(
+        "display-invalid", "An unknown `display`, or one without its beta.", "Input should be 'summarized', 'omitted'"
+    ),
+    _shape("budget-missing", "Manual thinking without `budget_tokens`.", "Field required"),
+    _shape("budget-too-small", "`budget_tokens` is below 1024."),
+    _shape("signature-missing", "A thinking block has no `signature` key.", "Field required"),
+    _shape("thinking-text-missing", "A thinking block has no `thinking` key.", "Field required"),
+    _shape("block-extra-field", "Any other key on a thinking block, `cache_control` included.", _EXTRA),
+    _shape("tool-use-id-pattern", "A tool call's id is empty or holds a character such as `.` or `:`."),
+    _shape("server-tool-id-pattern", "A server tool call's id does not start `srvtoolu_`."),
+    _shape("tool-input-not-object", "A tool call's `input` is not an object.", "Input should be an object"),
+    _shape(
+        "tool-result-content-type",
+        "A tool result's `content` is neither a string nor a list.",
+        "`tool_result` content must either be a string or a list of content blocks.",
+    ),
+    _shape("tool-name-pattern", "A tool's name holds a bad character, or is over 128 long."),
+    _shape("tool-schema-type", "A tool's `input_schema` is not an object of type `object`."),
+    _shape("tool-type-unknown", "A tool's `type` is not a built-in tool's, such as `function`.", evidence=INFERRED),
+    _shape("output-format-type", "`format.type` is not `json_schema`."),
+    _shape("cache-ttl-invalid", "A `ttl` other than 5m or 1h."),
+    _shape("image-media-type", "An image's media type is not JPEG, PNG, GIF or WebP."),
+    _shape("document-media-type", "A document's media type does not fit its source."),
+    Rule(
+        "compaction-needs-beta",
+        "`compaction` without its beta.",
+        "compaction: this parameter requires anthropic-beta: compact-2026-09-04",
+        DOCUMENTED,
+        own_words=True,
+    ),
+    notice(
+        "field-unknown",
+        "An unknown field, block or value, under a beta that mockclaude does not know.",
+        "{location} is unknown to mockclaude. It passes because a beta in the request may add it.",
+    ),
+)
+
+# The first line whose kind of error and whose location both fit names the rule.
+_RULE_BY_LOCATION = [
+    (kinds.split(), re.compile(location), rule)
+    for kinds, location, rule in [
+        ("missing", r"\.thinking\.signature$", "signature-missing"),
+        ("missing", r"\.thinking\.thinking$", "thinking-text-missing"),
+        ("missing", r"^thinking\.enabled\.budget_tokens$", "budget-missing"),
+        ("missing literal_error dict_type", r"\.custom\.input_schema(\.type)?$", "tool-schema-type"),
+        ("missing", "", "field-required"),
+        ("extra_forbidden", r"^thinking\.", "thinking-config-extra-field"),
+        ("extra_forbidden", r"\.content\.\d+\.(redacted_)?thinking\.", "block-extra-field"),
+        ("extra_forbidden", "", "extra-field"),
+        ("union_tag_invalid", r"^thinking$", "thinking-type-unknown"),
+        ("union_tag_invalid", r"\.content\.\d+$", "block-type-unknown"),
+        ("string_too_short", r"^model$", "model-empty"),
+        ("greater_than_equal", r"^max_tokens$", "max-tokens-negative"),
+        ("greater_than_equal", r"budget_tokens$", "budget-too-small"),
+        ("string_pattern_mismatch", r"\.tool_use\.id$", "tool-use-id-pattern"),
+        ("string_pattern_mismatch", r"\.server_tool_use\.id$", "server-tool-id-pattern"),
+        ("string_pattern_mismatch string_too_long", r"\.custom\.name$", "tool-name-pattern"),
+        ("dict_type", r"\.tool_use\.input$", "tool-input-not-object"),
+        ("list_type", r"\.tool_result\.content$", "tool-result-content-type"),
+        ("literal_error", r"^service_tier$", "service-tier-invalid"),
+        ("literal_error", r"output_config\.effort$", "effort-invalid"),
+        ("literal_error", r"format\.type$", "output-format-type"),
+        ("literal_error", r"\.ttl$", "cache-ttl-invalid"),
+        ("literal_error", r"\.image\.source\.base64\.media_type$", "image-media-type"),
+        ("literal_error", r"\.media_type$", "document-media-type"),
+        ("literal_error union_tag_invalid", "", "field-value"),
+    ]
+]
+_A_BETA_MAY_ADD = ("extra_forbidden", "union_tag_invalid", "literal_error")
+_SHAPED_OBJECTS = re.compile(r"^(messages\.\d+|metadata|output_config|.*\.input_schema)$")
+_DATED_TOOL = re.compile(r"[a-z0-9_]+_\d{8}|mcp_toolset|tool_search_tool_(bm25|regex)")
+_FIELD_BETAS = {
+    "context_management": (betas.CONTEXT_MANAGEMENT, betas.COMPACT_AT_THRESHOLD),
+    "thread": (betas.THREADS,),
+}
+
+
+@FAMILY.check(".output_format", ".mcp_servers")
+def early_beta_fields(context: Context) -> Hits:
+    request = context.request
+    if request.fields.get("output_format") and not request.may_have_beta(*betas.STRUCTURED_OUTPUTS):
+        yield hit("output-format-deprecated", "output_format")
+    if request.fields.get("mcp_servers") and not request.may_have_beta(*betas.MCP):
+        yield hit("mcp-needs-beta", "mcp_servers")
+
+
+@FAMILY.check()
+def fields_and_types(context: Context) -> Hits:
+    request, sent = context.request, context.sent
+    body = dict(request.fields)
+    if body.get("messages") == []:
+        body["messages"] = [link.message.raw for link in sent]
+    if request.tools.items and not context.fresh_tools:
+        body.pop("tools", None)
+    if request.new_version and not body.keys().isdisjoint(_SAMPLING):  # `sampling-removed` speaks for these
+        for name in _SAMPLING:
+            body.pop(name, None)
+    try:
+        schema.validator(request.counting).validate_python(body)
+    except ValidationError as failure:
+        for error in failure.errors(include_url=False):
+            if not _is_our_own_output(context, error):
+                yield _explain(context, error, sent[0].length - 1 if sent else 0)
+
+
+def _is_our_own_output(context: Context, error: ErrorDetails) -> bool:
+    """Whether the fault is a block or field that a reply held, or the null that an SDK adds for one it lacked."""
+    place = schema.visible_path(error)
+    if place[0] != "messages" or len(place) not in (4, 6):
+        return False
+    if len(place) == 4:
+        return context.ledger.has_sent(as_str(as_dict(error["input"]).get("type")), "type")
+    if error["type"] == "extra_forbidden":
+        return context.ledger.has_sent(str(place[4]), str(place[5]))
+    return place[5] == "caller" and error["input"] is None and context.ledger.has_sent(str(place[4]), "no caller")
+
+
+def _explain(context: Context, error: ErrorDetails, first_index: int) -> Hit:
+    request, kind, reason = context.request, error["type"], error["msg"]
+    parts: list[Any] = schema.visible_path(error)
+    if parts[0] == "messages" and len(parts) > 1:
+        parts[1] += first_index
+    if kind == "union_tag_not_found" and isinstance(error["input"], dict):
+        kind, parts = "missing", [*parts, "type"]
+    location = ".".join(map(str, parts))
+    path = re.sub(r"(\.content\.\d+|^tools\.\d+|^thinking|^tool_choice)\.\w+(?=\.)", r"\1", location)
+    if kind in _A_BETA_MAY_ADD and not request.betas <= betas.KNOWN:
+        return hit("field-unknown", path, location=location)
+    if kind == "extra_forbidden" and request.counting and location in schema.NOT_FOR_COUNTING:
+        return hit("count-tokens-extra-field", path, location=location)
+
+    if kind == "list_type":
+        reason = "Input should be a valid array"
+    elif kind in ("dict_type", "union_tag_not_found", "model_attributes_type"):
+        reason = _WRONG_SHAPE if _SHAPED_OBJECTS.match(location) else "Input should be an object"
+    other = "field-null" if error["input"] is None else "field-type"
+    rule = next((rule for kinds, at, rule in _RULE_BY_LOCATION if kind in kinds and at.search(location)), other)
+    return hit(rule, path, location=location, reason=reason)
+
+
+@FAMILY.check("new tools")
+def built_in_tool_types(context: Context) -> Hits:
+    for index, tool in enumerate(context.fresh_tools):
+        kind = tool.get("type")
+        if kind not in (None, "custom") and not _DATED_TOOL.fullmatch(as_str(kind)):
+            known = context.request.betas <= betas.KNOWN
+            reason = f"Input tag '{kind}' found using 'type' does not match any of the expected tags"
+            rule = "tool-type-unknown" if known else "field-unknown"
+            yield hit(rule, f"tools.{index}.type", location=f"tools.{index}", reason=reason)
+
+
+@FAMILY.check(".thinking")
+def thinking_options(context: Context) -> Hits:
+    request = context.request
+    thinking = request.thinking
+    place = f"thinking.{thinking.get('type')}"
+    if "block_binding" in thinking and not request.may_have_beta(betas.BINDING_CONTROLS):
+        yield hit("block-binding-needs-beta", "thinking.block_binding", location=f"{place}.block_binding")
+    display = thinking.get("display")
+    if display not in (None, "summarized", "omitted") and request.betas <= betas.KNOWN:
+        beta = betas.DISPLAY.get(as_str(display))
+        if not beta or not request.may_have_beta(beta):
+            yield hit("display-invalid", "thinking.display", location=f"{place}.display")
+
+
+@FAMILY.check(".context_management", ".thread", ".compaction")
+def beta_fields(context: Context) -> Hits:
+    request = context.request
+    for name, needed in _FIELD_BETAS.items():
+        if request.fields.get(name) is not None and not request.may_have_beta(*needed):
+            yield hit("beta-field-without-header", name, location=name)
+    if request.fields.get("compaction") and not request.may_have_beta(betas.COMPACT_ON_DEMAND):
+        yield hit("compaction-needs-beta", "compaction")
+
+
+@FAMILY.check("role:system", "compaction")
+def beta_content(context: Context) -> Hits:
+    request = context.request
+    for link in context.sent:
+        for name, needed in (("output_config", betas.PER_MESSAGE_EFFORT), ("clear_at", (betas.CLEAR_AT,))):
+            if as_dict(link.message.raw).get(name) is not None and not request.may_have_beta(*needed):
+                path = f"{link.path}.{name}"
+                yield hit("beta-field-without-header", path, location=path)
+    if not request.may_have_beta(betas.COMPACT_AT_THRESHOLD, betas.COMPACT_ON_DEMAND):
+        for spot in context.spots("compaction"):
+            reason = "Input tag 'compaction' found using 'type' does not match any of the expected tags"
+            yield hit("block-type-unknown", spot, location=spot.path, reason=reason)

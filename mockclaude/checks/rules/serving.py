@@ -1,0 +1,40 @@
+"""Findings about the double's own side: replies that are missing, unused, or not what the request allows."""
+
+from ..rule import OURS, Family, Rule, notice
+
+
+def _unmatched(id: str, trigger: str, message: str = "{text}", status: int = 400) -> Rule:
+    return Rule(id, trigger, message, OURS, "unmatched", status)
+
+
+FAMILY = Family(
+    "Replies and recordings",
+    _unmatched("no-reply", "No queued reply, scenario or recording fits the request."),
+    _unmatched("reply-unused", "A queued reply was never used."),
+    _unmatched("reply-failed", "A function that chooses or computes a reply raised an exception."),
+    _unmatched(
+        "tool-not-declared",
+        "The reply calls a tool that the request does not declare.",
+        "the reply calls the tool {name!r}, but the request declares {declared}",
+    ),
+    _unmatched(
+        "route-unsupported",
+        "A route that mockclaude does not serve, such as batches or files.",
+        "{route} is not served. Only messages, count_tokens and models are; other routes can be recorded and replayed.",
+        status=404,
+    ),
+    _unmatched("upstream-unreachable", "The upstream could not be reached while recording.", status=502),
+    _unmatched(
+        "double-ambiguous",
+        "Several doubles are active side by side, and the request comes from a thread that belongs to none of them.",
+        "{count} doubles are active at once, and this request comes from a thread that entered none of them. "
+        "Send it with the client of the double that it is for: claude.client()",
+    ),
+    _unmatched("expected-not-found", "A rule given to `expect` never fired."),
+    _unmatched("drift-refused", 'A request differs from its recording, with `drift="fail"`.'),
+    notice("drift", "The model, system prompt, tools, a tool result or a parameter differs from the recording."),
+    notice("recording-unused", "A recording, or a reply of a scenario, was never used."),
+    notice("recording-not-saved", "A recording was discarded to protect the cassette that exists, or lacks a request."),
+    notice("block-left-out", "The request's settings rule out a scripted block."),
+    notice("reply-unrealistic", "The script does what the live API would not, such as ignore a forced tool."),
+)

@@ -1,0 +1,69 @@
+"""HTTP without I/O: what adapters hand to the core, and what they get back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .values import dumps, to_bytes
+
+
+class HttpRequest(NamedTuple):
+    method: str
+    path: str
+    query: str
+    headers: Mapping[str, str]  # lower-case names
+    body: bytes
+    locate: Callable[[], str | None] | None = None  # names the code that sent it
+    too_large: bool = False  # the body is over the limit, and was not read
+
+
+class Pause(NamedTuple):
+    seconds: float
+
+
+class Drop(NamedTuple):
+    """The connection is lost."""
+
+
+Chunk = bytes | Pause | Drop
+
+
+@dataclass(slots=True)
+class Response:
+    status: int
+    headers: list[tuple[str, str]]
+    chunks: Sequence[Chunk]
+    before: Sequence[Pause | Drop] = ()  # what happens ahead of the status line
+    on_last_chunk: Callable[[], None] | None = None  # never called if the client leaves early
+
+    @property
+    def whole(self) -> bytes | None:
+        """The body, where it can be sent in one piece."""
+        if len(self.chunks) == 1 and isinstance(self.chunks[0], bytes) and not self.before:
+            return self.chunks[0]
+        return None
+
+
+def json_response(status: int, body: object, headers: Sequence[tuple[str, str]] = ()) -> Response:
+    return Response(status, [("content-type", "application/json"), *headers], [to_bytes(dumps(body))])
+
+
+class UpstreamResponse(NamedTuple):
+    """What an adapter saw of the upstream's answer."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    dropped: bool = False
+
+
+class Forward(NamedTuple):
+    """Relay `request` to `upstream`, then call exactly one of the two functions."""
+
+    upstream: str
+    request: HttpRequest
+    finished: Callable[[UpstreamResponse], None]
+    unreachable: Callable[[str], Response]
+
+
+Handler = Callable[[HttpRequest], Response | Forward]

@@ -1,0 +1,226 @@
+"""Conversations, stored so that each distinct message exists once.
+
+Theory of operation
+-------------------
+Every request repeats the whole conversation, so a session of n turns sends n squared messages. A `History` is one
+link of a chain: a message, and the history before it. A double has one root, and `extend` walks down from it, making
+links only for messages that it has not met in that position. So the links form a tree, in which a retry shares every
+link and a branch shares those up to the fork. Memory follows the distinct content, and two requests have the same
+prefix exactly when they hold the same link.
+
+A link never changes, and all that it knows follows from its messages. That makes it a safe key: a layer that wants to
+remember something about a prefix keeps a table of its own, keyed by the link. Links point strongly to their parents
+and weakly to their children, so a branch goes when the last request or reply that holds it does.
+
+The API reads adjacent messages of one role as a single `Turn`. A `Spot` is a block with its position.
+"""
+
+import marshal
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary, ref
+
+from ..api.blocks import block_digest, blocks_of
+from ..api.size import Size, size_of
+from ..common.values import Json, as_dict, as_str, digest, freeze
+
+_FROZEN_LIST_HEADER = len(freeze([]))
+
+
+class Message:
+    __slots__ = ("__weakref__", "blocks", "digest", "digests", "features", "key", "raw", "role", "size")
+
+    def __init__(self, raw: Any, key: bytes) -> None:
+        self.raw = raw
+        self.key = key
+        fields = as_dict(raw)
+        self.role = as_str(fields.get("role"))
+        self.blocks = blocks_of(fields.get("content"))
+        self.digests = [block_digest(block) for block in self.blocks]
+        self.digest = digest(*self.digests)
+        self.size = size_of(self.blocks, messages=1)
+        self.features = _features(self.role, self.blocks)
+
+    def copy(self) -> Any:
+        return marshal.loads(self.key)
+
+
+@lru_cache(maxsize=256)
+def _shared(features: frozenset[str]) -> frozenset[str]:
+    return features
+
+
+def _features(role: str, blocks: list[Json]) -> frozenset[str]:
+    """What a message holds, so that rules about other things are never run."""
+    found = {f"role:{role}"}
+    for block in with_nested(blocks):
+        found.add(block["type"])
+        if block.get("cache_control") is not None:
+            found.add("cache_control")
+        if "status" in block:
+            found.add("status")
+    return _shared(frozenset(found))
+
+
+def with_nested(blocks: list[Json]) -> Iterator[Json]:
+    for block in blocks:
+        yield block
+        if block["type"] == "tool_result":
+            yield from blocks_of(block.get("content"))
+
+
+NO_MESSAGE = Message({}, freeze({}))
+
+
+def speaks(message: Message) -> bool:
+    """Whether the user says more in it than tool results."""
+    if message.role != "user":
+        return False
+    return "tool_result" not in message.features or any(block["type"] != "tool_result" for block in message.blocks)
+
+
+class History:
+    """A conversation up to and including `message`. `History()` is an empty one, and the root of a new tree."""
+
+    __slots__ = (
+        *("__weakref__", "_known", "digest", "features", "latest_child", "length", "markers", "message", "parent"),
+        *("size", "spoken", "user_side"),
+    )
+
+    def __init__(self, parent: "History | None" = None, message: Message = NO_MESSAGE) -> None:
+        self.parent: History = parent or self
+        self.message = message
+        self._known: WeakValueDictionary[object, Any] = parent._known if parent else WeakValueDictionary()
+        self.latest_child: Callable[[], History | None] = type(None)  # only a guess at what comes next
+        self.length: int = 0
+        self.spoken: int = 0  # the length up to the last message in which the user speaks
+        self.digest: bytes = b""
+        self.user_side: bytes = b""  # a digest of the user's messages alone, which survives edits to the assistant's
+        self.size: Size = Size()
+        self.features: frozenset[str] = frozenset()
+        self.markers: int = 0  # messages that hold a cache marker
+        if parent is not None:
+            self.length = parent.length + 1
+            self.spoken = self.length if speaks(message) else parent.spoken
+            self.digest = digest(parent.digest, message.role.encode("utf-8", "replace"), message.digest)
+            self.user_side = digest(parent.user_side, message.digest) if message.role == "user" else parent.user_side
+            self.size = parent.size.plus(message.size)
+            self.features = _shared(parent.features | message.features)
+            self.markers = parent.markers + ("cache_control" in message.features)
+
+    def intern(self, raw: Any) -> Message:
+        """The tree's one copy of a message."""
+        key = freeze(raw)
+        message: Message = self._known.get(key) or self._known.setdefault(key, Message(raw, key))
+        return message
+
+    def extend(self, raw_messages: list[Any]) -> "History":
+        history = self
+        for raw in raw_messages:  # `parsing` hands back the very objects of the messages that it knew
+            link = history.latest_child()
+            if link is None or link.message.raw is not raw:
+                break
+            history = link
+        rest = raw_messages[history.length - self.length :]
+        # A frozen list is its frozen items end to end, so a message that followed here before is found by comparing.
+        frozen, offset = freeze(rest) if len(rest) > 1 else b"", _FROZEN_LIST_HEADER
+        for raw in rest:
+            link = history.latest_child()
+            if link is None or not frozen.startswith(link.message.key, offset):
+                link = history._then(self.intern(raw))
+                history.latest_child = ref(link)
+            history, offset = link, offset + len(link.message.key)
+        return history
+
+    def _then(self, message: Message) -> "History":
+        key = (self, message)
+        link: History = self._known.get(key) or self._known.setdefault(key, History(self, message))
+        return link
+
+    @property
+    def path(self) -> str:
+        return f"messages.{self.length - 1}"
+
+    def backwards(self) -> Iterator["History"]:
+        link = self
+        while link.length:
+            yield link
+            link = link.parent
+
+    def before_summary(self) -> "History":
+        """The messages that the latest compaction block stands for. The API does not read them."""
+        for link in self.backwards() if "compaction" in self.features else ():
+            if any(block["type"] == "compaction" and block.get("content") for block in link.message.blocks):
+                return link.parent
+        return EMPTY
+
+    def links(self, start: int = 0) -> list["History"]:
+        """One link for each message from index `start` on."""
+        return list(islice(self.backwards(), max(0, self.length - start)))[::-1]
+
+
+EMPTY = History()
+
+
+class Spot(NamedTuple):
+    """A block, and where the request holds it."""
+
+    link: History
+    position: int
+    block: Json
+
+    @property
+    def path(self) -> str:
+        return f"{self.link.path}.content.{self.position}"
+
+
+class Turn:
+    """Adjacent messages of one role, which the API reads as one."""
+
+    __slots__ = ("before", "links", "role", "spots")
+
+    def __init__(self, first: History) -> None:
+        self.role, self.before = first.message.role, first.parent
+        self.links, self.spots = [first], spots_of(first)
+
+    @property
+    def digest(self) -> bytes:
+        return digest(*[part for link in self.links for part in link.message.digests])
+
+    def of_type(self, kind: str) -> list[Spot]:
+        return [spot for spot in self.spots if spot.block["type"] == kind]
+
+
+def spots_of(link: History) -> list[Spot]:
+    return [Spot(link, position, block) for position, block in enumerate(link.message.blocks)]
+
+
+def takes_a_turn(message: Message) -> bool:
+    """System messages and empty assistant messages stand outside the alternation."""
+    return message.role == "user" or (message.role == "assistant" and bool(message.blocks))
+
+
+def turns_of(links: list[History]) -> list[Turn]:
+    turns: list[Turn] = []
+    for link in links:
+        if takes_a_turn(link.message):
+            after_system = link.message.role == "assistant" and link.parent.message.role == "system"
+            if not turns or turns[-1].role != link.message.role or after_system:
+                turns.append(Turn(link))
+            else:
+                turns[-1].links.append(link)
+                turns[-1].spots += spots_of(link)
+    return turns
+
+
+def folded_position(link: History) -> tuple[int, int]:
+    """The index of a message, and of its first block, once the API has folded each turn into one message."""
+    index, offset, size, role = -1, 0, 0, ""
+    for earlier in link.links():
+        message = earlier.message
+        if index < 0 or message.role not in (role, "system"):
+            index, size, role = index + 1, 0, message.role
+        offset, size = size, size + len(message.blocks)
+    return index, offset

@@ -1,0 +1,60 @@
+"""Parsing a request's body, without parsing again the messages that it repeats from the last one."""
+
+import os
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pydantic_core import from_json
+
+from ..common.values import as_dict, as_list, dumps, freeze, to_bytes
+from .history import History, Message
+
+_OPENING = b'"messages":['
+_SHORT_BODY = 4096  # parsed sooner than searched
+_STAND_IN = os.urandom(8).hex()  # no client can send it
+
+
+class BodyParser:
+    def __init__(self, root: History) -> None:
+        self._root = root
+        self._wire_forms: WeakKeyDictionary[Message, bytes] = WeakKeyDictionary()
+
+    def parse(self, body: bytes) -> Any:
+        """The same value, or the same ValueError, as parsing all of it."""
+        start = body.find(_OPENING) if len(body) > _SHORT_BODY else -1
+        if start >= 0:
+            start += len(_OPENING)
+            known, end = self._known_messages(body, start)
+            with suppress(ValueError):  # an error's position must come from the whole body
+                parsed = _parse(b'%b"%b",%b' % (body[:start], _STAND_IN.encode(), body[end:])) if known else None
+                messages = as_list(as_dict(parsed).get("messages"))
+                if messages[:1] == [_STAND_IN]:  # otherwise the opening was some other list's
+                    messages[:1] = known
+                    return parsed
+        return _parse(body)
+
+    def _known_messages(self, body: bytes, offset: int) -> tuple[list[Any], int]:
+        known, link = [], self._root.latest_child()
+        while link:
+            message = link.message
+            wire = self._wire_forms.get(message) or self._wire_forms.setdefault(message, _wire(message))
+            if not wire or not body.startswith(wire, offset):
+                break
+            known.append(message.raw)
+            offset, link = offset + len(wire), link.latest_child()
+        return known, offset
+
+
+def _parse(data: bytes) -> Any:
+    """pydantic's parser words its errors as the API's does, and has the nesting limit built in."""
+    return from_json(data, allow_inf_nan=False)
+
+
+def _wire(message: Message) -> bytes:
+    """The message as SDKs write it, with the comma after it. One from a file may be what no body can hold."""
+    with suppress(ValueError):
+        data = to_bytes(dumps(message.raw))
+        if freeze(_parse(b"[[%b]]" % data)[0][0]) == message.key:  # nested as deeply as in a body
+            return data + b","
+    return b""

@@ -1,0 +1,185 @@
+"""Prompt caching: which prefixes a request writes and reads."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cachetools import FIFOCache
+
+from ..api.blocks import THINKING, is_blank_text
+from ..api.size import size_of
+from ..common.values import Json, as_dict, as_str, digest, fingerprint
+from .history import History
+from .request import Request
+from .tokens import content_tokens, weights
+
+LIFETIMES = {"5m": 300, "1h": 3600}
+_LOOKBACK = 20
+_NEVER_CACHED = 3  # `input_tokens` is never 0, even with the last block marked
+_MAX_ENTRIES = 5_000
+
+
+class Marker(NamedTuple):
+    path: str
+    ttl: str
+    block: Json
+
+
+def ttl_of(cache_control: object) -> str:
+    ttl = as_str(as_dict(cache_control).get("ttl"))
+    return ttl if ttl in LIFETIMES else "5m"
+
+
+def uses_cache(request: Request) -> bool:
+    return bool(
+        request.history.markers
+        or request.tools.marked
+        or "cache_control" in request.system.features
+        or request.fields.get("cache_control")
+    )
+
+
+def markers(request: Request) -> Iterator[Marker]:
+    """The markers on blocks, in the API's order. Those on a thread's stored messages no longer count."""
+    sections = [("tools", request.tools.items), ("system", request.system.blocks)]
+    sections += [
+        (f"{link.path}.content", link.message.blocks)
+        for link in request.history.links(request.first_sent)
+        if "cache_control" in link.message.features
+    ]
+    for path, blocks in sections:
+        for index, block in enumerate(blocks):
+            if block.get("cache_control") is not None:
+                yield Marker(f"{path}.{index}", ttl_of(block["cache_control"]), block)
+
+
+def can_be_marked(block: Json) -> bool:
+    return block["type"] not in THINKING and not is_blank_text(block)
+
+
+def settings(request: Request) -> tuple[Json, Json, Json]:
+    """What else is part of the cached prefix: from the tools on, from the system prompt on, and for the messages."""
+    return (
+        {"model": request.model.id},
+        {"speed": request.fields.get("speed") or "standard"},
+        {
+            "tool_choice": {"type": "auto", **request.tool_choice},
+            "thinking": {"type": request.mode, "budget_tokens": request.thinking.get("budget_tokens")},
+            "output_config": {
+                "effort": request.output_config.get("effort") or request.model.default_effort,
+                "format": request.output_format,
+            },
+        },
+    )
+
+
+class _Position(NamedTuple):
+    key: bytes
+    tokens: int
+    ttl: str | None  # set where it is marked
+    block: Json
+
+
+def _positions(request: Request) -> list[_Position]:
+    """Each place where a cached prefix can end, from as far back as a marker could look."""
+    row = weights(request.model)
+    tools_salt, system_salt, messages_salt = map(fingerprint, settings(request))
+    found: list[_Position] = []
+
+    def add(key: bytes, tokens: float, block: Json) -> None:
+        nested = block.get("content") if block.get("type") == "tool_result" else None
+        controls = [as_dict(part).get("cache_control") for part in [block, *(nested if type(nested) is list else [])]]
+        marker = next(filter(None, controls), None)
+        found.append(_Position(key, round(tokens), ttl_of(marker) if marker else None, block))
+
+    key, tokens = tools_salt, row.tool_prompt * bool(request.tools.items)
+    for tool, tool_digest, length in zip(
+        request.tools.items, request.tools.digests, request.tools.lengths, strict=True
+    ):
+        key, tokens = digest(key, tool_digest), tokens + length * row.tool_characters
+        add(key, tokens, {**tool, "type": "tool"})
+    key = digest(key, system_salt)
+    for index, block in enumerate(request.system.blocks):
+        key = digest(key, request.system.digests[index])
+        whole = len(request.system.blocks) == 1
+        tokens += (request.system.size if whole else size_of([block])).text * row.text
+        add(key, tokens, block)
+    for link in _within_reach(request.history):
+        message, start = link.message, digest(key, messages_salt, link.parent.digest)
+        so_far = tokens + content_tokens(link.parent.size, request.model)
+        for index, block in enumerate(message.blocks):
+            start = digest(start, message.digests[index])
+            if index == len(message.blocks) - 1:
+                so_far = tokens + content_tokens(link.size, request.model)
+            else:
+                so_far += content_tokens(size_of([block]), request.model)
+            add(start, so_far, block)
+    return found
+
+
+def _within_reach(history: History) -> list[History]:
+    found, reach = [], _LOOKBACK + 1
+    for link in history.backwards():
+        reach = _LOOKBACK + 1 if "cache_control" in link.message.features else reach - 1
+        if reach >= 0:
+            found.append(link)
+        elif not link.markers:
+            break
+    return found[::-1]
+
+
+def _looking_back(positions: list[_Position], marked: int) -> Iterator[_Position]:
+    steps, kind = 0, ""
+    for index in range(marked, -1, -1):
+        previous, kind = kind, positions[index].block["type"]
+        # A run of tool calls, or of their results, is one step.
+        steps += not (kind == previous and kind in ("tool_use", "tool_result"))
+        if steps > _LOOKBACK:
+            return
+        yield positions[index]
+
+
+class CacheUse(NamedTuple):
+    read: int = 0
+    written_5m: int = 0
+    written_1h: int = 0
+    marked: int = 0  # tokens up to the last marker, cached or not
+    expired: bool = False  # a longer prefix would have been read, had it lived
+
+    @property
+    def total(self) -> int:
+        return self.read + self.written_5m + self.written_1h
+
+
+class PromptCache:
+    def __init__(self) -> None:
+        self._entries: FIFOCache[bytes, tuple[float, int]] = FIFOCache(_MAX_ENTRIES)  # key: (last use, lifetime)
+
+    def use(self, request: Request, total_tokens: int, now: float) -> CacheUse:
+        if not uses_cache(request):
+            return CacheUse()
+        positions = _positions(request)
+        ttls = {index: position.ttl for index, position in enumerate(positions) if position.ttl}
+        if automatic := request.fields.get("cache_control"):
+            eligible = [index for index, position in enumerate(positions) if can_be_marked(position.block)]
+            if eligible:
+                ttls.setdefault(eligible[-1], ttl_of(automatic))
+        limit = max(0, total_tokens - _NEVER_CACHED)
+
+        read = expired = 0
+        for marked in ttls:
+            for position in _looking_back(positions, marked):
+                if entry := self._entries.get(position.key):
+                    if now - entry[0] <= entry[1]:
+                        read = max(read, min(position.tokens, limit))
+                        self._entries[position.key] = (now, entry[1])
+                        break
+                    expired = max(expired, position.tokens)
+
+        ends = dict.fromkeys(LIFETIMES, read)
+        for marked, ttl in ttls.items():
+            position = positions[marked]
+            if position.tokens >= request.model.min_cacheable:
+                self._entries[position.key] = (now, LIFETIMES[ttl])
+                ends[ttl] = max(ends[ttl], min(position.tokens, limit))
+        marked_tokens = max((positions[index].tokens for index in ttls), default=0)
+        return CacheUse(read, max(ends.values()) - ends["1h"], ends["1h"] - read, marked_tokens, expired > read)

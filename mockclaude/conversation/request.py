@@ -1,0 +1,179 @@
+"""One request to the Messages API, read without trusting its shape."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+
+from ..api import betas
+from ..api.blocks import text_of
+from ..api.models import THINKING_TYPES, ModelTable
+from ..common.values import Json, as_dict, as_int, as_list, as_str
+from .history import EMPTY, History, Message, speaks, takes_a_turn
+from .tools import Tools, intern_tools
+
+NO_SYSTEM = Message({"role": "system", "content": None}, b"")
+
+
+@dataclass
+class Thread:
+    """What the server holds of a message thread."""
+
+    history: History
+    system: Message
+    tools: Tools
+    fixed: Json  # the fields that a continuation must repeat
+    stored_at: float
+    continued: bool = False
+
+
+class Request:
+    __slots__ = (
+        *("betas", "counting", "fields", "first_sent", "headers", "history", "mode", "model", "model_name"),
+        *("models", "recorded", "system", "thinking", "thread", "tool_choice", "tools"),
+    )
+
+    def __init__(
+        self,
+        body: Json,
+        headers: Mapping[str, str],
+        models: ModelTable,
+        history: History,
+        *,
+        thread: Thread | None = None,
+        counting: bool = False,
+        recorded: bool = False,
+    ) -> None:
+        """`history` is its whole conversation, with what is stored in the `thread` that it continues."""
+        self.history, self.thread = history, thread
+        self.headers = headers
+        self.counting = counting
+        self.recorded = recorded  # recorders strip headers, so a missing one proves nothing
+        names = headers.get("anthropic-beta")
+        self.betas = frozenset(filter(None, map(str.strip, names.split(",")))) if names else frozenset[str]()
+        self.model_name = as_str(body.get("model"))
+        self.models = models
+        self.model = models.get(self.model_name)
+        self.thinking = as_dict(body.get("thinking"))
+        self.tool_choice = as_dict(body.get("tool_choice"))
+        asked = self.thinking.get("type")
+        self.mode: str = (
+            asked if asked in THINKING_TYPES else "adaptive" if asked == "auto" else self.model.default_thinking
+        )
+
+        # The large parts are swapped for shared copies, so that keeping a request costs little.
+        self.fields = fields = dict(body)
+        self.first_sent = thread.history.length if thread else 0
+        if isinstance(body.get("messages"), list):
+            fields["messages"] = []
+        self.system: Message = thread.system if thread else NO_SYSTEM
+        self.tools: Tools = thread.tools if thread else intern_tools(body.get("tools"))
+        if not thread and "tools" in body:
+            fields["tools"] = self.tools.raw
+        if not thread and "system" in body:
+            self.system = history.intern({"role": "system", "content": body["system"]})
+            fields["system"] = self.system.raw["content"]
+
+    def body(self) -> Json:
+        """A copy of the body as it was sent."""
+        body = deepcopy(self.fields)
+        if body.get("messages") == []:
+            body["messages"] = [link.message.copy() for link in self.history.links(self.first_sent)]
+        return body
+
+    def may_have_beta(self, *names: str) -> bool:
+        """A beta that we do not know could be the successor of any that we do."""
+        return self.recorded or not self.betas.isdisjoint(names) or not self.betas <= betas.KNOWN
+
+    @property
+    def new_version(self) -> bool:
+        return self.headers.get("anthropic-version") == betas.NEW_VERSION
+
+    @property
+    def stream(self) -> bool:
+        return self.fields.get("stream") is True
+
+    @property
+    def max_tokens(self) -> int | None:
+        return as_int(self.fields.get("max_tokens"))
+
+    @property
+    def output_config(self) -> Json:
+        return as_dict(self.fields.get("output_config"))
+
+    @property
+    def output_format(self) -> Json:
+        return as_dict(self.output_config.get("format") or self.fields.get("output_format"))
+
+    @property
+    def context_edits(self) -> list[Json]:
+        return [as_dict(edit) for edit in as_list(as_dict(self.fields.get("context_management")).get("edits"))]
+
+    @property
+    def context_window(self) -> int | None:
+        window = self.model.context
+        return max(window, 1_000_000) if window and betas.CONTEXT_1M in self.betas else window
+
+    @property
+    def forces_tool(self) -> bool:
+        return self.tool_choice.get("type") in ("any", "tool")
+
+    @property
+    def thinks(self) -> bool:
+        return self.mode in ("adaptive", "enabled")
+
+    @property
+    def interleaves(self) -> bool:
+        if self.mode == "enabled":
+            return self.model.manual_interleaving and betas.INTERLEAVED in self.betas
+        return self.mode == "adaptive"
+
+    @property
+    def display(self) -> str:
+        display = as_str(self.thinking.get("display")) or self.model.default_display
+        return "omitted" if display == "titles" and not self.stream else display
+
+    def declared_tools(self) -> dict[str, Json]:
+        """By name: the `tools` list, and the definitions that system messages add."""
+        tools = self.tools.by_name
+        if "tool_addition" in self.history.features:
+            blocks = (block for link in self.history.links() for block in link.message.blocks)
+            added = (as_dict(as_dict(block.get("tool")).get("definition")) for block in blocks)
+            tools = tools | {as_str(tool.get("name")): tool for tool in added if tool}
+        return tools
+
+    @property
+    def has_unlisted_tools(self) -> bool:
+        """Whether a toolset, an MCP server or a summary brings tools whose names the request does not give."""
+        toolsets = any("toolset" in kind for kind in self.tools.built_in)
+        return toolsets or bool(self.fields.get("mcp_servers")) or "compaction" in self.history.features
+
+    def last_turn(self) -> list[History]:
+        """The messages of the final turn."""
+        found: list[History] = []
+        for link in self.history.backwards():
+            if takes_a_turn(link.message):
+                if found and link.message.role != found[0].message.role:
+                    break
+                found.append(link)
+        return found[::-1]
+
+    def prefill(self) -> list[Json]:
+        """The blocks of a final assistant turn, which the reply continues."""
+        if self.history.message.role == "user":
+            return []
+        return [block for link in self.last_turn() if link.message.role == "assistant" for block in link.message.blocks]
+
+    def turn_start(self) -> History:
+        """The last message in which the user said more than tool results. A tool loop is one turn."""
+        return next((link for link in self.history.backwards() if link.length == link.spoken), EMPTY)
+
+    def user_text(self) -> str:
+        return text_of(self.turn_start().message.blocks)
+
+    def tool_results(self) -> list[Json]:
+        return [block for link in self.last_turn() for block in link.message.blocks if block["type"] == "tool_result"]
+
+    @property
+    def in_tool_loop(self) -> bool:
+        messages = [link.message for link in self.last_turn()]
+        return bool(messages) and messages[0].role == "user" and not any(map(speaks, messages))

@@ -1,0 +1,44 @@
+"""A request's tool list, shared between the requests that repeat it."""
+
+from typing import Any
+from weakref import WeakValueDictionary
+
+from ..common.values import Json, as_dict, as_list, as_str, digest, dumps, fingerprint, freeze
+
+
+def is_custom(tool: Json) -> bool:
+    return tool.get("type") in (None, "custom")
+
+
+def definition(tool: Json) -> Json:
+    """What the model is told about a tool."""
+    kept = {key: value for key, value in tool.items() if value is not None and key != "cache_control"}
+    if is_custom(tool):
+        kept.pop("type", None)
+    if kept.get("defer_loading") is False:
+        del kept["defer_loading"]
+    return kept
+
+
+class Tools:
+    def __init__(self, raw: Any) -> None:
+        self.raw = raw
+        self.items = [as_dict(tool) for tool in as_list(raw)]
+        self.by_name = {as_str(tool.get("name")): tool for tool in self.items if "name" in tool}
+        self.digests = [fingerprint(definition(tool)) for tool in self.items]
+        self.digest = digest(*self.digests)
+        self.lengths = [0 if tool.get("defer_loading") else len(dumps(definition(tool))) for tool in self.items]
+        self.length = sum(self.lengths)
+        self.built_in = [as_str(tool.get("type")) for tool in self.items if not is_custom(tool)]
+        self.marked = any(tool.get("cache_control") is not None for tool in self.items)
+
+
+_interned: WeakValueDictionary[bytes, Tools] = WeakValueDictionary()
+NO_TOOLS = Tools(None)
+
+
+def intern_tools(raw: Any) -> Tools:
+    if raw is None:
+        return NO_TOOLS
+    key = freeze(raw)
+    return _interned.get(key) or _interned.setdefault(key, Tools(raw))

@@ -1,0 +1,208 @@
+"""The one way from an operation to its result.
+
+Theory of operation
+-------------------
+    adapter -> platform.decode -> route -> open -> check -> answer -> close -> platform.encode -> adapter
+
+A platform turns HTTP into an `Operation`, in the Messages API's own words, and a route decides which steps it takes:
+
+    open     reads the body into a `Request`, with any thread rebuilt, and starts its record in the journal
+    check    gives the call a `Review`: the rules that it breaks, and the reply that it answers
+    answer   refuses it, or takes the offer of the first source that has one and commits the reply to the ledger
+    close    records the `Result`, which has no wire format yet
+
+An offer uses nothing up until it is taken, so a refused request leaves every script where it was. The upstream is a
+source too. Its outcome is a `Forward`, which the adapter performs, and its answer comes back through `learn`.
+
+Traffic that someone else answers takes the same steps with nothing refused: `observe`, then `learn`.
+
+Every step runs inside `locked`, and none waits: delays and faults are data in the result, for the adapter to act out.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from threading import RLock
+from traceback import extract_tb
+
+from cachetools import FIFOCache
+
+from ..api.blocks import token_of
+from ..api.endpoints import COUNT_TOKENS, MESSAGES
+from ..api.ids import make_id
+from ..api.result import Result, error_result
+from ..cassette.exchange import Exchange
+from ..cassette.playback import as_result
+from ..checks.echo.ledger import Issued
+from ..checks.findings import excerpt
+from ..checks.review import Review, Reviewer, to_findings
+from ..checks.rule import Hit, hit
+from ..checks.rules.threads import check_found, is_recovered_from
+from ..checks.table import RULES
+from ..common.http import Forward, Response
+from ..common.values import as_dict, as_list, as_str, digest, dumps, to_bytes
+from ..conversation.history import History
+from ..conversation.parsing import BodyParser
+from ..conversation.request import Request
+from ..conversation.threads import Threads
+from ..journal.journal import Journal
+from ..journal.records import Record
+from .clock import Clock
+from .interfaces import Answer, Call, Operation, Outcome, Source
+from .settings import Settings
+
+
+class Pipeline:
+    def __init__(self, settings: Settings, *, recorded: bool = False) -> None:
+        """`recorded`: the real API answers this traffic, or did."""
+        self.settings, self.policy, self._recorded = settings, settings.policy, recorded
+        self.journal = Journal(settings.policy, settings.history)
+        self._lock, self._root = RLock(), History()
+        self.parser = BodyParser(self._root)
+        self.reset()
+
+    def reset(self) -> None:
+        settings = self.settings
+        self.journal.clear()
+        self.clock, self._threads = Clock(settings.real_time), Threads(settings.history)
+        self.reviewer = Reviewer(settings.policy, settings.strict_models, settings.history)
+        self._occurrences: FIFOCache[bytes, int] = FIFOCache(settings.history or math.inf)
+        self._in_transit: Sequence[Issued] = ()  # the streamed reply that `answer` committed, until `close`
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """For whatever reads or changes the state, or puts any of it into words."""
+        with self._lock, self.settings.secrets.in_force():
+            yield
+
+    def open(self, operation: Operation, request: Request | None = None) -> Call:
+        """Takes the `request` where it has been read already."""
+        request, method = request or self._prepare(operation), operation.sent.method
+        self.settings.secrets.note(operation.sent.headers)
+        entry = self.journal.open(Record(0, method, operation.path, request, self.settings.secrets))
+        # The id follows from what was asked, not from the order of arrival, so threads get the same bytes each run.
+        small = {name: value for name, value in request.fields.items() if name not in ("system", "tools")}
+        asked = to_bytes(dumps([self.settings.seed, method, operation.target, small]))
+        key = digest(request.history.digest, request.system.digest, request.tools.digest, asked)
+        self._occurrences[key] = count = self._occurrences.get(key, 0) + 1
+        request_id = make_id("req_011C", b"%b%d" % (key, count))
+        return Call(operation, entry, request_id, self.clock.now(), Review(request, self.reviewer.ledger))
+
+    def _prepare(self, operation: Operation) -> Request:
+        body, counting = operation.json or {}, operation.path == COUNT_TOKENS
+        thread = self._threads.find(body, self.clock.now()) if "thread" in body else None
+        history = (thread.history if thread else self._root).extend(as_list(body.get("messages")))
+        headers, models = operation.headers, self.settings.models
+        return Request(body, headers, models, history, thread=thread, counting=counting, recorded=self._recorded)
+
+    def unreadable(self, call: Call) -> Hit | None:
+        """Why there is no conversation to check or to answer."""
+        return call.operation.body if isinstance(call.operation.body, Hit) else check_found(call.review.request)
+
+    def check(self, call: Call) -> Call:
+        return call._replace(review=self.reviewer.review(call.review.request))
+
+    def answer(self, call: Call, sources: Sequence[Source], own: Callable[[Call], Result] | None = None) -> Outcome:
+        """`own` is the route's answer, for when no source has one."""
+        hits, fails = call.review.hits, self.policy.fails
+        if any(map(fails, hits)) and all(any(map(fails, source.standing(call))) for source in sources):
+            return self.refuse(call, hits)
+        try:
+            found = next(((source, offer) for source in sources if (offer := source.offer(call))), None)
+        except Exception as error:  # the user's own code; raising here would reach them as a connection error
+            frame = extract_tb(error.__traceback__)[-1]
+            text = f"choosing or computing the reply raised {error!r} at {Path(frame.filename).name}:{frame.lineno}"
+            return self.refuse(call, [hit("reply-failed", text=text), *hits])
+        if found is None:
+            if own is None:
+                return self.refuse(call, [_no_reply(call, sources), *hits])
+            self.note(call, hits)
+            return own(call)
+        source, offer = found
+        hits = [*source.standing(call), *(each for each in offer.hits if not self.policy.waives(each))]
+        if any(map(fails, hits)):
+            return self.refuse(call, hits)
+        self.note(call, hits)
+        self.journal.amend(call.entry, source=offer.name)
+        answer = offer.take()
+        if isinstance(answer, Forward):
+            return answer
+        self.note(call, [each for each in answer.notices if not self.policy.waives(each)])
+        forms = self._commit(call, answer)
+        self._in_transit = forms if answer.result.events is not None else ()
+        return answer.result
+
+    def _commit(self, call: Call, answer: Answer) -> list[Issued]:
+        self.journal.amend(call.entry, response=answer.response)
+        request, message, seals = call.review.request, answer.response or {}, answer.seals
+        content = message.get("content")
+        if call.operation.path != MESSAGES or answer.result.status != 200 or not isinstance(content, list):
+            return []
+        if seals is None:  # the API's own signatures are bound to this request as ours would be
+            tokens = list(map(token_of, content))
+            by_index = call.review.seal(content, digest(to_bytes("".join(tokens))))
+            seals = {tokens[index]: seal for index, seal in by_index.items() if tokens[index]}
+        self._threads.store(request, message, self.clock.now())
+        self.reviewer.checkpoints.note_reply(content)
+        stop_reason = as_str(message.get("stop_reason")) or None
+        return self.reviewer.ledger.remember(request, content, seals, stop_reason, answer.cursor)
+
+    def close(self, call: Call, result: Result) -> Response:
+        self.journal.amend(call.entry, result=result)
+        response = call.operation.platform.encode(call, result)
+        forms, self._in_transit = self._in_transit, ()
+
+        def mark(undelivered: bool = False) -> None:
+            for issued in forms:
+                issued.undelivered = undelivered
+
+        if forms:  # a user can stop a stream and keep the part that had arrived
+            mark(undelivered=True)
+            response.on_last_chunk = mark
+        return response
+
+    def observe(self, call: Call) -> Call:
+        """Checks a call that someone else answers."""
+        call = call if self.unreadable(call) else self.check(call)
+        self.note(call, call.review.hits)
+        return call
+
+    def learn(self, call: Call, exchange: Exchange) -> None:
+        """Commits and closes a call with the answer that someone else gave."""
+        answer = recorded_answer(exchange, exchange.events is not None)
+        self._commit(call, answer)
+        self.journal.amend(call.entry, result=answer.result)
+
+    def note(self, call: Call, hits: Sequence[Hit], *, predicted: bool = False) -> None:
+        """Where the upstream's answer stands, a rejection is only `predicted`. A changed echo still counts."""
+        for group in [[each] for each in hits] if predicted else filter(None, [hits]):
+            findings = to_findings(group, call.entry.record.number, call.operation.sent.locate)
+            if predicted and findings[0].verdict == "rejected":
+                findings = [replace(findings[0], verdict="notice")]
+            self.journal.add(call.entry, findings)
+
+    def refuse(self, call: Call, hits: Sequence[Hit]) -> Result:
+        hits = sorted(hits, key=lambda found: not self.policy.fails(found))
+        first, *rest = to_findings(hits, call.entry.record.number, call.operation.sent.locate)
+        # A request that cannot be answered at all is refused even where its rule is off.
+        waived = self.policy.waives(first) or (self.policy.mode == "off" and first.verdict == "rejected")
+        recovered = is_recovered_from(first.rule, call.operation.headers)
+        self.journal.add(call.entry, rest if waived or recovered else [first, *rest])
+        self.journal.refused_any |= not recovered
+        message = first.summary if first.verdict == "rejected" else f"mockclaude: {first.message} [{first.rule}]"
+        result = error_result(RULES[first.rule].status, message, call.request_id, details=first.details)
+        return result._replace(headers={"x-should-retry": "false", "x-mockclaude-rule": first.rule})
+
+
+def recorded_answer(exchange: Exchange, stream: bool) -> Answer:
+    error = as_dict(exchange.response) if exchange.status != 200 or exchange.route != MESSAGES else None
+    return Answer(as_result(exchange, stream), exchange.message or error or None)
+
+
+def _no_reply(call: Call, sources: Sequence[Source]) -> Hit:
+    request = call.review.request
+    ending = "tool results" if request.in_tool_loop else excerpt(request.user_text())
+    reasons = list(filter(None, (source.explain_miss(call) for source in sources))) or ["No reply was queued."]
+    return hit("no-reply", text="\n".join([f"there is no reply for this request, which ends with {ending}", *reasons]))

@@ -1,0 +1,35 @@
+"""Who can answer a request, and in which order they are asked."""
+
+from collections.abc import Sequence
+
+from ...cassette.files import Loaded
+from ...cassette.recorder import Recorder
+from ...replies.queue import Queue
+from ...replies.scenario import Scenarios
+from ..interfaces import Source
+from ..pipeline import Pipeline
+from .cassette import CassetteSource
+from .scripted import AutomaticSource, Composer, QueueSource, ScenarioSource
+from .upstream import UpstreamSource
+
+
+class Sources:
+    def __init__(self, pipeline: Pipeline, files: Sequence[Loaded], recorder: Recorder | None) -> None:
+        self._pipeline, self._composer = pipeline, Composer(pipeline)
+        self.queue = Queue()
+        self.upstream: list[Source] = [UpstreamSource(pipeline, recorder)] if recorder else []
+        self.use(files)
+
+    def use(self, files: Sequence[Loaded]) -> None:
+        composer, automatic = self._composer, self._pipeline.settings.automatic
+        conversations = [conversation for file in files for conversation in file.conversations]
+        cassettes = [file for file in files if not file.conversations]
+        replayed = [CassetteSource(self._pipeline, cassettes)] if cassettes else []
+        self.of_the_api = [*replayed, *self.upstream]  # these can answer any route
+        self.all = [
+            QueueSource(composer, self.queue),
+            *replayed,
+            *([ScenarioSource(composer, Scenarios(conversations))] if conversations else []),
+            *([AutomaticSource(composer, automatic)] if automatic else []),
+            *self.upstream,
+        ]

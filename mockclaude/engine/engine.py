@@ -1,0 +1,52 @@
+"""One double: HTTP in, HTTP out."""
+
+from collections.abc import Sequence
+
+from ..cassette.files import Loaded
+from ..cassette.recorder import Recorder
+from ..checks.findings import Finding, describe
+from ..checks.rule import Hit
+from ..common.http import Forward, HttpRequest, Response
+from ..core.pipeline import Pipeline
+from ..core.settings import Settings
+from ..core.sources import Sources
+from ..platforms import PLATFORMS
+from ..routes import ROUTES
+
+
+class Engine:
+    def __init__(self, settings: Settings, files: Sequence[Loaded] = (), recorder: Recorder | None = None) -> None:
+        self.recorder, self._files = recorder, files
+        self.pipeline = Pipeline(settings, recorded=recorder is not None)
+        self.journal, self.locked = self.pipeline.journal, self.pipeline.locked
+        self._assemble()
+
+    def _assemble(self) -> None:
+        self.sources = Sources(self.pipeline, self._files, self.recorder)
+        self._routes = [route(self.pipeline, self.sources) for route in ROUTES]
+
+    def reset(self) -> None:
+        with self.locked():
+            self.pipeline.reset()
+            self._assemble()
+
+    def use(self, files: Sequence[Loaded]) -> None:
+        with self.locked():
+            self._files = files
+            self.sources.use(files)
+
+    def handle(self, http: HttpRequest, objection: Hit | None = None) -> Response | Forward:
+        """An `objection` is the adapter's reason to refuse it."""
+        pipeline = self.pipeline
+        operation = next(filter(None, (platform.decode(http, pipeline.parser) for platform in PLATFORMS)))
+        with self.locked():
+            call = pipeline.open(operation)
+            route = next(route for route in self._routes if route.paths.fullmatch(operation.path))
+            outcome = pipeline.refuse(call, [objection]) if objection else route.handle(call)
+            return outcome if isinstance(outcome, Forward) else pipeline.close(call, outcome)
+
+    def outcome(self) -> tuple[list[Finding], list[Finding]]:
+        with self.locked():
+            return self.journal.outcome(
+                [describe(found) for source in self.sources.all for found in source.leftovers()]
+            )

@@ -1,0 +1,62 @@
+"""Several doubles behind one server, so that parallel test workers do not see each other."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from functools import partial
+from threading import Lock
+
+from ..cassette.files import Loaded
+from ..cassette.recorder import Recorder
+from ..checks.findings import Finding
+from ..core.settings import Settings
+from ..journal.records import Record
+from .engine import Engine
+
+MAX_SESSIONS = 256
+_MOST_FAILURES_KEPT = 1000
+
+
+class Sessions:
+    def __init__(
+        self,
+        settings: Settings,
+        files: Sequence[Loaded],
+        recorder: Recorder | None = None,
+        listener: Callable[[str, Record], None] | None = None,
+    ) -> None:
+        self._settings, self._files, self._recorder, self._listener = settings, files, recorder, listener
+        self._lock = Lock()
+        self._engines: OrderedDict[str, Engine] = OrderedDict()
+        self._dropped_failures: list[Finding] = []
+
+    def get(self, name: str) -> Engine:
+        name = "" if self._recorder else name  # there is one cassette
+        with self._lock:
+            if name not in self._engines:
+                engine = self._engines[name] = Engine(self._settings, self._files, self._recorder)
+                engine.journal.listener = partial(self._listener, name) if self._listener else None
+                if len(self._engines) > MAX_SESSIONS:
+                    self._dropped_failures += self._engines.popitem(last=False)[1].outcome()[0]
+                    del self._dropped_failures[_MOST_FAILURES_KEPT:]
+            self._engines.move_to_end(name)
+            return self._engines[name]
+
+    def names(self) -> list[str]:
+        with self._lock:
+            return sorted(self._engines)
+
+    def use(self, files: Sequence[Loaded]) -> None:
+        with self._lock:
+            self._files = files
+            for engine in self._engines.values():
+                engine.use(files)
+
+    def outcome(self) -> tuple[list[Finding], list[Finding]]:
+        with self._lock:
+            outcomes = [engine.outcome() for engine in self._engines.values()]
+        failing = [finding for found, _ in outcomes for finding in found]
+        # With several workers, each leaves the others' recordings unused.
+        warnings = [
+            each for _, found in outcomes for each in found if len(outcomes) == 1 or each.rule != "recording-unused"
+        ]
+        return self._dropped_failures + failing, warnings

@@ -1,0 +1,77 @@
+"""One client put through one shape, and how it did."""
+
+from typing import Literal, NamedTuple
+
+from ..checks.findings import Finding
+from ..checks.review import Policy, Review
+from ..common.values import Json, as_dict
+from ..conversation.request import Request
+from ..core.settings import Settings
+from ..replies.automatic import automatic_reply, call_of
+from ..replies.fitting import why_no_thinking
+from ..replies.script import Reply
+from ..replies.shapes import Shape
+from .engine import Engine
+
+_THINKING: Json = {"type": "thinking", "thinking": "The user wants this looked up, so I will use the tool."}
+_TEXT: Json = {"type": "text", "text": "Let me check \U0001f50e\n\n"}
+
+
+class Score(NamedTuple):
+    shape: str
+    result: Literal["exact", "altered", "rejected", "not tested"]
+    reason: str | None = None  # why it was not tested
+    finding: Finding | None = None
+
+
+class Trial:
+    def __init__(self, shape: Shape, tool: str | None, tool_input: Json | None, allow: frozenset[str]) -> None:
+        self._shape, self._tool, self._tool_input = shape, tool, tool_input
+        self._served: Request | None = None
+        self._followed_up = False
+        self._reason = "the client sent no request"
+        # In api mode the client is answered as in production, and runs to its end.
+        self.engine = Engine(Settings(policy=Policy("api", allow), automatic=self._reply, real_time=True))
+
+    def _reply(self, review: Review) -> Reply:
+        request = review.request
+        if self._served:
+            self._followed_up |= bool(review.answers and review.answers.request is self._served)
+        elif self._tool and self._tool not in request.declared_tools():
+            self._reason = f"no request declares the tool {self._tool!r}"
+        elif obstacle := why_no_thinking(request) or self._shape.obstacle(request):
+            self._reason = obstacle
+        else:
+            self._served = request
+            return Reply(self._content(request), shape=self._shape.name)
+        return automatic_reply(review)
+
+    def _content(self, request: Request) -> list[Json]:
+        if not self._tool:
+            return [_THINKING, _TEXT]
+        tool = request.declared_tools()[self._tool]
+        content, calls = [_THINKING], 0
+        for part in self._shape.probe_reply.split():
+            if part == "text":
+                content.append(_TEXT)
+            elif not (calls and request.tool_choice.get("disable_parallel_tool_use")):
+                call = call_of(tool, calls)
+                if self._tool_input is not None:
+                    bare = part == "bare-call" and not as_dict(tool.get("input_schema")).get("required")
+                    call["input"] = {} if bare else self._tool_input
+                content.append(call)
+                calls += 1
+        return content
+
+    def result(self) -> Score:
+        findings = list(self.engine.journal.findings)
+        for verdict in ("rejected", "altered"):
+            if finding := next((each for each in findings if each.verdict == verdict), None):
+                return Score(self._shape.name, verdict, finding=finding)
+        if self._followed_up:
+            return Score(self._shape.name, "exact")
+        if self._served and not self._tool:
+            return Score(self._shape.name, "not tested", "no follow-up came; pass --tool NAME to start a tool loop")
+        return Score(
+            self._shape.name, "not tested", "the client never sent the reply back" if self._served else self._reason
+        )

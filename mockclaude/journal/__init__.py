@@ -1,0 +1,1 @@
+"""What arrived, how it was answered and what was found, as records that never change."""

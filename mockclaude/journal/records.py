@@ -1,0 +1,41 @@
+"""All that is known about one request."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..api.result import Result
+from ..checks.findings import Finding
+from ..common.secrets import Secrets
+from ..common.values import Json, as_dict
+from ..conversation.prompt_cache import CacheUse
+from ..conversation.request import Request
+
+
+class Record(NamedTuple):
+    """It shares its values with the ledger, so whoever hands one to a user copies it."""
+
+    number: int
+    method: str
+    path: str
+    request: Request
+    secrets: Secrets  # to hide wherever it is shown
+    findings: tuple[Finding, ...] = ()
+    source: str | None = None  # who answered, such as "reply 2 of the queue"
+    result: Result | None = None  # None while it waits
+    response: Json | None = None  # the message that answered it, or what else a recording or a count gave
+    cache: CacheUse = CacheUse()
+
+    @property
+    def status(self) -> int | None:
+        return self.result.status if self.result else None
+
+    @property
+    def usage(self) -> Json:
+        return as_dict(as_dict(self.response).get("usage"))
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """A request's line in the journal. Each step of the pipeline puts a fuller record in it."""
+
+    record: Record

@@ -1,0 +1,7 @@
+"""The API's routes. The first whose `paths` fit an operation handles it."""
+
+from .messages import MessagesRoute
+from .models import ModelsRoute
+from .route import Route
+
+ROUTES: list[type[Route]] = [MessagesRoute, ModelsRoute, Route]

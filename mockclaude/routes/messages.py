@@ -1,0 +1,34 @@
+"""Creating a message, and counting its tokens."""
+
+import re
+
+from ..api.endpoints import COUNT_TOKENS, MESSAGES
+from ..api.result import Result, error_result
+from ..checks.rules.envelope import check_auth
+from ..core.interfaces import Call, Outcome
+from ..replies.compose import count_input
+from .route import Route
+
+
+class MessagesRoute(Route):
+    paths = re.compile(f"{MESSAGES}|{COUNT_TOKENS}")
+
+    def handle(self, call: Call) -> Outcome:
+        pipeline, request = self.pipeline, call.review.request
+        if call.operation.sent.method != "POST":
+            return super().handle(call)
+        no_key = None if request.recorded or pipeline.policy.mode == "off" else check_auth(request.headers)
+        if obstacle := no_key if no_key and not pipeline.policy.waives(no_key) else pipeline.unreadable(call):
+            upstream = [] if obstacle.rule == "body-too-large" else self.sources.upstream  # that body was not read
+            return pipeline.answer(call, upstream, lambda call: pipeline.refuse(call, [obstacle]))
+        if request.counting:
+            return pipeline.answer(pipeline.check(call), self.sources.of_the_api, self._count)
+        return pipeline.answer(pipeline.check(call), self.sources.all)
+
+    def own_answer(self, call: Call) -> Result:
+        return error_result(405, "Method Not Allowed", None, {"allow": "POST"})
+
+    def _count(self, call: Call) -> Result:
+        count = {"input_tokens": count_input(call.review)}
+        self.pipeline.journal.amend(call.entry, response=count)
+        return Result(200, count)

@@ -1,0 +1,27 @@
+"""Listing models, and retrieving one."""
+
+import re
+from urllib.parse import parse_qsl
+
+from ..api import catalogue
+from ..api.result import Result, error_result
+from ..core.interfaces import Call
+from .route import Route
+
+
+class ModelsRoute(Route):
+    paths = re.compile("/v1/models(/.*)?")
+
+    def own_answer(self, call: Call) -> Result:
+        operation, models = call.operation, self.pipeline.settings.models
+        if operation.sent.method != "GET":
+            return super().own_answer(call)
+        if operation.path != "/v1/models":
+            model = models.get(name := operation.path.removeprefix("/v1/models/"))
+            if model.lifecycle in ("unknown", "retired"):
+                return error_result(404, f"model: {name}", call.request_id)
+            return Result(200, catalogue.describe(model))
+        try:
+            return Result(200, catalogue.page(models.listed(), dict(parse_qsl(operation.sent.query))))
+        except ValueError as error:
+            return error_result(400, str(error), call.request_id)

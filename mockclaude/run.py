@@ -1,0 +1,75 @@
+"""A double from its start to its verdict. `with MockClaude()` and the pytest plugin both drive one."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from .adapters import claims
+from .adapters.forks import ForkSafe
+from .adapters.transport import Transport
+from .checks.findings import Finding, describe
+from .checks.report import MockClaudeWarning, format_each, format_report
+from .checks.rule import hit
+from .common.http import Handler
+from .engine.engine import Engine
+
+
+class Run:
+    def __init__(self, engine: Engine, serve: bool) -> None:
+        self.engine, self.handle, self._serve = engine, ForkSafe(engine.handle), serve
+        self.url: str | None = None
+        self.router: Any = None
+        self.active: ExitStack | None = None
+        self.waiver = 'MockClaude(allow=["{}"])'.format  # how a report says to switch a rule off
+        self.warn: Callable[[str], None] = partial(warnings.warn, category=MockClaudeWarning, stacklevel=4)
+        self._reported: list[Finding] = []
+
+    def start(self) -> None:
+        from .adapters.intercept import patch_clients  # unittest.mock would slow the commands' start
+
+        if self.active is not None:
+            raise RuntimeError("this double is already intercepting")
+        with ExitStack() as stack:
+            if self._serve:
+                from .adapters import pool  # it imports uvicorn
+
+                self.url = stack.enter_context(pool.serving(self.engine))
+            claim = claims.Claim(self.engine, self.handle, self._transport, self.url)
+            stack.enter_context(claims.intercepting(claim, patch_clients))
+            self.active = stack.pop_all()
+
+    def _transport(self, handle: Handler, base_path: str) -> Any:
+        if self.router is None:
+            return Transport(handle, base_path)
+        from .adapters.respx import ThroughRouter
+
+        return ThroughRouter(self.router, base_path)
+
+    def report(self, *, again: bool = False, with_unused: bool = True) -> str:
+        """What fails the test. Unless `again`, leaves out what was reported before, which the test has dealt with."""
+        failing, warned = self.engine.outcome()
+        if not with_unused:
+            failing, warned = ([each for each in found if each.request is not None] for found in (failing, warned))
+        seen, self._reported = self._reported, [*self._reported, *failing, *warned]
+        report = format_report((each for each in failing if again or each not in seen), self.waiver)
+        # Where warnings are errors, one must not take the place of the report.
+        for text in [] if report else format_each(each for each in warned if each not in seen):
+            self.warn(text)
+        return report
+
+    def finish(self, *, passed: bool) -> str:
+        """Stops intercepting, saves a recording if all went well, and returns what is left to report."""
+        if self.active is not None:
+            self.active.close()
+        self.active = self.url = self.router = None
+        report = self.report(with_unused=passed)
+        self.save_recording(passed=passed and not report)
+        return report
+
+    def save_recording(self, *, passed: bool) -> None:
+        with self.engine.locked():
+            problem = self.engine.recorder.finish(passed=passed) if self.engine.recorder else None
+        if problem and passed:
+            self.warn(format_report([describe(hit("recording-not-saved", text=problem))]))

@@ -1,0 +1,48 @@
+"""The rules that no single request breaks. Each function returns a double whose `verify()` reports its rule."""
+
+from contextlib import ExitStack
+from contextvars import Context
+
+import httpx
+
+from mockclaude import MockClaude
+from tests.support import HEADERS, ROOT, Upstream, post
+
+WEATHER = ROOT / "cassettes" / "weather.json"
+
+
+def asked(claude, **fields):
+    post(claude, **fields)
+    return claude
+
+
+def recording_from_nowhere(folder):
+    with Upstream() as upstream:
+        pass
+    return asked(MockClaude(cassette=folder / "a.json", record="all", upstream=upstream.url))
+
+
+def recording_an_overload(folder):
+    with Upstream() as upstream:
+        upstream.claude.error(529)
+        return asked(MockClaude(cassette=folder / "a.json", record="all", upstream=upstream.url))
+
+
+def side_by_side(folder):
+    with ExitStack() as stack:
+        doubles = [Context().run(stack.enter_context, MockClaude()) for _ in range(2)]
+        Context().run(httpx.get, "https://mockclaude.invalid/v1/models", headers=HEADERS)
+    return doubles[1]
+
+
+SITUATIONS = {
+    "no-reply": lambda folder: asked(MockClaude()),
+    "reply-unused": lambda folder: MockClaude().reply("Hi."),
+    "expected-not-found": lambda folder: MockClaude().expect("text-empty"),
+    "drift": lambda folder: asked(MockClaude(cassette=WEATHER), system="New."),
+    "drift-refused": lambda folder: asked(MockClaude(cassette=WEATHER, drift="fail"), system="New."),
+    "recording-unused": lambda folder: MockClaude(cassette=WEATHER),
+    "recording-not-saved": recording_an_overload,
+    "upstream-unreachable": recording_from_nowhere,
+    "double-ambiguous": side_by_side,
+}

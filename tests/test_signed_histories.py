@@ -1,0 +1,49 @@
+"""Histories that release 0.1.0 signed, as users keep them in fixtures. The data file is never edited."""
+
+import json
+import marshal
+import sys
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mockclaude import MockClaude
+from mockclaude.common.values import stable_bytes
+from tests.support import ROOT, post, rules
+from tests.test_properties import ANY_TEXT, json_values
+
+SAVED = json.loads((ROOT / "tests/data/signed_0.1.0.json").read_text(encoding="utf-8"))
+
+
+@pytest.fixture(params=["this Python", "another Python"])
+def any_python(request):
+    dumps, loads = marshal.dumps, marshal.loads
+    if request.param == "this Python":
+        yield
+        return
+    with (
+        patch("marshal.dumps", lambda value, version=2: b"!" + dumps(value, 2)),
+        patch("marshal.loads", lambda data: loads(data[1:])),
+    ):
+        yield
+
+
+@pytest.mark.parametrize("saved", SAVED, ids=lambda saved: saved["request"]["model"])
+def test_it_verifies_and_its_reply_has_the_same_bytes(saved, any_python):
+    claude = MockClaude(auto=True)
+    assert post(claude, saved["request"]).json() == saved["response"]
+    assert claude.findings == []
+
+
+def test_it_is_still_bound_to_its_prefix(any_python):
+    claude = MockClaude(auto=True)
+    post(claude, {**SAVED[0]["request"], "system": "Another."})
+    assert rules(claude) == ["prefix-mismatch"]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="the form is that of marshal up to Python 3.14")
+@given(json_values(ANY_TEXT) | st.sampled_from([2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**45, -0.0]))
+def test_the_hashed_form_is_the_one_that_release_used(value):
+    assert stable_bytes(value) == marshal.dumps(value, 2)
