@@ -14,11 +14,12 @@ from .api.models import ModelOverrides, ModelTable
 from .api.result import Fault
 from .cassette import files
 from .cassette.matching import compile_masks
-from .cassette.scrub import Pattern
+from .cassette.scrub import Pattern, compile_patterns
 from .checks.findings import Finding
 from .checks.report import CheckFailed
 from .checks.review import MODES, Mode, Policy
 from .checks.table import rule_ids
+from .common.secrets import Secrets
 from .core.recording import RECORD_MODES, RecordMode, open_cassette
 from .core.settings import Settings
 from .engine.engine import Engine
@@ -86,6 +87,7 @@ class MockClaude:
         _one_of("drift", drift, ("notice", "fail"))
         if record != "none" and cassette is None:
             raise ValueError("record needs a cassette to record into")
+        patterns = compile_patterns(scrub)
         named_tools = () if isinstance(auto, bool) else {auto} if isinstance(auto, str) else set(auto or ())
         settings = Settings(
             policy=Policy(check, rule_ids(allow)),
@@ -96,10 +98,11 @@ class MockClaude:
             automatic=partial(automatic_reply, named_tools=named_tools) if auto else None,
             masks=compile_masks(mask),
             refuse_drift=drift == "fail",
+            secrets=Secrets(patterns),
         )
         loaded, recorder = [] if scenario is None else [_load_scenario(scenario)], None
         if cassette is not None:
-            replayed, recorder = open_cassette(Path(cassette), record, upstream, scrub, keep_errors=keep_errors)
+            replayed, recorder = open_cassette(Path(cassette), record, upstream, patterns, keep_errors=keep_errors)
             loaded += replayed
         self._engine = Engine(settings, loaded, recorder)
         self._run = Run(self._engine, serve)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 from ..api import sse
@@ -42,6 +43,8 @@ class Exchange:
     events: list[Json] | None = None
     text: str | None = None
     dropped: bool = False  # the connection was lost
+    request_digest: str | None = None  # of a body that was not JSON
+    tests: tuple[str, ...] = ()  # that it was recorded for, where tests can share the cassette
 
     @property
     def route(self) -> str:
@@ -59,6 +62,12 @@ class Exchange:
         if self.events is not None:
             return b"".join(map(sse.frame, self.events))
         return to_bytes(dumps(self.response)) if self.text is None else to_binary(self.text)
+
+
+def body_digest(body: bytes) -> str | None:
+    """What tells apart bodies that are not kept. A multipart body's random boundary is left out."""
+    boundary = body.partition(b"\r\n")[0] if body.startswith(b"--") else b""
+    return sha256(body.replace(boundary, b"")).hexdigest()[:32] if body else None
 
 
 def to_text(body: bytes) -> str:
@@ -81,7 +90,7 @@ def read_json(text: str) -> Any:
 
 def answer_fields(text: str) -> Json:
     """A response body as the fields of an Exchange. Content types go unrecorded too often to be relied on."""
-    if text.lstrip().startswith(("event:", "data:", ":")):
+    if text.lstrip("\ufeff \t\r\n").startswith(("event:", "data:", "id:", "retry:", ":")):
         return {"events": sse.parse(text)}
     value = read_json(text)
     return {"text": text} if value is None else {"response": value}

@@ -43,10 +43,15 @@ class Replay:
             if each.request:
                 each.key = self._matcher.add(each.request, answered=bool(exchange.message))
             else:
-                each.key = _route_key(exchange.method, exchange.path, exchange.request)
+                each.key = _route_key(exchange.method, exchange.path, exchange.request_digest or exchange.request)
         self._unused: dict[bytes, list[Recording]] = {}
         for recording in self.recordings:
             self._unused.setdefault(recording.key, []).append(recording)
+
+    def prefer(self, test: str) -> None:
+        """Of identical requests, a test gets its own recordings first, and other tests' last."""
+        for recordings in self._unused.values():
+            recordings.sort(key=lambda each: (test not in each.exchange.tests, bool(each.exchange.tests)))
 
     def take(self, recording: Recording) -> None:
         recording.used = True
@@ -107,11 +112,12 @@ class Replay:
         head = f"No recording has this conversation. The nearest is {recording.name}, which differs at {change.path}"
         return "\n".join([head, *contrast(change, "recorded", "now")])
 
-    def unused(self) -> list[str]:
-        return [recording.name for recording in self.recordings if not recording.used]
-
 
 def _unlikeness(change: Difference) -> float:
     """By words alone, so that recordings which differ only in times and numbers stay in their order."""
     before, after = (set(re.findall(r"\b[^\W\d]+\b", str(value))) for value in (change.before, change.after))
     return len(before ^ after) / max(1, len(before | after))
+
+
+def describe_drift(change: Difference) -> str:
+    return f"{change.path} differs from the recording"

@@ -18,8 +18,10 @@ from ..api.models import ModelTable
 from ..cassette.files import Loaded
 from ..cassette.matching import compile_masks
 from ..cassette.recorder import Recorder
+from ..cassette.scrub import compile_patterns
 from ..checks.report import format_report, printable
 from ..checks.review import Mode, Policy
+from ..common.secrets import Secrets
 from ..core.recording import open_cassette
 from ..core.settings import Settings
 from ..engine.sessions import Sessions
@@ -149,7 +151,9 @@ def record(
         replayed, recorder = open_cassette(
             path, "new_episodes" if append else "all", upstream, scrub, keep_errors=keep_errors, save_each=True
         )
-    settings = Settings(policy=Policy(mode, allow), history=HISTORY, real_time=True)
+    settings = Settings(
+        policy=Policy(mode, allow), history=HISTORY, real_time=True, secrets=Secrets(compile_patterns(scrub))
+    )
     return _Run(settings, replayed, recorder, quiet).until_done(host, port, command)
 
 

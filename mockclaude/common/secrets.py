@@ -19,7 +19,8 @@ _in_force: ContextVar[Iterable[str]] = ContextVar("secrets", default=())
 class Secrets:
     """The credentials that one double has seen, so that a gateway's key of any form is hidden in a prompt too."""
 
-    def __init__(self) -> None:
+    def __init__(self, patterns: Iterable[re.Pattern[str]] = ()) -> None:
+        self.patterns = tuple(patterns)  # the user's own, from `scrub`
         self._seen: deque[str] = deque(maxlen=_MOST_REMEMBERED)
 
     def note(self, headers: Mapping[str, str]) -> None:

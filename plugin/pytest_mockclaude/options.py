@@ -1,15 +1,15 @@
 """Options, ini keys and markers, merged into the arguments of one test's double."""
 
-import hashlib
 import re
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from .default_cassette import default_cassette
+
 FIXTURES = frozenset({"claude", "claude_server"})
 _LISTS = ("allow", "scrub", "mask")  # these add up; any other argument is replaced
-_LONGEST_NAME = 120
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -92,19 +92,11 @@ def arguments_for(item: pytest.Item) -> dict[str, Any]:
     if not uses_cassette(marked):
         arguments |= {"cassette": None, "record": "none"}
     elif marked.get("cassette", True) is True:
-        arguments["cassette"] = _default_cassette(item)
+        arguments["cassette"] = default_cassette(item)
     for name in ("cassette", "scenario"):
         if isinstance(arguments.get(name), str | Path):
             arguments[name] = _locate(item, Path(arguments[name]))
     return arguments
-
-
-def _default_cassette(item: pytest.Item) -> Path:
-    name = item.nodeid.partition("::")[2].replace("::", ".")
-    safe = re.sub(r"[^\w.\[\]-]", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
-    if safe != name:  # two tests must not share a file
-        safe += "-" + hashlib.sha256(name.encode("utf-8", "replace")).hexdigest()[:8]
-    return item.path.parent / "cassettes" / item.path.stem / f"{safe}.json"
 
 
 def _locate(item: pytest.Item, path: Path) -> Path:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...api.endpoints import COUNT_TOKENS, MESSAGES
 from ...cassette.files import Loaded
-from ...cassette.replay import Replay
+from ...cassette.replay import Replay, describe_drift
 from ...checks.rule import Hit, hit
 from ...conversation.request import Request
 from ..interfaces import Answer, Call, Offer, Source
@@ -35,7 +35,7 @@ class CassetteSource(Source):
             return recorded_answer(recording.exchange, stream)
 
         rule, labels = "drift-refused" if self._settings.refuse_drift else "drift", ("recorded", "now")
-        hits = [hit(rule, x.path, text=f"{x.path} differs from the recording", change=x, labels=labels) for x in drift]
+        hits = [hit(rule, x.path, text=describe_drift(x), change=x, labels=labels) for x in drift]
         return Offer(recording.name, take, () if request.counting else hits)
 
     def standing(self, call: Call) -> Sequence[Hit]:
@@ -51,6 +51,6 @@ class CassetteSource(Source):
         return self._replay.explain_miss(call.review.request)
 
     def leftovers(self) -> list[Hit]:
-        names = self._replay.unused()
+        names = [recording.name for recording in self._replay.recordings if not recording.used]
         more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
         return [hit("recording-unused", text=f"never used: {', '.join(names[:_MOST_NAMED])}{more}")] if names else []
