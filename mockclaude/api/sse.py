@@ -3,12 +3,14 @@
 import json
 import re
 
-from ..common.values import Json, dumps, to_bytes
+from ..common.values import Json, as_dict, as_str, dumps, to_bytes
 
 PING: Json = {"type": "ping"}
 CONTENT_TYPE = "text/event-stream; charset=utf-8"
 
 _LINE_END = re.compile(r"\r\n?")
+_EVENT_TYPE = re.compile(r"\S+")
+_UNNAMED = ("", "message")  # the specification takes one for the other
 
 
 def frame(event: Json, padding: int = 0) -> bytes:
@@ -20,7 +22,7 @@ def frame(event: Json, padding: int = 0) -> bytes:
 
 
 def parse(text: str) -> list[Json]:
-    *frames, rest = _LINE_END.sub("\n", text).split("\n\n")
+    *frames, rest = _LINE_END.sub("\n", text).lstrip("\ufeff\n").split("\n\n")
     events = [_event(frame) or {"raw": frame + "\n\n"} for frame in frames if frame.strip("\n")]
     if rest.strip("\n"):
         # Recorders trim the final blank line; anything else is a frame that was cut.
@@ -29,17 +31,17 @@ def parse(text: str) -> list[Json]:
 
 
 def _event(text: str) -> Json | None:
-    names, data = [], []
-    for line in text.strip("\n").split("\n"):
+    """As the specification reads a frame: the last name counts. Comments, `id`, `retry` and the rest hold no data."""
+    name, data = "", []
+    for line in text.split("\n"):
         field, _, value = line.partition(":")
         if field == "event":
-            names.append(value.strip())
+            name = value.strip()
         elif field == "data":
             data.append(value)
-        else:
-            return None
     try:
-        event = json.loads("\n".join(data))
+        event = as_dict(json.loads("\n".join(data)))
     except (ValueError, RecursionError):
         return None
-    return event if isinstance(event, dict) and names == [event.get("type")] else None
+    kind = as_str(event.get("type"))
+    return event if _EVENT_TYPE.fullmatch(kind) and name in (kind, *_UNNAMED) else None

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import zlib
 from http import HTTPStatus
 from io import BytesIO
 from typing import Any
@@ -11,8 +10,19 @@ from urllib.parse import urlsplit
 from ..api import sse
 from ..api.endpoints import API_URL, COUNT_TOKENS, MESSAGES
 from ..common.values import Json, as_dict, as_int, as_list, as_str, dumps, to_bytes
-from .exchange import REQUEST_HEADERS, RESPONSE_HEADERS, Exchange, allowed, answer_fields, read_json, to_text
-from .limits import MAX_FILE_BYTES, check_depth
+from .content_encoding import Unpacker, Unreadable
+from .exchange import (
+    REQUEST_HEADERS,
+    RESPONSE_HEADERS,
+    Exchange,
+    allowed,
+    answer_fields,
+    body_digest,
+    read_json,
+    to_binary,
+    to_text,
+)
+from .limits import check_depth
 
 KEYS = frozenset({"interactions", "requests"})
 # Header names as aiohttp's case-insensitive strings. They are read as text, and nothing is imported or called.
@@ -37,12 +47,12 @@ def from_vcrpy(document: Json) -> list[Exchange]:
         if len(requests) != len(responses):
             raise ValueError(f"it has {len(requests)} requests but {len(responses)} responses; it may be cut short")
         pairs = list(zip(requests, responses, strict=True))
-    reader = _Reader()
+    unpacker = Unpacker()
     exchanges = []
     for number, (request, response) in enumerate(pairs, 1):
         try:
-            exchanges += reader.read(as_dict(request), as_dict(response))
-        except (ValueError, TypeError, zlib.error) as error:
+            exchanges += _read(as_dict(request), as_dict(response), unpacker)
+        except (ValueError, TypeError) as error:
             raise ValueError(f"interaction {number}: {error}") from None
     return exchanges
 
@@ -55,56 +65,57 @@ def _headers(side: Json) -> dict[str, str]:
     }
 
 
-class _Reader:
-    def __init__(self) -> None:
-        self._room = MAX_FILE_BYTES  # for all compressed bodies together
+def _read(request: Json, response: Json, unpacker: Unpacker) -> list[Exchange]:
+    status = response.get("status_code", response.get("status"))
+    code = as_int(as_dict(status).get("code", status))
+    if not as_str(request.get("uri")) or code is None or not 100 <= code <= 599:
+        raise ValueError("it needs a request with a uri, and a response with a status; the file may be cut short")
+    url, headers = urlsplit(request["uri"]), _headers(request)
+    first_party = url.hostname == urlsplit(API_URL).hostname
+    route = next((route for route in (MESSAGES, COUNT_TOKENS) if url.path.endswith(route)), None)
+    if not first_party and route is None:
+        return []
 
-    def read(self, request: Json, response: Json) -> list[Exchange]:
-        status = response.get("status_code", response.get("status"))
-        code = as_int(as_dict(status).get("code", status))
-        if not as_str(request.get("uri")) or code is None or not 100 <= code <= 599:
-            raise ValueError("it needs a request with a uri, and a response with a status; the file may be cut short")
-        url, headers = urlsplit(request["uri"]), _headers(request)
-        first_party = url.hostname == urlsplit(API_URL).hostname
-        route = next((route for route in (MESSAGES, COUNT_TOKENS) if url.path.endswith(route)), None)
-        if not first_party and route is None:
-            return []
-        exchange = Exchange(
-            method=as_str(request.get("method")).upper() or "POST",
-            path=(route or url.path) + (f"?{url.query}" if url.query else ""),
-            request_headers=allowed(headers, REQUEST_HEADERS),
-            request=read_json(self._body(request)),
-            status=code,
-            response_headers=allowed(_headers(response), RESPONSE_HEADERS),
-            **answer_fields(self._body(response)),
-        )
-        check_depth([exchange.request, exchange.response, exchange.events])
-        if route and code == 200 and first_party and exchange.text and "content-encoding" in _headers(response):
-            raise ValueError(
-                "its body is compressed with something other than gzip. Record with decode_compressed_response=True"
-            )
-        # A gateway or a local server is known by speaking the API.
-        return [exchange] if first_party or "anthropic-version" in headers or exchange.message else []
+    def unpacked(side: Json, *, is_text: bool) -> str:
+        return to_text(unpacker.unpack(_body(side), _headers(side).get("content-encoding", ""), is_text=is_text))
 
-    def _body(self, side: Json) -> str:
-        if "parsed_body" in side:
-            return json.dumps(side["parsed_body"], default=str)
-        body = side.get("body", side.get("content"))
-        if isinstance(body, dict):
-            if body.get("type") == "json":
-                return json.dumps(body.get("content"), default=str)
-            if "base64_string" in body:
-                body = base64.b64decode(body["base64_string"])
-            else:
-                body = body.get("string", body.get("content"))
-        if isinstance(body, BytesIO):
-            body = body.getvalue()
-        if isinstance(body, bytes) and body.startswith(b"\x1f\x8b"):
-            body = zlib.decompressobj(wbits=31).decompress(body, self._room + 1)
-            self._room -= len(body)
-            if self._room < 0:
-                raise ValueError(f"its bodies unpack to over the limit of {MAX_FILE_BYTES >> 20} MB")
-        return to_text(body) if isinstance(body, bytes) else as_str(body)
+    # A gateway or a local server is known by speaking the API.
+    speaks_the_api = first_party or "anthropic-version" in headers
+    sent = None
+    try:
+        sent = read_json(unpacked(request, is_text=False))
+        answer = unpacked(response, is_text=route is not None and code == 200)
+    except Unreadable:
+        if speaks_the_api or {"model", "messages"} <= as_dict(sent).keys():
+            raise
+        return []
+    exchange = Exchange(
+        method=as_str(request.get("method")).upper() or "POST",
+        path=(route or url.path) + (f"?{url.query}" if url.query else ""),
+        request_headers=allowed(headers, REQUEST_HEADERS),
+        request=sent,
+        request_digest=None if isinstance(sent, dict) else body_digest(_body(request)),
+        status=code,
+        response_headers=allowed(_headers(response), RESPONSE_HEADERS),
+        **answer_fields(answer),
+    )
+    check_depth([exchange.request, exchange.response, exchange.events])
+    return [exchange] if speaks_the_api or exchange.message else []
+
+
+def _body(side: Json) -> bytes:
+    if "parsed_body" in side:
+        return json.dumps(side["parsed_body"], default=str).encode()
+    body = side.get("body", side.get("content"))
+    if isinstance(body, dict):
+        if body.get("type") == "json":
+            return json.dumps(body.get("content"), default=str).encode()
+        if "base64_string" in body:
+            return base64.b64decode(body["base64_string"])
+        body = body.get("string", body.get("content"))
+    if isinstance(body, BytesIO):
+        return body.getvalue()
+    return body if isinstance(body, bytes) else to_binary(as_str(body))
 
 
 def to_vcrpy(exchanges: list[Exchange]) -> str:

@@ -9,7 +9,8 @@ import click
 from ..checks.report import printable
 from ..common.secrets import hide_keys
 from .check import check
-from .files import convert, schema, show
+from .convert import convert
+from .files import schema, show
 from .probe import probe
 from .serve import record, serve
 

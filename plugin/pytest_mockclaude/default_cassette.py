@@ -1,17 +1,73 @@
-"""Where `cassette=True` leads."""
+"""Where `cassette=True` leads: our own file, or else the one that pytest-recording or pytest-vcr wrote."""
 
 import hashlib
+import os
 import re
+from collections.abc import Iterator, Mapping
+from itertools import chain, product
 from pathlib import Path
 
 import pytest
 
 _LONGEST_NAME = 120
+_LONGEST_FILE_NAME = 255  # where pytest-recording starts to shorten
+# Our JSON stands beside vcrpy's file once that is converted or recorded again, and may outlive it.
+_SUFFIXES = ("", ".yaml", ".yml", ".yaml.gz", ".yml.gz", ".json", ".json.gz", ".mockclaude.json")
 
 
 def default_cassette(item: pytest.Item) -> Path:
+    """Call it while the test is set up: it may ask for the fixtures that configure vcrpy's plugins."""
+    ours = _own_path(item)
+    # Unlike Path.is_file, this takes a name that is too long for a file.
+    return next(filter(os.path.isfile, chain([ours], _vcrpy_paths(item))), ours)
+
+
+def _own_path(item: pytest.Item) -> Path:
     name = item.nodeid.partition("::")[2].replace("::", ".")
     safe = re.sub(r"[^\w.\[\]-]", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
     if safe != name:  # two tests must not share a file
         safe += "-" + hashlib.sha256(name.encode("utf-8", "replace")).hexdigest()[:8]
     return item.path.parent / "cassettes" / item.path.stem / f"{safe}.json"
+
+
+def _vcrpy_paths(item: pytest.Item) -> Iterator[Path]:
+    for folder, name, suffix in product(_vcrpy_folders(item), _vcrpy_names(item), _SUFFIXES):
+        yield folder / (name + suffix)
+
+
+def _vcrpy_folders(item: pytest.Item) -> list[Path]:
+    config = _fixture(item, "vcr_config")
+    folders = [
+        config.get("cassette_library_dir") if isinstance(config, Mapping) else None,
+        _fixture(item, "vcr_cassette_dir"),
+        item.path.parent / "cassettes" / item.path.stem,  # pytest-recording
+        item.path.parent / "cassettes",  # pytest-vcr
+    ]
+    return [Path(folder).absolute() for folder in folders if isinstance(folder, str | os.PathLike)]
+
+
+def _vcrpy_names(item: pytest.Item) -> list[str]:
+    marker, test_class = item.get_closest_marker("default_cassette"), getattr(item, "cls", None)
+    plain = f"{test_class.__name__}.{item.name}" if test_class else item.name
+    given = [
+        _fixture(item, "default_cassette_name"),
+        _fixture(item, "vcr_cassette_name"),
+        *(marker.args if marker else (re.sub(r"""[<>?%*:|"'/\\]""", "-", plain), plain)),
+    ]
+    names = [str(name) for name in given if isinstance(name, str | os.PathLike)]
+    # pytest-recording leaves room for ".yaml", or for the name of a serializer.
+    names += [_shortened(name, _LONGEST_FILE_NAME - len(suffix)) for name in names for suffix in (".yaml", "json")]
+    return list(dict.fromkeys([*names, *(re.sub(r"\.(ya?ml|json)(\.gz)?$", "", name) for name in names)]))
+
+
+def _shortened(name: str, room: int) -> str:
+    ending = "..." + hashlib.md5(name.encode("utf-8", "replace"), usedforsecurity=False).hexdigest()
+    return name if len(name) <= room else name[: room - len(ending)] + ending
+
+
+def _fixture(item: pytest.Item, name: str) -> object:
+    """None where it is missing or fails. This test did not ask for it, so must not fail or be skipped by it."""
+    try:
+        return item._request.getfixturevalue(name)  # type: ignore[attr-defined]
+    except (Exception, pytest.skip.Exception, pytest.fail.Exception):
+        return None
