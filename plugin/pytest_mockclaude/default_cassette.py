@@ -15,11 +15,12 @@ _LONGEST_FILE_NAME = 255  # where pytest-recording starts to shorten
 _SUFFIXES = ("", ".yaml", ".yml", ".yaml.gz", ".yml.gz", ".json", ".json.gz", ".mockclaude.json")
 
 
-def default_cassette(item: pytest.Item) -> Path:
-    """Call it while the test is set up: it may ask for the fixtures that configure vcrpy's plugins."""
+def default_cassette(item: pytest.Item, request: pytest.FixtureRequest | None = None) -> Path:
+    """`request` gives the fixtures that configure vcrpy's plugins. A test has its own if either is installed."""
+    request = request or getattr(item, "funcargs", {}).get("request")
     ours = _own_path(item)
     # Unlike Path.is_file, this takes a name that is too long for a file.
-    return next(filter(os.path.isfile, chain([ours], _vcrpy_paths(item))), ours)
+    return next(filter(os.path.isfile, chain([ours], _vcrpy_paths(item, request))), ours)
 
 
 def _own_path(item: pytest.Item) -> Path:
@@ -30,28 +31,28 @@ def _own_path(item: pytest.Item) -> Path:
     return item.path.parent / "cassettes" / item.path.stem / f"{safe}.json"
 
 
-def _vcrpy_paths(item: pytest.Item) -> Iterator[Path]:
-    for folder, name, suffix in product(_vcrpy_folders(item), _vcrpy_names(item), _SUFFIXES):
+def _vcrpy_paths(item: pytest.Item, request: pytest.FixtureRequest | None) -> Iterator[Path]:
+    for folder, name, suffix in product(_vcrpy_folders(item, request), _vcrpy_names(item, request), _SUFFIXES):
         yield folder / (name + suffix)
 
 
-def _vcrpy_folders(item: pytest.Item) -> list[Path]:
-    config = _fixture(item, "vcr_config")
+def _vcrpy_folders(item: pytest.Item, request: pytest.FixtureRequest | None) -> list[Path]:
+    config = _fixture(request, "vcr_config")
     folders = [
         config.get("cassette_library_dir") if isinstance(config, Mapping) else None,
-        _fixture(item, "vcr_cassette_dir"),
+        _fixture(request, "vcr_cassette_dir"),
         item.path.parent / "cassettes" / item.path.stem,  # pytest-recording
         item.path.parent / "cassettes",  # pytest-vcr
     ]
     return [Path(folder).absolute() for folder in folders if isinstance(folder, str | os.PathLike)]
 
 
-def _vcrpy_names(item: pytest.Item) -> list[str]:
+def _vcrpy_names(item: pytest.Item, request: pytest.FixtureRequest | None) -> list[str]:
     marker, test_class = item.get_closest_marker("default_cassette"), getattr(item, "cls", None)
     plain = f"{test_class.__name__}.{item.name}" if test_class else item.name
     given = [
-        _fixture(item, "default_cassette_name"),
-        _fixture(item, "vcr_cassette_name"),
+        _fixture(request, "default_cassette_name"),
+        _fixture(request, "vcr_cassette_name"),
         *(marker.args if marker else (re.sub(r"""[<>?%*:|"'/\\]""", "-", plain), plain)),
     ]
     names = [str(name) for name in given if isinstance(name, str | os.PathLike)]
@@ -65,9 +66,9 @@ def _shortened(name: str, room: int) -> str:
     return name if len(name) <= room else name[: room - len(ending)] + ending
 
 
-def _fixture(item: pytest.Item, name: str) -> object:
+def _fixture(request: pytest.FixtureRequest | None, name: str) -> object:
     """None where it is missing or fails. This test did not ask for it, so must not fail or be skipped by it."""
     try:
-        return item._request.getfixturevalue(name)  # type: ignore[attr-defined]
+        return request.getfixturevalue(name) if request else None
     except (Exception, pytest.skip.Exception, pytest.fail.Exception):
         return None
