@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl
 
 from ..api.errors import envelope
 from ..cassette.scrub import Scrubber
-from ..checks.findings import describe
+from ..checks.findings import Finding, describe
 from ..checks.rule import Hit
 from ..checks.rules.envelope import read_body
 from ..common.http import HttpRequest, Response, json_response
@@ -31,16 +31,21 @@ def _body(engine: Engine, request: HttpRequest) -> Json:
     return body
 
 
+def _finding(finding: Finding) -> Json:
+    """Hidden again, since a later request may have shown that some of its text is a credential."""
+    return finding.to_json() | {"message": hide_keys(finding.message)}
+
+
 def _requests(engine: Engine, request: HttpRequest) -> object:
     with engine.locked():
         received = list(map(ReceivedRequest, engine.journal.entries))
-    scrubber = Scrubber()
+    scrubber = Scrubber(engine.pipeline.settings.secrets.patterns)
     return [
         {"number": each.number, "method": each.method, "path": hide_keys(each.path), "status": each.status}
         | {
             "headers": each.headers,
             "body": scrubber.request(each.body),
-            "findings": [f.to_json() for f in each.findings],
+            "findings": list(map(_finding, each.findings)),
         }
         for each in received
     ]
@@ -48,7 +53,7 @@ def _requests(engine: Engine, request: HttpRequest) -> object:
 
 def _findings(engine: Engine, request: HttpRequest) -> object:
     with engine.locked():
-        return [finding.to_json() for finding in engine.journal.read_findings()]
+        return list(map(_finding, engine.journal.read_findings()))
 
 
 def _replies(engine: Engine, request: HttpRequest) -> object:

@@ -4,11 +4,14 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Any
 
+from ..api.endpoints import MESSAGES
 from ..api.signatures import lookalike
 from ..api.stream import TEXT_DELTAS
-from ..common.secrets import PLACEHOLDER, hide_keys
+from ..common.credentials import CONVERSATION, is_mcp, is_secret_field, is_url_field, safe_query, safe_url
+from ..common.secrets import PLACEHOLDER, Secrets, hide_credentials, hide_patterns, hide_quoted, secrets_in_force
 from ..common.values import Json, as_dict, as_int, as_str, freeze
 from .encoding import has_messages
 from .exchange import Exchange, read_json
@@ -30,11 +33,33 @@ def compile_patterns(patterns: Pattern | Iterable[Pattern]) -> list[re.Pattern[s
         raise ValueError(f"a pattern is not a valid regular expression: {error}") from None
 
 
+class _Place(Enum):
+    """Where a value lies, which decides what its name says about it."""
+
+    BODY = auto()  # the API's own fields, where `token` is a credential
+    MCP_SERVER = auto()
+    CONVERSATION = auto()
+    INPUT = auto()  # of a tool: every field is the user's own, whatever its name
+    ERROR = auto()  # it may quote any part of the request
+
+    def inner(self, key: str) -> "_Place":
+        if self in (_Place.INPUT, _Place.ERROR):
+            return self
+        if key in ("input", "input_examples"):
+            return _Place.INPUT
+        if self is _Place.CONVERSATION:
+            return self
+        if key == "error":
+            return _Place.ERROR
+        return _Place.MCP_SERVER if is_mcp(key) else _Place.CONVERSATION if key in CONVERSATION else self
+
+
 class Scrubber:
     def __init__(self, patterns: Pattern | Iterable[Pattern] = (), *, resign: bool = False) -> None:
         self._patterns = compile_patterns(patterns)
         self._reseal: Callable[[str], str] = lookalike if resign else str
         self._messages: dict[bytes, Any] = {}  # each request repeats the ones before
+        self._secrets = Secrets()  # for a file, where no double has seen the traffic
 
     def request(self, body: Any) -> Any:
         if not has_messages(body):
@@ -42,50 +67,64 @@ class Scrubber:
         return {**self._value({**body, "messages": []}), "messages": [self._message(each) for each in body["messages"]]}
 
     def exchange(self, exchange: Exchange) -> Exchange:
-        return replace(
-            exchange,
-            path=hide_keys(exchange.route) + self._text(exchange.path.removeprefix(exchange.route)),
-            request_headers={name: hide_keys(value) for name, value in exchange.request_headers.items()},
-            request=self.request(exchange.request),
-            response=self._value(exchange.response),
-            events=None if exchange.events is None else self._events(exchange.events),
-            text=None if exchange.text is None else self._text(exchange.text),
-        )
+        route, mark, query = exchange.path.partition("?")
+        secrets = secrets_in_force() or self._secrets
+        secrets.note({}, query, [exchange.request, exchange.response])
+        failed = exchange.status >= 300 or (route == MESSAGES and not exchange.message)
+        place = _Place.ERROR if failed else _Place.BODY
+        with secrets.in_force():
+            return replace(
+                exchange,
+                path=hide_credentials(route) + mark + self._text(safe_query(query)),
+                request_headers={name: hide_credentials(value) for name, value in exchange.request_headers.items()},
+                request=self.request(exchange.request),
+                response=self._value(exchange.response, place),
+                events=None if exchange.events is None else self._events(exchange.events),
+                text=None if exchange.text is None else self._text(exchange.text, place),
+            )
 
-    def _text(self, text: str) -> str:
-        text = hide_keys(text)
-        for pattern in self._patterns:
-            text = pattern.sub(lambda match: match[0] and PLACEHOLDER, text)
-        return text
+    def _text(self, text: str, place: _Place = _Place.CONVERSATION) -> str:
+        return hide_patterns(hide_quoted(text) if place is _Place.ERROR else hide_credentials(text), self._patterns)
 
     def _message(self, message: Json) -> Any:
         key = freeze(message)
         if key not in self._messages:
-            self._messages[key] = self._value(message)
+            self._messages[key] = self._value(message, _Place.CONVERSATION)
         return self._messages[key]
 
-    def _value(self, value: Any, is_input: bool = False) -> Any:
-        """Inside a tool's input every field is the user's own, whatever its name."""
+    def _value(self, value: Any, place: _Place = _Place.BODY) -> Any:
+        is_input = place is _Place.INPUT
         if isinstance(value, list):
-            return [self._value(item, is_input) for item in value]
+            return [self._value(item, place) for item in value]
         if not isinstance(value, dict):
             if is_input and type(value) in (int, float) and self._text(str(value)) != str(value):
                 return PLACEHOLDER
-            return self._text(value) if isinstance(value, str) else value
+            return self._text(value, place) if isinstance(value, str) else value
         result = {}
         for key, item in value.items():
             if is_input or not isinstance(item, str):
-                item = self._value(item, is_input or key in ("input", "input_examples"))
-            elif key in _SEALED or (key == "data" and value.get("type") == "redacted_thinking"):
-                item = self._reseal(item)
-            elif key == "authorization_token":
-                item = PLACEHOLDER
-            elif key in _STRUCTURE or key == "partial_json" or (key == "data" and value.get("type") == "base64"):
-                item = hide_keys(item)
+                item = self._value(item, place.inner(key))
             else:
-                item = self._text(item)
-            result[self._text(key) if is_input else hide_keys(key)] = item
+                item = self._field(key, item, value.get("type"), place.inner(key))
+            if (
+                key == "metadata"
+                and place not in (_Place.INPUT, _Place.CONVERSATION)
+                and as_str(as_dict(item).get("user_id"))
+            ):
+                item["user_id"] = PLACEHOLDER
+            result[self._text(key) if is_input else hide_credentials(key)] = item
         return result
+
+    def _field(self, key: str, text: str, kind: object, place: _Place) -> str:
+        if key in _SEALED or (key == "data" and kind == "redacted_thinking"):
+            return self._reseal(text)
+        if key == "authorization_token" or (text and place is not _Place.CONVERSATION and is_secret_field(key)):
+            return PLACEHOLDER
+        if key in _STRUCTURE or key == "partial_json" or (key == "data" and kind == "base64"):
+            return hide_credentials(text, doubtful=place is _Place.ERROR and key != "type")
+        if place is not _Place.CONVERSATION and is_url_field(key):
+            text = safe_url(text, every=place is _Place.MCP_SERVER)
+        return self._text(text, place)
 
     def _events(self, events: list[Json]) -> list[Json]:
         """Text is scrubbed whole, since a secret can straddle deltas. A block that changes gets one delta."""
@@ -113,5 +152,5 @@ class Scrubber:
         value = read_json(text)
         if value is None:
             return self._text(text)
-        clean = self._value(value, is_input=True)
+        clean = self._value(value, _Place.INPUT)
         return text if clean == value else json.dumps(clean, ensure_ascii=False)

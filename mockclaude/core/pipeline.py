@@ -80,7 +80,7 @@ class Pipeline:
     def open(self, operation: Operation, request: Request | None = None) -> Call:
         """Takes the `request` where it has been read already."""
         request, method = request or self._prepare(operation), operation.sent.method
-        self.settings.secrets.note(operation.sent.headers)
+        self.settings.secrets.note(operation.sent.headers, operation.sent.query, request.fields)
         entry = self.journal.open(Record(0, method, operation.path, request, self.settings.secrets))
         # The id follows from what was asked, not from the order of arrival, so threads get the same bytes each run.
         small = {name: value for name, value in request.fields.items() if name not in ("system", "tools")}

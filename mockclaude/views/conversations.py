@@ -1,11 +1,11 @@
 """Requests sorted into the conversations that they belong to."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..api.blocks import CALLS, THINKING, anchor_of, blocks_of, text_of, token_of
 from ..api.endpoints import MESSAGES
-from ..common.secrets import hide_keys
+from ..common.secrets import Secrets, hide_in_conversation, hide_keys, hide_quoted
 from ..common.values import Json, as_dict, as_str, dumps
 from ..conversation.history import History
 from ..journal.records import Record
@@ -18,6 +18,11 @@ class Step(NamedTuple):
     @property
     def reply(self) -> list[Json]:
         return blocks_of(as_dict(self.record.response).get("content"))
+
+
+def secrets_of(records: Sequence[Record]) -> Secrets:
+    """One double's records all share theirs."""
+    return records[0].secrets if records else Secrets()
 
 
 def _gist(blocks: list[Json]) -> list[str]:
@@ -78,8 +83,8 @@ def show_block(block: Json) -> Shown:
         shown = Shown("result", label, "\n".join(parts), as_str(block.get("tool_use_id")))
     else:
         rest = {key: value for key, value in block.items() if key != "type"}
-        shown = Shown("other", kind.replace("_", " "), hide_keys(dumps(rest))[:300])
-    return Shown(*map(hide_keys, shown))
+        shown = Shown("other", kind.replace("_", " "), hide_in_conversation(dumps(rest))[:300])
+    return Shown(shown.kind, *map(hide_in_conversation, shown[1:]))
 
 
 def outcome_of(record: Record) -> str:
@@ -87,4 +92,4 @@ def outcome_of(record: Record) -> str:
     ending = response.get("stop_reason") or as_dict(response.get("error")).get("message")
     if "content" in response and not ending:
         ending = "cut short"
-    return hide_keys(f"{record.status or 'waiting'} {as_str(ending)}".rstrip())
+    return hide_keys(f"{record.status or 'waiting'} {hide_quoted(as_str(ending))}".rstrip())

@@ -15,10 +15,10 @@ from ..api.blocks import text_of
 from ..checks.findings import Finding
 from ..checks.report import printable
 from ..checks.table import RULES
-from ..common.secrets import hide_keys
+from ..common.secrets import hide_in_conversation, hide_keys
 from ..common.values import Difference, Json, shared_length
 from ..journal.records import Record
-from .conversations import Step, group, outcome_of, show_block
+from .conversations import Step, group, outcome_of, secrets_of, show_block
 
 _LIVE_REQUESTS = 300
 _LONGEST_BLOCK = 20_000
@@ -28,7 +28,7 @@ _VISIBLE = {" ": "\u00b7", "\n": "\u21b5\n", "\t": "\u21e5", "\r": "\\r"}
 
 
 def _text(text: str) -> str:
-    return escape(printable(hide_keys(text)))
+    return escape(printable(hide_in_conversation(text)))
 
 
 @cache
@@ -56,7 +56,8 @@ def _document(title: str, summary: str, body: str, script: str = "") -> str:
 
 
 def static_page(title: str, requests: Sequence[Record]) -> str:
-    return _document(title, _summary(requests), "\n".join(map(_conversation, group(requests))))
+    with secrets_of(requests).in_force():
+        return _document(title, _summary(requests), "\n".join(map(_conversation, group(requests))))
 
 
 def live_page() -> str:
@@ -88,7 +89,7 @@ def _summary(requests: Sequence[Record]) -> str:
 def _conversation(steps: list[Step]) -> str:
     first = steps[0].record
     said = (text_of(link.message.blocks) for link in steps[0].new_messages if link.message.role == "user")
-    title = hide_keys(next(filter(None, said), "(no text)"))[:160]
+    title = hide_in_conversation(next(filter(None, said), "(no text)"))[:160]
     verdicts = dict.fromkeys(finding.verdict for step in steps for finding in step.record.findings)
     badges = "".join(f'<span class="badge {verdict}">{verdict}</span>' for verdict in verdicts)
     system = _message("system", first.request.system.blocks)

@@ -1,18 +1,23 @@
 """A transcript as plain text."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from textwrap import indent
 
 from ..checks.report import format_finding, printable
-from ..common.secrets import hide_keys
+from ..common.secrets import hide_in_conversation, hide_keys
 from ..common.values import Json
 from ..journal.records import Record
-from .conversations import group, outcome_of, show_block
+from .conversations import group, outcome_of, secrets_of, show_block
 
 _MARGIN = " " * 14
 
 
-def transcript(requests: Iterable[Record]) -> str:
+def transcript(requests: Sequence[Record]) -> str:
+    with secrets_of(requests).in_force():
+        return printable(hide_in_conversation("\n".join(_lines(requests))))
+
+
+def _lines(requests: Iterable[Record]) -> list[str]:
     lines: list[str] = []
     for number, conversation in enumerate(group(requests), 1):
         lines += [f"conversation {number}"]
@@ -26,7 +31,7 @@ def transcript(requests: Iterable[Record]) -> str:
             lines += [indent(f"! {format_finding(finding)}", "    ") for finding in record.findings]
             lines += _message("assistant", step.reply)
         lines.append("")
-    return printable(hide_keys("\n".join(lines)))
+    return lines
 
 
 def _message(role: str, blocks: list[Json]) -> Iterator[str]:
@@ -38,7 +43,8 @@ def _message(role: str, blocks: list[Json]) -> Iterator[str]:
 
 def log_line(session: str, record: Record) -> str:
     """One line for a request, and under it any finding."""
-    where = f"{record.method} {record.path[:200]} {record.request.model_name[:100]}".rstrip()
+    path, model = hide_keys(record.path), hide_keys(record.request.model_name)  # before a cut can split a secret
+    where = f"{record.method} {path[:200]} {model[:100]}".rstrip()
     line = hide_keys(f"{f'[{session}] ' if session else ''}#{record.number} {where} -> {outcome_of(record)}")
     findings = [indent(format_finding(finding), "  ") for finding in record.findings]
     return "\n".join([printable(line).replace("\n", "\\n"), *findings])
