@@ -1,13 +1,14 @@
-"""What makes two requests the same question, and how else they may differ.
+"""What makes two requests the same question.
 
-The question is what the user said, with any assistant turns that the client made up. Turns that the cassette itself
-answered are left to the echo check. Everything else is drift.
+The question is what the user said, with any assistant turns that the client made up. A turn that follows a question
+which the cassette answered is left out of the key, and `examples` judges it. Everything else is drift.
 """
 
 import re
-from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 from itertools import takewhile, zip_longest
 from typing import Any
+from urllib.parse import quote
 
 from cachetools import FIFOCache
 
@@ -27,7 +28,6 @@ from ..common.values import (
 )
 from ..conversation.history import History, Message, Turn, turns_of
 from ..conversation.request import Request
-from ..conversation.tools import definition
 from .scrub import Pattern, compile_patterns
 
 MASKS = {
@@ -35,13 +35,30 @@ MASKS = {
     r"|\b\d\d?:\d\d:\d\d(?:\.\d+)?",
     "ids": r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{16,}\b",
 }
-_NEVER_DRIFT = {"max_tokens", "stream", "metadata", "cache_control", "thread", "diagnostics"}
-_COMPARED_APART = {"messages", "system", "tools", "model"}
+_SCRUBBED = re.compile(f"{re.escape(PLACEHOLDER)}|(?i:{quote(PLACEHOLDER)})")  # also as a URL spells it
 _Key = tuple[bytes, bool]  # of a question so far, and whether it ends in a recorded reply
 
 
 def compile_masks(masks: Pattern | Iterable[Pattern]) -> list[re.Pattern[str]]:
     return compile_patterns(MASKS.get(mask.pattern, mask) for mask in compile_patterns(masks))
+
+
+def known_parts(recorded: str) -> list[str]:
+    """The text around what was scrubbed."""
+    return _SCRUBBED.split(recorded)
+
+
+def fits(recorded: str, live: str) -> bool:
+    """What was scrubbed from the recording matches anything."""
+    first, *rest = known_parts(recorded)
+    if not rest or not live.startswith(first):
+        return first == live
+    offset = len(first)
+    for part in rest[:-1]:
+        if (offset := live.find(part, offset)) < 0:
+            return False
+        offset += len(part)
+    return live[offset:].endswith(rest[-1])
 
 
 class Matcher:
@@ -66,19 +83,11 @@ class Matcher:
         return text
 
     def same_text(self, recorded: str, live: str) -> bool:
-        """What was scrubbed from the recording matches anything."""
-        if recorded == live:
-            return True
-        live = self._masked(live)
-        first, *rest = self._masked(recorded).split(PLACEHOLDER)
-        if not rest or not live.startswith(first):
-            return first == live
-        offset = len(first)
-        for part in rest[:-1]:
-            if (offset := live.find(part, offset)) < 0:
-                return False
-            offset += len(part)
-        return live[offset:].endswith(rest[-1])
+        return recorded == live or fits(self._masked(recorded), self._masked(live))
+
+    def key_of(self, recorded: History) -> bytes:
+        """That of the question which a beginning of a recorded request asks."""
+        return self._keys_of(recorded, True)[0][0]
 
     def keys(self, request: Request, *, recorded: bool = False) -> list[bytes]:
         """Those of the recorded questions that the request may be: its own first, then any that were scrubbed."""
@@ -118,10 +127,10 @@ class Matcher:
         said = fingerprint(map_strings(canonical(block), self._masked)) if self._masks and asks else said
         own, texts = digest(key, role, said * asks), []
         if asks and (own not in self._recorded if recorded else key + role in self._scrubbed):
-            texts = list(map(self._masked, _strings(block := canonical(block))))
+            texts = list(map(self._masked, strings_in(block := canonical(block))))
         if recorded:
             self._recorded.add(own)
-            if parts := [part for text in texts if PLACEHOLDER in text for part in text.split(PLACEHOLDER)]:
+            if parts := [part for text in texts if _SCRUBBED.search(text) for part in known_parts(text)]:
                 index = self._scrubbed.setdefault(key + role, TextIndex())
                 index.add((block, own), [part for part in parts if part] or [""])
             return [own]
@@ -145,34 +154,10 @@ class Matcher:
                     return agreed, found
         return len(old_turns), None
 
-    def drift(self, recorded: Request, live: Request) -> Iterator[Difference]:
-        """The first difference in each of: the model, the system prompt, the tools, tool results, other parameters."""
-        parts: list[tuple[str, Any, Any]] = []
-        if recorded.model.id != live.model.id:
-            parts.append(("model", recorded.model_name, live.model_name))
-        if recorded.system.digest != live.system.digest:
-            parts.append(
-                ("system", list(map(canonical, recorded.system.blocks)), list(map(canonical, live.system.blocks)))
-            )
-        if recorded.tools.digest != live.tools.digest:
-            parts.append(("tools", _tools_by_name(recorded), _tools_by_name(live)))
-        parts.append(("", _parameters(recorded), _parameters(live)))
-        yield from filter(
-            None, (first_difference(before, after, path, self.same_text) for path, before, after in parts)
-        )
-        if recorded.history.digest != live.history.digest:
-            pairs = zip_longest(_supplied(recorded), _supplied(live), fillvalue=("", b"", None))
-            for (old_path, old_digest, old), (path, new_digest, new) in pairs:
-                if old_digest != new_digest:
-                    before, after = (canonical(block) if block else ABSENT for block in (old, new))
-                    if found := first_difference(before, after, path or old_path, self.same_text):
-                        yield found
-                        return
 
-
-def _strings(value: Any) -> list[str]:
+def strings_in(value: Any) -> list[str]:
     inner = value.values() if isinstance(value, dict) else as_list(value)
-    return [value] if isinstance(value, str) else [text for item in inner for text in _strings(item)]
+    return [value] if isinstance(value, str) else [text for item in inner for text in strings_in(item)]
 
 
 def assistant_turns(request: Request) -> list[bytes]:
@@ -185,27 +170,3 @@ def _sketch(turn: Turn | None) -> Any:
     return f"{turn.role}: " + " ".join(
         as_str(spot.block.get("text")) or f"[{spot.block['type']}]" for spot in turn.spots
     )
-
-
-def _tools_by_name(request: Request) -> dict[str, Any]:
-    return {as_str(tool.get("name") or tool.get("type")): definition(tool) for tool in request.tools.items}
-
-
-def _parameters(request: Request) -> dict[str, Any]:
-    ignored = _NEVER_DRIFT | _COMPARED_APART
-    return {name: value for name, value in request.fields.items() if name not in ignored and value is not None}
-
-
-def _supplied(request: Request) -> list[tuple[str, bytes, Any]]:
-    """What the client's code put into the conversation: system messages and tool results, each turn's by id."""
-    found: list[tuple[str, bytes, Any]] = []
-    for link in request.history.links():
-        message = link.message
-        if message.role == "system" or "tool_result" in message.features:
-            blocks = sorted(enumerate(message.blocks), key=lambda item: as_str(item[1].get("tool_use_id")))
-            found += [
-                (f"{link.path}.content.{position}", message.digests[position], block)
-                for position, block in blocks
-                if message.role == "system" or block["type"] == "tool_result"
-            ]
-    return found

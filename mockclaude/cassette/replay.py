@@ -1,19 +1,23 @@
 """Finding the recording for a request: by conversation, and by order only among identical ones."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from urllib.parse import parse_qsl
 
 from ..api.blocks import THINKING, token_of
 from ..api.models import ModelTable
 from ..checks.findings import contrast
-from ..common.values import Difference, fingerprint
+from ..common.secrets import hide_keys
+from ..common.values import Difference
 from ..conversation.request import Request
+from .changes import Change
+from .differences import drift, question_change
+from .examples import Examples
 from .exchange import Exchange, requests_of
 from .files import Loaded
 from .matching import Matcher, assistant_turns
+from .other_routes import RouteMatcher, route_request
 
 
 @dataclass(eq=False)
@@ -25,14 +29,10 @@ class Recording:
     used: bool = False
 
 
-def _route_key(method: str, path: str, body: object) -> bytes:
-    route, _, query = path.partition("?")
-    return fingerprint([method, route, sorted([*pair] for pair in parse_qsl(query) if pair[0] != "beta"), body])
-
-
 class Replay:
     def __init__(self, files: Iterable[Loaded], models: ModelTable, masks: Sequence[re.Pattern[str]]) -> None:
         self._matcher = Matcher(masks)
+        self._routes, self._examples = RouteMatcher(), Examples(self._matcher)
         self.recordings = [
             Recording(f"exchange {number} of {file.name}", exchange, request)
             for file in files
@@ -42,8 +42,11 @@ class Replay:
             exchange = each.exchange
             if each.request:
                 each.key = self._matcher.add(each.request, answered=bool(exchange.message))
+                if exchange.message:
+                    self._examples.add(each.key, exchange.message["content"])
             else:
-                each.key = _route_key(exchange.method, exchange.path, exchange.request_digest or exchange.request)
+                body = exchange.request_digest or exchange.request
+                each.key = self._routes.add(route_request(exchange.method, exchange.path, body))
         self._unused: dict[bytes, list[Recording]] = {}
         for recording in self.recordings:
             self._unused.setdefault(recording.key, []).append(recording)
@@ -56,6 +59,8 @@ class Replay:
     def take(self, recording: Recording) -> None:
         recording.used = True
         self._unused[recording.key].remove(recording)
+        if recording.request and (reply := recording.exchange.message):
+            self._examples.note_given(recording.key, reply["content"], recording.request.system)
 
     def signatures(self) -> set[str]:
         """Those that the API made or took back. One that only a refused request holds may be false."""
@@ -71,29 +76,54 @@ class Replay:
         return {token_of(block) for block in blocks if block["type"] in THINKING}
 
     def for_route(self, method: str, path: str, body: object) -> Recording | None:
-        return next(iter(self._unused.get(_route_key(method, path, body), ())), None)
+        """`body` is the JSON, the digest of any other body, or None."""
+        keys = self._routes.keys(route_request(method, path, body))
+        return next((unused[0] for unused in map(self._unused.get, keys) if unused), None)
 
     def for_question(self, request: Request) -> tuple[Recording, list[Difference]] | None:
         """The closest unused recording, and how the request has drifted from it."""
-        unused = next(filter(None, map(self._unused.get, self._matcher.keys(request))), [])
+        for key in self._matcher.keys(request):
+            for recording, changes in self._closest_first(self._unused.get(key, []), request):
+                assert recording.request
+                example = self._examples.changed(recording.request, request)
+                if example is None:
+                    return recording, [*changes]
+                if not example.is_miss:
+                    return recording, [*changes, example.change]
+        return None
+
+    def _closest_first(self, unused: list[Recording], request: Request) -> Iterator[tuple[Recording, list[Change]]]:
         ranked = []
         for recording in unused:
             assert recording.request
-            drift = list(self._matcher.drift(recording.request, request))
+            changes = drift(recording.request, request, self._matcher.same_text)
             same_history = len(unused) == 1 or recording.request.history.digest == request.history.digest
             other_branch = not same_history and assistant_turns(recording.request) != assistant_turns(request)
-            if len(unused) == 1 or not (other_branch or drift):
-                return recording, drift
-            ranked.append(((other_branch, len(drift), sum(map(_unlikeness, drift))), recording, drift))
-        return min(ranked, key=lambda entry: entry[0])[1:] if ranked else None
+            if len(unused) == 1 or not (other_branch or changes):
+                yield recording, changes
+            else:
+                other_example = other_branch and bool(self._examples.changed(recording.request, request))
+                rank = (other_example, other_branch, len(changes), sum(map(_unlikeness, changes)))
+                ranked.append((rank, recording, changes))
+        yield from (entry[1:] for entry in sorted(ranked, key=lambda entry: entry[0]))
 
     def explain_miss(self, request: Request) -> str:
         keys = self._matcher.keys(request)
-        if used := [recording for recording in self.recordings if recording.key in keys]:
-            times = "once" if len(used) == 1 else f"{len(used)} times"
-            return f"Its recording was already used: {used[-1].name}. The request was recorded {times}."
+        alike = [
+            (recording, self._examples.changed(recording.request, request))
+            for recording in self.recordings
+            if recording.request and recording.key in keys
+        ]
+        if used := [recording for recording, example in alike if not (example and example.is_miss)]:
+            return _already_used(used)
+        for recording, example in sorted(alike, key=lambda pair: pair[0].used):
+            if example:
+                return _no_such_conversation(recording, example.change)
+        return self._explain_other_question(request)
+
+    def _explain_other_question(self, request: Request) -> str:
         found = [
-            (agreed, change, recording)
+            (agreed, change, recording, recording.request)
             for recording in self.recordings
             if recording.request and recording.request.counting == request.counting
             for agreed, change in [self._matcher.question_difference(recording.request, request)]
@@ -101,16 +131,51 @@ class Replay:
         ]
         if not found:
             return "The cassette has no recorded messages."
+        blocks = _block_digests(request)
 
-        def nearness(item: tuple[int, Difference, Recording]) -> tuple[int, float, bool, int]:
-            agreed, change, recording = item
+        def nearness(item: tuple[int, Difference, Recording, Request]) -> tuple[int, int, float, bool, int]:
+            agreed, change, recording, recorded = item
+            shared = len(blocks & _block_digests(recorded))  # finds it even if they were moved
             alike = SequenceMatcher(None, str(change.before)[:500], str(change.after)[:500]).quick_ratio()
-            length = recording.request.history.length if recording.request else 0
-            return agreed, alike, not recording.used, -abs(length - request.history.length)
+            return agreed, shared, alike, not recording.used, -abs(recorded.history.length - request.history.length)
 
-        _, change, recording = max(found, key=nearness)
-        head = f"No recording has this conversation. The nearest is {recording.name}, which differs at {change.path}"
-        return "\n".join([head, *contrast(change, "recorded", "now")])
+        agreed, change, recording, recorded = max(found, key=nearness)
+        worded = question_change(recorded, request, agreed, self._matcher.same_text)
+        return _no_such_conversation(recording, worded or change)
+
+    def explain_route_miss(self, method: str, path: str, body: object) -> str:
+        """Empty if the cassette has nothing for the route."""
+        request = route_request(method, path, body)
+        keys = set(self._routes.keys(request))
+        if used := [recording for recording in self.recordings if recording.key in keys]:
+            return _already_used(used)
+        found = [
+            (words, recording)
+            for recording in self.recordings
+            if not recording.request and (words := self._routes.differences(recording.key, request))
+        ]
+        if not found:
+            return ""
+        words, recording = min(found, key=lambda pair: (len(pair[0]), pair[1].used))
+        return hide_keys(f"No recording has this request. The nearest is {recording.name}: {'; '.join(words)}.")
+
+
+def _already_used(used: list[Recording]) -> str:
+    times = "once" if len(used) == 1 else f"{len(used)} times"
+    return f"Its recording was already used: {used[-1].name}. The request was recorded {times}."
+
+
+def _no_such_conversation(nearest: Recording, change: Difference) -> str:
+    head = f"No recording has this conversation. The nearest is {nearest.name}, which differs at {change.path}"
+    return "\n".join([hide_keys(head + _what_happened(change)), *contrast(change, "recorded", "now")])
+
+
+def _block_digests(request: Request) -> set[bytes]:
+    return {block for link in request.history.backwards() for block in link.message.digests}
+
+
+def _what_happened(change: Difference) -> str:
+    return f": {change.what}" if isinstance(change, Change) else ""
 
 
 def _unlikeness(change: Difference) -> float:
@@ -120,4 +185,4 @@ def _unlikeness(change: Difference) -> float:
 
 
 def describe_drift(change: Difference) -> str:
-    return f"{change.path} differs from the recording"
+    return f"{change.path} differs from the recording{_what_happened(change)}"

@@ -1,0 +1,121 @@
+"""How a request differs from a recorded one: in its question, which is a miss, or elsewhere, which is drift."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..api.blocks import canonical
+from ..common.values import Json, as_str
+from ..conversation.history import History, Spot, spots_of, turns_of
+from ..conversation.request import Request
+from ..conversation.tools import definition
+from .changes import Change, Comparer, SameText, Words, changed, shift_between, shifted
+
+_NEVER_DRIFT = {"max_tokens", "stream", "metadata", "cache_control", "thread", "diagnostics"}
+_COMPARED_APART = {"messages", "system", "tools", "model"}
+
+
+def question_change(recorded: Request, live: Request, agreed: int, same_text: SameText) -> Change | None:
+    """What happened to the conversation after its first `agreed` turns."""
+    old, new = (turns_of(request.history.links())[agreed:] for request in (recorded, live))
+    old_links, new_links = ([link for turn in turns for link in turn.links] for turns in (old, new))
+    before, after = (
+        [{"role": link.message.role, "content": list(map(_asked, link.message.blocks))} for link in links]
+        for links in (old_links, new_links)
+    )
+    if shift := shift_between(before, after, same_text):
+        link = (old_links if shift.verb == "removed" else new_links)[shift.start]
+        return shifted(shift, "message", link.path, before, after)
+    if not (old and new):
+        return None
+    if old[0].role != new[0].role:
+        return changed("role changed", f"{new_links[0].path}.role", old[0].role, new[0].role)
+    return blocks_change(old[0].spots, new[0].spots, same_text)
+
+
+def blocks_change(old: Sequence[Spot], new: Sequence[Spot], same_text: SameText) -> Change | None:
+    before, after = ([_asked(spot.block) for spot in spots] for spots in (old, new))
+    return Comparer(same_text).lists(before, after, "block", lambda i: (new if i < len(new) else old)[i].path)
+
+
+def _asked(block: Json) -> Json:
+    """What a tool returned is no part of the question."""
+    return {"type": "tool_result"} if block["type"] == "tool_result" else canonical(block)
+
+
+def drift(recorded: Request, live: Request, same_text: SameText) -> list[Change]:
+    """The first change in each of: the model, the system prompt, the tools, other parameters, the messages."""
+    compare, found = Comparer(same_text), []
+    if recorded.model.id != live.model.id:
+        found.append(compare.values(recorded.model_name, live.model_name, "model", "model"))
+    if recorded.system.digest != live.system.digest:
+        before, after = (list(map(canonical, request.system.blocks)) for request in (recorded, live))
+        found.append(within("the system prompt", compare.values(before, after, "system", "system")))
+    if recorded.tools.digest != live.tools.digest:
+        found.append(_tools_change(_tools_by_name(recorded), _tools_by_name(live), compare))
+    found.append(compare.fields(_parameters(recorded), _parameters(live), ""))
+    if recorded.history.digest != live.history.digest:
+        old, new = recorded.history.links(), live.history.links()
+        found += [_results_change(old, new, compare), _system_messages_change(old, new, same_text)]
+    return list(filter(None, found))
+
+
+def within(place: str, change: Change | None) -> Change | None:
+    return change and changed(f"{change.what} in {place}", *change)
+
+
+def _tools_by_name(request: Request) -> Json:
+    return {as_str(tool.get("name") or tool.get("type")): definition(tool) for tool in request.tools.items}
+
+
+def _tools_change(before: Json, after: Json, compare: Comparer) -> Change | None:
+    """Their order is no drift: many clients keep tools in a set, or get them from several servers."""
+    removed, added = [name for name in before if name not in after], [name for name in after if name not in before]
+    if removed or added:
+        lists = [(verb, names) for verb, names in (("removed", removed), ("added", added)) if names]
+        what = "; ".join(f"tool{'s' * (len(names) > 1)} {verb}: {repr(names)[1:-1]}" for verb, names in lists)
+        return changed(what, f"tools.{(removed or added)[0]}", list(before), list(after))
+    changes = (
+        within(f"the tool {name!r}", compare.values(before[name], after[name], f"tools.{name}", name))
+        for name in before
+    )
+    return next(filter(None, changes), None)
+
+
+def _parameters(request: Request) -> dict[str, Any]:
+    ignored = _NEVER_DRIFT | _COMPARED_APART
+    return {name: value for name, value in request.fields.items() if name not in ignored and value is not None}
+
+
+def _results(links: list[History]) -> Iterator[Spot]:
+    """Each message's by id, since parallel tools finish in any order."""
+    for link in links:
+        if "tool_result" in link.message.features:
+            results = (spot for spot in spots_of(link) if spot.block["type"] == "tool_result")
+            yield from sorted(results, key=lambda spot: as_str(spot.block.get("tool_use_id")))
+
+
+def _results_change(old: list[History], new: list[History], compare: Comparer) -> Change | None:
+    for before, after in zip(_results(old), _results(new), strict=False):
+        if before.link.message.digests[before.position] != after.link.message.digests[after.position] and (
+            change := compare.values(canonical(before.block), canonical(after.block), after.path, "tool result")
+        ):
+            return change if change.path == f"{after.path}.is_error" else within("a tool result", change)
+    return None
+
+
+def _system_messages_change(old: list[History], new: list[History], same_text: SameText) -> Change | None:
+    was, now = ([link for link in links if link.message.role == "system"] for links in (old, new))
+    before, after = ([spot for link in links for spot in spots_of(link)] for links in (was, now))
+    if change := blocks_change(before, after, same_text):
+        messages = [
+            [{"role": "system", "content": list(map(canonical, link.message.blocks))} for link in links]
+            for links in (was, now)
+        ]
+        if shift := shift_between(messages[0], messages[1], same_text):
+            return shifted(shift, "message", (was if shift.verb == "removed" else now)[shift.start].path, *messages)
+        return within("a system message", change)
+    # Only where the conversations are alike in length is a new index a new place.
+    for one, other in zip(was, now, strict=True) if len(old) == len(new) and len(was) == len(now) else ():
+        if one.length != other.length:
+            return changed("system message moved", other.path, Words(f"at {one.path}"), Words(f"at {other.path}"))
+    return None
