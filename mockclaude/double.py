@@ -14,13 +14,14 @@ from .api.models import ModelOverrides, ModelTable
 from .api.result import Fault
 from .cassette import files
 from .cassette.matching import compile_masks
+from .cassette.recorder import RECORD_MODES, Cassette, RecordMode
 from .cassette.scrub import Pattern, compile_patterns
 from .checks.findings import Finding
 from .checks.report import CheckFailed
 from .checks.review import MODES, Mode, Policy
 from .checks.table import rule_ids
 from .common.secrets import Secrets
-from .core.recording import RECORD_MODES, RecordMode, open_cassette
+from .core.recording import open_cassette
 from .core.settings import Settings
 from .engine.engine import Engine
 from .journal.cache_misses import explain_miss
@@ -81,16 +82,18 @@ class MockClaude:
         mask: Pattern | Iterable[Pattern] = (),
         drift: Literal["notice", "fail"] = "notice",
         keep_errors: bool = False,
+        forbid: str | Iterable[str] = (),
     ) -> None:
         _one_of("check", check, MODES)
         _one_of("record", record, RECORD_MODES)
         _one_of("drift", drift, ("notice", "fail"))
         if record != "none" and cassette is None:
             raise ValueError("record needs a cassette to record into")
+        used = cassette if isinstance(cassette, Cassette) else Cassette(Path(cassette or ""), 'record="changed"')
         patterns = compile_patterns(scrub)
         named_tools = () if isinstance(auto, bool) else {auto} if isinstance(auto, str) else set(auto or ())
         settings = Settings(
-            policy=Policy(check, rule_ids(allow)),
+            policy=Policy(check, rule_ids(allow), rule_ids(forbid)),
             models=ModelTable(models),
             strict_models=strict_models,
             seed=int(seed),
@@ -98,11 +101,15 @@ class MockClaude:
             automatic=partial(automatic_reply, named_tools=named_tools) if auto else None,
             masks=compile_masks(mask),
             refuse_drift=drift == "fail",
+            remedy=used.remedy,
+            test=used.test,
             secrets=Secrets(patterns),
         )
         loaded, recorder = [] if scenario is None else [_load_scenario(scenario)], None
         if cassette is not None:
-            replayed, recorder = open_cassette(Path(cassette), record, upstream, patterns, keep_errors=keep_errors)
+            replayed, recorder = open_cassette(
+                used, record, upstream, patterns, settings.masks, keep_errors=keep_errors
+            )
             loaded += replayed
         self._engine = Engine(settings, loaded, recorder)
         self._run = Run(self._engine, serve)
@@ -183,10 +190,11 @@ class MockClaude:
     def verify(self) -> None:
         """Raises CheckFailed with the report if anything fails the test, and warns of the rest."""
         __tracebackhide__ = True
-        if report := self._run.report(again=True):
-            raise CheckFailed(report)
-        if self._run.active is None:  # used without `with`, so nothing else would save a recording
-            self._run.save_recording(passed=True)
+        report = self._run.report(again=True)
+        # Used without `with`, nothing else would save a recording.
+        unsaved = self._run.save_recording(passed=not report) if self._run.active is None else ""
+        if report:
+            raise CheckFailed(f"{report}\n\n{unsaved}".rstrip())
 
     def transport(self) -> Any:
         """A transport for httpx or httpx2, sync or async. It works without `with`."""
@@ -233,8 +241,8 @@ class MockClaude:
         report = self._run.finish(passed=error is None)
         if report and error is None:
             raise CheckFailed(report)
-        if report and error is not None:
-            error.add_note(f"\n{report}")
+        if error is not None and (note := report or self._run.unsaved):
+            error.add_note(f"\n{note}")
 
 
 def run_of(double: MockClaude) -> Run:

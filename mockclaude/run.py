@@ -24,6 +24,7 @@ class Run:
         self.active: ExitStack | None = None
         self.waiver = 'MockClaude(allow=["{}"])'.format  # how a report says to switch a rule off
         self.warn: Callable[[str], None] = partial(warnings.warn, category=MockClaudeWarning, stacklevel=4)
+        self.unsaved = ""  # after a failure: what became of the recording
         self._reported: list[Finding] = []
 
     def start(self) -> None:
@@ -65,11 +66,14 @@ class Run:
             self.active.close()
         self.active = self.url = self.router = None
         report = self.report(with_unused=passed)
-        self.save_recording(passed=passed and not report)
-        return report
+        self.unsaved = self.save_recording(passed=passed and not report)
+        return f"{report}\n\n{self.unsaved}".rstrip() if report else ""
 
-    def save_recording(self, *, passed: bool) -> None:
+    def save_recording(self, *, passed: bool) -> str:
+        """After a failure it returns what became of the recording, since a warning could take the failure's place."""
         with self.engine.locked():
             problem = self.engine.recorder.finish(passed=passed) if self.engine.recorder else None
-        if problem and passed:
-            self.warn(format_report([describe(hit("recording-not-saved", text=problem))]))
+        text = format_report([describe(hit("recording-not-saved", text=problem))]) if problem else ""
+        if text and passed:
+            self.warn(text)
+        return "" if passed else text

@@ -41,7 +41,7 @@ def test_the_python_names():
     )
     assert parameters(mockclaude.MockClaude) == (
         "check allow scenario cassette record upstream seed serve auto shape models strict_models "
-        "scrub mask drift keep_errors"
+        "scrub mask drift keep_errors forbid"
     )
     assert parameters(mockclaude.MockClaude.reply) == "blocks when times stop_reason usage shape fault at delay pace"
     assert parameters(mockclaude.MockClaude.error) == "status message when times error_code retry_after headers"
@@ -56,12 +56,13 @@ def test_the_commands_and_their_flags():
     }
     assert flags == {
         "serve": "host port check allow tool auto shape pace seed mask drift model strict-models history quiet",
-        "record": "upstream host port append keep-errors scrub check allow quiet",
+        "record": "upstream host port append changed keep-errors scrub check allow quiet",
         "check": "check allow model format",
         "show": "html check allow",
         "convert": "to resign scrub",
         "probe": "tool input shape all timeout allow format",
         "schema": "",
+        "keep": "",
     }
 
 

@@ -24,6 +24,7 @@ class _Request(_Strict):
     body: Any = None
     messages: list[Any] | None = None
     cache_control: dict[str, Any] = {}
+    digest: str | None = None
 
 
 class _Response(_Strict):
@@ -40,9 +41,10 @@ class _Response(_Strict):
 class _Entry(_Strict):
     request: _Request
     response: _Response
+    tests: list[str]
 
 
-_NOT_INHERITED = ("messages", "cache_control", "events", "text", "dropped")
+_NOT_INHERITED = ("messages", "cache_control", "digest", "events", "text", "dropped")
 
 
 def decode(document: Json) -> list[Exchange]:
@@ -52,8 +54,8 @@ def decode(document: Json) -> list[Exchange]:
         raise ValueError(
             f"it has format version {version}, from a newer release; this one reads {VERSION}. Upgrade mockclaude"
         )
-    if version != VERSION or not isinstance(document.get("exchanges"), list):
-        raise ValueError(f"a cassette needs version {VERSION} and a list of exchanges")
+    if version not in range(1, VERSION + 1) or not isinstance(document.get("exchanges"), list):
+        raise ValueError(f"a cassette needs version 1 or {VERSION} and a list of exchanges")
     decoder = _Decoder()
     for position, entry in enumerate(document["exchanges"], 1):
         try:
@@ -83,9 +85,9 @@ class _Decoder:
         number = as_int(entry.get("exchange"))
         if number is None or number in self.decoded:
             raise ValueError("'exchange' must be a number that no other exchange has")
-        own = {key: value for key, value in entry.items() if key not in ("exchange", "like")}
+        own = {key: value for key, value in entry.items() if key not in ("exchange", "like", "tests")}
         whole = patched(self._earlier(entry["like"])[1], own) if "like" in entry else own
-        parsed = _Entry.model_validate(whole)
+        parsed = _Entry.model_validate({**whole, "tests": entry.get("tests", [])})
         request, response = parsed.request, parsed.response
 
         messages = self._messages(request.messages or [])
@@ -110,6 +112,8 @@ class _Decoder:
             events=events,
             text=response.text,
             dropped=response.dropped,
+            request_digest=request.digest,
+            tests=tuple(parsed.tests),
         )
         inherited = {
             side: {k: v for k, v in fields.items() if k not in _NOT_INHERITED} for side, fields in whole.items()

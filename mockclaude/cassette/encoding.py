@@ -9,7 +9,8 @@ from .exchange import Exchange
 from .folding import fold
 
 FORMAT = "mockclaude-cassette"
-VERSION = 1
+VERSION = 2  # adds `tests` and `request.digest`. A file that needs neither is written as version 1
+CLOSING = "\n ]\n}\n"
 REMOVED = "$removed"
 _ONE_LINE = 110
 _LISTS_TO_OPEN = ("messages", "content", "events", "tools", "system")
@@ -75,7 +76,8 @@ class Encoder:
     """Takes exchanges one at a time, so that a long recording can be saved after each."""
 
     def __init__(self, exchanges: Iterable[Exchange] = ()) -> None:
-        self._entries: list[str] = []
+        self.entries: list[str] = []
+        self._version = 1
         self._flat: list[Json] = []
         self._requests: list[list[int]] = []  # the messages of each request, by number
         self._numbers: dict[str, int] = {}
@@ -85,7 +87,7 @@ class Encoder:
             self.add(exchange)
 
     def add(self, exchange: Exchange) -> None:
-        count = len(self._entries)
+        count = len(self.entries)
         markers: Json = {}
         sent = exchange.request["messages"] if has_messages(exchange.request) else []
         messages, base = self._references([_without_markers(message, i, markers) for i, message in enumerate(sent)])
@@ -100,6 +102,8 @@ class Encoder:
         request, response = dict(entry["request"]), dict(entry["response"])
         if has_messages(exchange.request):
             request["messages"] = messages
+        if exchange.request_digest:
+            request["digest"] = exchange.request_digest
         if markers:
             request["cache_control"] = markers
         if exchange.events is not None:
@@ -112,7 +116,10 @@ class Encoder:
             response["dropped"] = True
 
         self._flat.append(whole)
-        self._entries.append(_layout({**entry, "request": request, "response": response}, 2))
+        if exchange.tests:
+            entry = {"exchange": count + 1, "tests": list(exchange.tests), **entry}
+        self._version = VERSION if exchange.tests or exchange.request_digest else self._version
+        self.entries.append("  " + _layout({**entry, "request": request, "response": response}, 2))
         if exchange.message:
             self._replies.setdefault(_key({"role": "assistant", "content": exchange.message["content"]}), count)
 
@@ -142,9 +149,11 @@ class Encoder:
         self._requests.append(numbers)
         return items, base
 
-    def text(self) -> str:
-        entries = ",\n".join(f"  {entry}" for entry in self._entries)
-        return f'{{\n "format": "{FORMAT}",\n "version": {VERSION},\n "exchanges": [\n{entries}\n ]\n}}\n'
+    def text(self, **notes: Any) -> str:
+        """`notes` are further keys at the top. An `unfinished` file may yet need the newest version."""
+        head = {"format": FORMAT, "version": VERSION if notes.get("unfinished") else self._version, **notes}
+        lines = "".join(f" {json.dumps(key)}: {json.dumps(value)},\n" for key, value in head.items())
+        return f'{{\n{lines} "exchanges": [\n' + ",\n".join(self.entries) + CLOSING
 
 
 def _layout(value: Any, depth: int, key: str = "") -> str:

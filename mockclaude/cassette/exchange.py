@@ -12,7 +12,7 @@ from ..api.blocks import blocks_of
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
 from ..api.models import ModelTable
 from ..api.stream import to_message
-from ..common.values import Json, as_dict, as_list, dumps, to_bytes
+from ..common.values import Json, as_dict, as_list, dumps, fingerprint, to_bytes
 from ..conversation.history import History
 from ..conversation.request import Request
 from ..conversation.threads import Threads
@@ -57,6 +57,22 @@ class Exchange:
         if self.status != 200 or self.route != MESSAGES or not isinstance(message.get("content"), list):
             return None
         return {**message, "content": blocks_of(message["content"])}
+
+    @cached_property
+    def identity(self) -> str:
+        """What finds it again in a file that another process has rewritten."""
+        last_message = as_list(as_dict(self.request).get("messages"))[-1:] or self.request
+        facts = [
+            self.method,
+            self.path,
+            last_message,
+            self.request_digest,
+            self.status,
+            self.response,
+            self.events,
+            self.text,
+        ]
+        return fingerprint(facts).hex()
 
     def body(self) -> bytes:
         if self.events is not None:

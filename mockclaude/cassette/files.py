@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import re
+import shutil
 import uuid
 import zlib
 from collections import Counter
@@ -13,15 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from ..checks.findings import excerpt
-from ..common.values import Json, as_dict, to_bytes
+from ..common.values import Json, as_dict, as_list, as_str, to_bytes
 from ..replies.scenario import Conversation
 from . import vcrpy
-from .encoding import FORMAT
+from .encoding import CLOSING, FORMAT
 from .exchange import Exchange
 from .limits import MAX_FILE_BYTES, TOO_DEEP, check_depth
 
 YAML_SUFFIXES = (".yaml", ".yml")
-PARTIAL = ".partial"  # added to the name of a recording that has not yet replaced its cassette
+UNFINISHED = '"unfinished": true'  # at the top of a cassette that a proxy is adding to
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
 _SCENARIO_KEYS = frozenset({"replies", "conversations"})
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
@@ -40,6 +41,8 @@ class Loaded:
     name: str
     conversations: list[Conversation] = field(default_factory=list)  # of a scenario
     exchanges: list[Exchange] = field(default_factory=list)  # of a cassette
+    unfinished: bool = False  # a proxy is adding to it, or was killed while it did
+    replaces: list[str] = field(default_factory=list)  # in a recording that was kept aside: what it stands in for
 
 
 def suffix_of(path: Path) -> str:
@@ -110,6 +113,8 @@ def _parse_json(text: str) -> Any:
     try:
         document = json.loads(text, object_pairs_hook=_unique_keys)
     except json.JSONDecodeError as error:
+        if UNFINISHED in text[:200] and (whole := text.rpartition(",\n  {")[0]):  # killed in the middle of a write
+            return _parse_json(whole.replace(UNFINISHED, '"unfinished": 1', 1) + CLOSING)
         place = f"line {error.lineno}, column {error.colno}"
         raise ValueError(f"{place}: not valid JSON: {error.msg}. {_json_hint(text, error)}") from None
     check_depth(document)
@@ -134,7 +139,8 @@ def _interpret(document: Any, name: str, text: str) -> Loaded:
     if as_dict(document).get("format") == FORMAT:
         from .decoding import decode  # pydantic is imported only when a file needs it
 
-        return Loaded(name, exchanges=decode(document))
+        replaces = list(map(as_str, as_list(document.get("replaces"))))
+        return Loaded(name, [], decode(document), bool(document.get("unfinished")), replaces)
     if "interactions" in keys or {"requests", "responses"} <= keys:
         return Loaded(name, exchanges=vcrpy.from_vcrpy(document))
     if not keys & _SCENARIO_KEYS:
@@ -152,13 +158,17 @@ def _interpret(document: Any, name: str, text: str) -> Loaded:
         raise ValueError(f"line {line}: {error}" if line else str(error)) from None
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """A reader, or a crash, finds the old file or the new one and never part of either."""
+def write_atomically(path: Path, text: str, *, mode_of: Path | None = None) -> None:
+    """A reader, or a crash, finds the old file or the new one and never part of either. Links and modes stay."""
     data = gzip.compress(to_bytes(text), mtime=0) if path.name.lower().endswith(".gz") else to_bytes(text)
+    path, mode_of = path.resolve(), mode_of or path
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        temporary.write_bytes(data)
+        with temporary.open("wb") as file:
+            if mode_of.exists():
+                shutil.copymode(mode_of, temporary)
+            file.write(data)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

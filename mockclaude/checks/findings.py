@@ -60,6 +60,8 @@ def describe(found: Hit, request: int | None = None, origin: str | None = None) 
     paragraphs = [(summary, change, values.get("labels", ("sent", "echoed")))]
     if edit:
         paragraphs.append((f"The edit: {edit.path} differs{_since(edit)}", edit, ("was", "now")))
+    if remedy := values.get("remedy"):
+        paragraphs.append((remedy, None, ()))
     lines = [line for text, shown, sides in paragraphs for line in (text, *(contrast(shown, *sides) if shown else ()))]
     account, changes = "\n".join(text for text, _, _ in paragraphs), tuple(filter(None, (change, edit)))
     labels = tuple(sides for _, shown, sides in paragraphs if shown)

@@ -24,13 +24,16 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 class Policy(NamedTuple):
     mode: Mode = "strict"
     allow: frozenset[str] = frozenset()
+    forbid: frozenset[str] = frozenset()
 
     def waives(self, found: Hit | Finding) -> bool:
-        return found.rule in self.allow
+        return found.rule in self.allow or (RULES[found.rule].optional and found.rule not in self.forbid)
 
     def fails(self, found: Hit | Finding) -> bool:
         """Whether it fails the test. A hit that does so also refuses its request."""
         verdict = found.verdict if isinstance(found, Finding) else RULES[found.rule].verdict
+        if found.rule in self.forbid:
+            return True
         return verdict != "notice" and (verdict != "altered" or self.mode == "strict")
 
 

@@ -33,6 +33,7 @@ class Rule:
     own_words: bool = False  # the API's wording is unknown, wholly or in part
     variants: tuple[str, ...] = ()
     consequence: str = ""  # what the live API does with a request that it accepts
+    optional: bool = False  # off, unless it is named in `forbid`
 
 
 def worded_by_us(id: str, trigger: str, message: str, code: str | None = None) -> Rule:

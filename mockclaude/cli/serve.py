@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from shlex import quote
 
 import click
 
@@ -17,7 +18,7 @@ from ..adapters.access import TOKEN_VARIABLE, Access
 from ..api.models import ModelTable
 from ..cassette.files import Loaded
 from ..cassette.matching import compile_masks
-from ..cassette.recorder import Recorder
+from ..cassette.recorder import Cassette, Recorder, RecordMode
 from ..cassette.scrub import compile_patterns
 from ..checks.report import format_report, printable
 from ..checks.review import Mode, Policy
@@ -112,6 +113,7 @@ def serve(
             refuse_drift=drift == "fail",
             history=history,
             real_time=True,
+            remedy=_remedy(paths[0] if len(paths) == 1 and paths[0].is_file() else Path("FILE")),
         )
     return _Run(settings, library.files, None, quiet, library).until_done(host, port, command)
 
@@ -122,7 +124,8 @@ def serve(
 @_host_option
 @_port_option
 @click.option("--append", is_flag=True, help="Replay what FILE has, and add only what is new.")
-@click.option("--keep-errors", is_flag=True, help="Also record 401, 408, 429 and 5xx.")
+@click.option("--changed", is_flag=True, help="Replay what still matches, and record again what does not.")
+@click.option("--keep-errors", is_flag=True, help="Record the upstream's failures as they are.")
 @scrub_option
 @check_option
 @allow_option
@@ -134,6 +137,7 @@ def record(
     host: str,
     port: int | None,
     append: bool,
+    changed: bool,
     keep_errors: bool,
     scrub: Sequence[str],
     mode: Mode,
@@ -147,14 +151,21 @@ def record(
     Example:
       mockclaude record cassettes/agent.json -- python agent.py
     """
+    if append and changed:
+        raise click.UsageError("--append keeps all that FILE has, and --changed replaces some of it. Choose one")
+    how: RecordMode = "changed" if changed else "new_episodes" if append else "all"
     with as_usage_error():
+        cassette, patterns = Cassette(path, _remedy(path)), compile_patterns(scrub)
         replayed, recorder = open_cassette(
-            path, "new_episodes" if append else "all", upstream, scrub, keep_errors=keep_errors, save_each=True
+            cassette, how, upstream, patterns, (), keep_errors=keep_errors, save_each=True
         )
-    settings = Settings(
-        policy=Policy(mode, allow), history=HISTORY, real_time=True, secrets=Secrets(compile_patterns(scrub))
-    )
+    policy, secrets = Policy(mode, allow), Secrets(patterns)
+    settings = Settings(policy, history=HISTORY, real_time=True, remedy=cassette.remedy, secrets=secrets)
     return _Run(settings, replayed, recorder, quiet).until_done(host, port, command)
+
+
+def _remedy(path: Path) -> str:
+    return f"mockclaude record {quote(str(path))} --changed -- COMMAND"
 
 
 class _Run:
@@ -199,7 +210,7 @@ class _Run:
                 time.sleep(_TICK)
                 self._tick()
         self._tick()
-        failed = self._report(command_passed=not status)
+        failed = self._report(command_passed=not status, interrupted=bool(signals.received))
         return status or int(failed)
 
     def _listen(self, host: str, port: int) -> str:
@@ -233,7 +244,7 @@ class _Run:
         if lines:
             click.echo("\n".join(lines))
 
-    def _report(self, *, command_passed: bool) -> bool:
+    def _report(self, *, command_passed: bool, interrupted: bool) -> bool:
         failing, warnings = self._sessions.outcome()
         if unused := [finding for finding in warnings if finding.request is None]:
             click.echo(format_report(unused))
@@ -242,10 +253,9 @@ class _Run:
         unsaved = None
         if self._recorder:
             with self._sessions.get("").locked(), as_usage_error():
-                unsaved = self._recorder.finish(passed=command_passed and not failing)
-            count, path = self._recorder.recorded, self._recorder.path
-            click.echo(
-                printable(unsaved or (f"recorded {count} exchanges in {path}" if count else "nothing was recorded"))
-            )
+                unsaved = self._recorder.finish(passed=command_passed and not failing, interrupted=interrupted)
+            count, path, replaced = len(self._recorder.recorded), self._recorder.path, self._recorder.replaced
+            saved = f"recorded {count} exchanges in {path}" + f", in place of {replaced}" * bool(replaced)
+            click.echo(printable(unsaved or (saved if count else "nothing was recorded")))
         click.echo(f"mockclaude: {len(failing)} failing, {len(warnings)} other findings")
         return bool(failing or unsaved)

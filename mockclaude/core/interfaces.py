@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from ..api.result import Result
 from ..api.signatures import Seal
-from ..cassette.exchange import Exchange
+from ..cassette.exchange import Exchange, body_digest
 from ..checks.review import Review
 from ..checks.rule import Hit
 from ..common.http import Forward, HttpRequest, Response, UpstreamResponse
@@ -29,6 +29,11 @@ class Operation(NamedTuple):
     @property
     def target(self) -> str:
         return f"{self.path}?{self.sent.query}" if self.sent.query else self.path
+
+    @property
+    def digest(self) -> str | None:
+        """What stands in for a body that is not JSON."""
+        return None if self.json is not None else body_digest(self.sent.body)
 
     @property
     def json(self) -> Json | None:

@@ -53,6 +53,8 @@ from .clock import Clock
 from .interfaces import Answer, Call, Operation, Outcome, Source
 from .settings import Settings
 
+OBSERVED = object()  # the cursor of a reply that someone else gave
+
 
 class Pipeline:
     def __init__(self, settings: Settings, *, recorded: bool = False) -> None:
@@ -172,7 +174,7 @@ class Pipeline:
     def learn(self, call: Call, exchange: Exchange) -> None:
         """Commits and closes a call with the answer that someone else gave."""
         answer = recorded_answer(exchange, exchange.events is not None)
-        self._commit(call, answer)
+        self._commit(call, answer._replace(cursor=OBSERVED))
         self.journal.amend(call.entry, result=answer.result)
 
     def note(self, call: Call, hits: Sequence[Hit], *, predicted: bool = False) -> None:

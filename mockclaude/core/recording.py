@@ -1,44 +1,58 @@
 """What a record mode means for one cassette."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, get_args
 from urllib.parse import urlsplit
 
 from ..api.endpoints import API_URL
-from ..cassette import files
-from ..cassette.recorder import Recorder
-from ..cassette.scrub import Pattern, Scrubber
+from ..cassette import files, store
+from ..cassette.recorder import Cassette, Recorder, RecordMode
+from ..cassette.scrub import Scrubber
 
-RecordMode = Literal["none", "once", "new_episodes", "all"]
-RECORD_MODES: tuple[RecordMode, ...] = get_args(RecordMode)
+
+def _recorded_into(path: Path) -> Path:
+    """vcrpy's file may hold other hosts' traffic, so it is left alone, and ours goes beside it."""
+    stem = re.sub(r"(?i)\.(ya?ml|json)(\.gz)?$", "", path.name)
+    if files.suffix_of(path) in files.YAML_SUFFIXES:
+        return path.with_name(f"{stem}.json") if path.exists() else path
+    with suppress(OSError, files.BadFile):
+        if path.exists() and not store.is_ours(path) and files.load(path).exchanges:
+            return path.with_name(f"{stem}.json" if path.suffix == ".gz" else f"{stem}.mockclaude.json")
+    return path
 
 
 def open_cassette(
-    path: Path,
+    cassette: Cassette,
     mode: RecordMode,
     upstream: str | None,
-    scrub: Pattern | Iterable[Pattern] = (),
+    scrub: Sequence[re.Pattern[str]],
+    masks: Sequence[re.Pattern[str]],
     *,
     keep_errors: bool = False,
     save_each: bool = False,
 ) -> tuple[list[files.Loaded], Recorder | None]:
     """What there is to replay, and the recorder for the rest, if the mode has one."""
-    exists = path.exists()
-    if mode == "none" and not exists:
+    target = _recorded_into(cassette.path)
+    path = target if target.exists() else cassette.path
+    if mode == "none" and not path.exists():
         raise files.BadFile(f'{path}: no such cassette. Record it with --mockclaude-record=once, or record="once"')
-    replayed = [files.load(path)] if exists and mode != "all" else []
-    if replayed and replayed[0].conversations:
+    old = files.Loaded(str(path))
+    with suppress(*[files.BadFile] * (mode == "all")):  # a damaged cassette can be recorded over
+        old = files.load(path) if path.exists() else old
+    if old.conversations and mode != "all":
         raise files.BadFile(f"{path}: this is a scenario, not a cassette")
-    if mode == "none" or (mode == "once" and exists):
+    replayed = [old] if path.exists() and mode != "all" else []
+    others_only = bool(cassette.test) and all(each.tests and cassette.test not in each.tests for each in old.exchanges)
+    if mode == "none" or (mode == "once" and path.exists() and not others_only):
         return replayed, None
     upstream = upstream or os.environ.get("ANTHROPIC_BASE_URL") or API_URL
     upstream = upstream.rstrip("/").removesuffix("/v1")  # every request's own path starts with it
     url = urlsplit(upstream)
     if url.scheme not in ("http", "https") or not url.hostname:
         raise ValueError("the upstream must be a URL that starts with http:// or https://")
-    earlier = replayed[0].exchanges if replayed else []
-    return replayed, Recorder(
-        path, upstream, Scrubber(scrub), earlier=earlier, keep_errors=keep_errors, save_each=save_each
-    )
+    options = {"keep_errors": keep_errors, "save_each": save_each}
+    return replayed, Recorder(replace(cassette, path=target), mode, old, upstream, Scrubber(scrub), masks, **options)

@@ -23,4 +23,6 @@ class Settings:
     refuse_drift: bool = False
     history: int | None = None  # how many requests, findings and replies are kept; None is all
     real_time: bool = False
+    remedy: str = "mockclaude record FILE --changed -- COMMAND"  # for a cassette that is out of date
+    test: str | None = None  # its name in a cassette that tests share
     secrets: Secrets = field(default_factory=Secrets)  # a server's sessions share them

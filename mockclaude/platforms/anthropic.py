@@ -54,7 +54,9 @@ class Anthropic:
     def read(self, operation: Operation, response: UpstreamResponse) -> Exchange:
         sent = (operation.sent.method, operation.target, allowed(operation.headers, REQUEST_HEADERS), operation.json)
         headers, fields = allowed(response.headers, RESPONSE_HEADERS), answer_fields(to_text(response.body))
-        return Exchange(*sent, response.status, headers, dropped=response.dropped, **fields)
+        return Exchange(
+            *sent, response.status, headers, dropped=response.dropped, request_digest=operation.digest, **fields
+        )
 
 
 ANTHROPIC = Anthropic()

@@ -26,4 +26,6 @@ class Route:
         method, path = call.operation.sent.method, call.operation.path
         if "/v1/" not in path and method != "POST":  # a browser or a health probe, and no client's mistake
             return Failure(404).result(call.request_id)
+        if reason := self.sources.cassette and self.sources.cassette.explain_miss(call):
+            return self.pipeline.refuse(call, [hit("no-reply", text=reason)])
         return self.pipeline.refuse(call, [hit("route-unsupported", route=f"{method} {path[:200]}")])

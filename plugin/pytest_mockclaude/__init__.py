@@ -8,7 +8,8 @@ from .fixtures import (
     pytest_runtest_makereport,
 )
 from .options import pytest_addoption, pytest_configure
-from .shake import _mockclaude_run, pytest_generate_tests, pytest_terminal_summary
+from .shake import _mockclaude_run, pytest_generate_tests
+from .summary import pytest_terminal_summary
 
 __all__ = [
     "_mockclaude_run",

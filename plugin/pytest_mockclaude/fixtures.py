@@ -3,12 +3,12 @@
 import warnings
 from collections.abc import Generator, Iterator
 from difflib import get_close_matches
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
 from .options import FIXTURES, arguments_for
+from .prune import note_use
 from .shake import note_run, shake_arguments
 
 if TYPE_CHECKING:
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from mockclaude.run import Run
 
 _RUNS = pytest.StashKey[list["Run"]]()
-_RECORDED = pytest.StashKey[set[Path]]()
+_UNSAVED = pytest.StashKey[str]()
+_FAILED = pytest.StashKey[bool]()
 _PASSED = pytest.StashKey[bool]()
 
 
@@ -25,9 +26,6 @@ def _run_double(item: pytest.Item, *, serve: bool) -> Iterator["MockClaude"]:
     from mockclaude.double import run_of
 
     arguments = {"serve": serve, **arguments_for(item), **shake_arguments(item)}
-    recorded = item.config.stash.setdefault(_RECORDED, set())
-    if arguments["cassette"] in recorded:  # an earlier test of this run shares it
-        arguments["record"] = "new_episodes"
     known = {"check", *(MockClaude.__init__.__kwdefaults__ or ())}
     for name in arguments.keys() - known:
         close = "".join(f" Did you mean {other!r}?" for other in get_close_matches(name, [*known, "shake"], n=1))
@@ -43,12 +41,11 @@ def _run_double(item: pytest.Item, *, serve: bool) -> Iterator["MockClaude"]:
     run.start()
     yield double
     item.stash[_RUNS].remove(run)
-    passed = item.stash.get(_PASSED, False)
+    note_use(item, run)
     # Whatever is left came from the teardown of other fixtures.
-    if report := run.finish(passed=passed):
+    if report := run.finish(passed=item.stash.get(_PASSED, False)):
         pytest.fail(report, pytrace=False)
-    if passed and run.engine.recorder and run.engine.recorder.recorded:
-        recorded.add(arguments["cassette"])
+    item.stash[_UNSAVED] = run.unsaved
 
 
 @pytest.fixture
@@ -98,6 +95,12 @@ def _report(item: pytest.Item, *, with_unused: bool) -> str:
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if report.when == "call":
-        item.stash[_PASSED] = report.passed
+        # Each subtest has a report of its own, and one that failed can leave the test's own passing.
+        item.stash[_FAILED] = item.stash.get(_FAILED, False) or report.failed
+        item.stash[_PASSED] = report.passed and not item.stash[_FAILED]
+    elif report.when == "setup":  # a plugin may run the test again
+        item.stash[_FAILED], item.stash[_UNSAVED] = False, ""
+    elif item.stash.get(_UNSAVED, ""):  # xdist carries the attribute to the summary
+        report.__dict__["mockclaude_unsaved"] = item.stash[_UNSAVED]
     note_run(item, report)
     return report

@@ -1,12 +1,15 @@
 """Options, ini keys and markers, merged into the arguments of one test's double."""
 
+import os
 import re
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 import pytest
 
 from .default_cassette import default_cassette
+from .prune import Pruner
 
 FIXTURES = frozenset({"claude", "claude_server"})
 _LISTS = ("allow", "scrub", "mask")  # these add up; any other argument is replaced
@@ -18,9 +21,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--mockclaude-allow", action="append", default=[], metavar="ID", help="Switch a rule off.")
     add(
         "--mockclaude-record",
-        choices=["none", "once", "new_episodes", "all"],
+        choices=["none", "once", "new_episodes", "changed", "all"],
         help="Whether tests with a cassette record it. Default: none.",
     )
+    add("--mockclaude-prune", action="store_true", help="After a clean run, remove recordings that no test used.")
     add("--mockclaude-upstream", metavar="URL", help="Where to record from. Default: the live API.")
     add("--mockclaude-drift", choices=["notice", "fail"], help="What a difference from a recording does.")
     add(
@@ -34,7 +38,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--mockclaude-seed", type=int, metavar="N", help="Varies ids, signatures and the shape mixed.")
     parser.addini("mockclaude_check", "strict, api or off")
     parser.addini("mockclaude_allow", "Rule ids to switch off", type="args")
-    parser.addini("mockclaude_record", "none, once, new_episodes or all")
+    parser.addini("mockclaude_record", "none, once, new_episodes, changed or all")
     parser.addini("mockclaude_upstream", "Where to record from")
     parser.addini("mockclaude_drift", "notice or fail")
     parser.addini("mockclaude_scrub", "Patterns to keep out of cassettes, one a line", type="linelist")
@@ -44,6 +48,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("mockclaude_prune"):
+        config.pluginmanager.register(Pruner(config))
     config.addinivalue_line(
         "markers",
         "mockclaude(**arguments): arguments for MockClaude. Also cassette=True for a default path, and shake=False.",
@@ -96,7 +102,26 @@ def arguments_for(item: pytest.Item) -> dict[str, Any]:
     for name in ("cassette", "scenario"):
         if isinstance(arguments.get(name), str | Path):
             arguments[name] = _locate(item, Path(arguments[name]))
+    if isinstance(arguments["cassette"], Path):
+        arguments["cassette"] = _describe_cassette(
+            item, arguments["cassette"], own=marked.get("cassette", True) is True
+        )
     return arguments
+
+
+def _name_in_cassette(item: pytest.Item, cassette: Path) -> str:
+    """The same wherever pytest is started from."""
+    module = Path(os.path.relpath(item.path, cassette.parent)).as_posix()
+    return "::".join([module, *(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.name])
+
+
+def _describe_cassette(item: pytest.Item, path: Path, *, own: bool) -> object:
+    from mockclaude.cassette.recorder import Cassette
+    from mockclaude.common.secrets import hide_keys
+
+    test = f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{item.nodeid.partition('::')[2]}"
+    remedy = f"pytest {quote(test)} --mockclaude-record=changed"
+    return Cassette(path, remedy, None if own else hide_keys(_name_in_cassette(item, path)), own)
 
 
 def _locate(item: pytest.Item, path: Path) -> Path:

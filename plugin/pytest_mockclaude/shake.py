@@ -72,7 +72,7 @@ def pass_hat_k(results: list[list[bool]], k: int) -> float | None:
     return fmean(chances) if chances else None
 
 
-def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+def summarise_shake(terminalreporter: Any, config: pytest.Config) -> None:
     tests: defaultdict[str, dict[str, bool]] = defaultdict(dict)
     for outcome in ("passed", "failed", "error"):
         for report in terminalreporter.stats.get(outcome, ()):

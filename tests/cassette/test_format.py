@@ -70,7 +70,7 @@ def test_version_1_opens_whole():
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text.replace('"version": 1', '"version": 2'), "format version 2, from a newer release"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "format version 3, from a newer release"),
         (lambda text: text[: len(text) // 2], "it may have been cut short"),
         (lambda text: text.replace(' "exchanges"', '<<<<<<< HEAD\n "exchanges"'), "line 4: a merge-conflict marker"),
         (lambda text: text.replace('"like": 1', '"like": 7'), "exchange 2: it refers to exchange 7"),
@@ -88,3 +88,9 @@ def test_an_oversized_compressed_file_is_refused(tmp_path):
     (tmp_path / "a.yaml.gz").write_bytes(gzip.compress(bytes(1 << 20)) * 4096)
     with pytest.raises(ValueError, match="over the limit of 128 MB"):
         files.load(tmp_path / "a.yaml.gz")
+
+
+def test_version_2_opens_whole():
+    shared, upload = files.load(ROOT / "tests/data/version_2.json").exchanges
+    assert (shared.tests, shared.request_digest) == (("test_a.py::test_a", "test_a.py::test_b"), None)
+    assert (upload.tests, upload.request_digest) == ((), "ba7816bf8f01cfea414140de5dae2223")

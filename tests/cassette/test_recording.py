@@ -197,7 +197,11 @@ def test_a_failed_run_or_a_401_never_replaces_a_cassette(recording, path, upstre
         post(claude).status_code / 0
     with pytest.warns(MockClaudeWarning, match=r"answered 401.*\[recording-not-saved\]"), recording() as claude:
         post(claude), post(claude)
-    assert path.read_bytes() == good and list(path.parent.iterdir()) == [path]
+    assert path.read_bytes() == good and sorted(each.name for each in path.parent.iterdir()) == [
+        "cassette.json",
+        "cassette.json.2.partial",
+        "cassette.json.partial",
+    ]
 
 
 @pytest.mark.parametrize(("keep", "statuses"), [(False, [200]), (True, [429, 529, 200])])

@@ -173,9 +173,8 @@ def test_misspelt(claude):
     )
     replayed = run(tests)
     replayed.assert_outcomes(passed=2, errors=1)
-    replayed.stdout.fnmatch_lines(
-        ["*no argument 'alow'. Did you mean 'allow'?", "*test_it.py:*MockClaudeWarning: never used*"]
-    )
+    replayed.stdout.fnmatch_lines(["*no argument 'alow'. Did you mean 'allow'?"])
+    replayed.stdout.no_fnmatch_line("*never used*")  # each is another test's
 
 
 def test_beside_pytest_recording_and_unittest(run, upstream):

@@ -32,9 +32,15 @@ FAMILY = Family(
     ),
     _unmatched("expected-not-found", "A rule given to `expect` never fired."),
     _unmatched("drift-refused", 'A request differs from its recording, with `drift="fail"`.'),
-    notice("drift", "The model, system prompt, tools, a tool result or a parameter differs from the recording."),
+    notice(
+        "drift",
+        "The model, system prompt, tools, a tool result, a parameter or a turn that may be an example has changed.",
+    ),
     notice("recording-unused", "A recording, or a reply of a scenario, was never used."),
-    notice("recording-not-saved", "A recording was discarded to protect the cassette that exists, or lacks a request."),
+    notice(
+        "recording-not-saved",
+        "A recording was kept aside to protect the cassette that exists, lacks a request, or holds a failure.",
+    ),
     notice("block-left-out", "The request's settings rule out a scripted block."),
     notice("reply-unrealistic", "The script does what the live API would not, such as ignore a forced tool."),
 )

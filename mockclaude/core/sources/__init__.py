@@ -15,7 +15,7 @@ from .upstream import UpstreamSource
 
 class Sources:
     def __init__(self, pipeline: Pipeline, files: Sequence[Loaded], recorder: Recorder | None) -> None:
-        self._pipeline, self._composer = pipeline, Composer(pipeline)
+        self._pipeline, self._recorder, self._composer = pipeline, recorder, Composer(pipeline)
         self.queue = Queue()
         self.upstream: list[Source] = [UpstreamSource(pipeline, recorder)] if recorder else []
         self.use(files)
@@ -24,7 +24,8 @@ class Sources:
         composer, automatic = self._composer, self._pipeline.settings.automatic
         conversations = [conversation for file in files for conversation in file.conversations]
         cassettes = [file for file in files if not file.conversations]
-        replayed = [CassetteSource(self._pipeline, cassettes)] if cassettes else []
+        self.cassette = CassetteSource(self._pipeline, cassettes, self._recorder) if cassettes else None
+        replayed = [self.cassette] if self.cassette else []
         self.of_the_api = [*replayed, *self.upstream]  # these can answer any route
         self.all = [
             QueueSource(composer, self.queue),

@@ -23,16 +23,19 @@ class UpstreamSource(Source):
 
         def take() -> Forward:
             pipeline.note(call, call.review.hits, predicted=True)
+            self.recorder.unanswered += 1
             return Forward(self.recorder.upstream, operation.sent, finished, unreachable)
 
         def finished(response: UpstreamResponse) -> None:
             exchange = operation.platform.read(operation, response)
             with pipeline.locked():
+                self.recorder.unanswered -= 1
                 self.recorder.add(exchange)
                 pipeline.learn(call, exchange)
 
         def unreachable(reason: str) -> Response:
             with pipeline.locked():
+                self.recorder.unanswered -= 1
                 self.recorder.note_unreachable(operation.json)
                 return pipeline.close(call, pipeline.refuse(call, [hit("upstream-unreachable", text=reason)]))
 

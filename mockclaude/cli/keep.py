@@ -1,0 +1,26 @@
+"""`keep`: using a recording that was kept aside."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from ..cassette import store
+from ..checks.report import printable
+from .options import as_usage_error
+
+
+@click.command()
+@click.argument("paths", metavar="FILE.partial...", nargs=-1, required=True, type=click.Path(path_type=Path))
+def keep(paths: Sequence[Path]) -> int:
+    """Put a recording that was kept aside into its cassette.
+
+    \b
+    Example:
+      mockclaude keep cassettes/agent.json.partial
+    """
+    for aside in paths:
+        with as_usage_error():
+            path, count = store.keep(aside)
+        click.echo(printable(f"put {count} exchanges into {path}"))
+    return 0

@@ -1,0 +1,57 @@
+import pytest
+
+from tests.cassette.test_nothing_is_lost import counting, texts
+
+TESTS = """
+import os, httpx, pytest
+
+def ask(claude, text):
+    with httpx.Client(transport=claude.transport()) as client:
+        body = {"model": "claude-opus-4-8", "max_tokens": 99, "messages": [{"role": "user", "content": text}]}
+        client.post("http://x/v1/messages", json=body, headers={"x-api-key": "k", "anthropic-version": "2023-06-01"})
+
+@pytest.mark.mockclaude(cassette="shared.json")
+@pytest.mark.parametrize("question", os.environ["QUESTIONS"])
+def test_it(claude, question, request):
+    ask(claude, question)
+    if question == os.environ.get("SUBTEST"):
+        with request.getfixturevalue("subtests").test():
+            assert False
+    assert question != os.environ.get("FAILS")
+"""
+
+
+@pytest.fixture
+def run(pytester, upstream, monkeypatch):
+    pytester.makepyfile(test_it=TESTS)
+    counting(upstream)
+
+    def run(*options, QUESTIONS="ABCD", **variables):
+        with monkeypatch.context() as patch:
+            for name, value in {"QUESTIONS": QUESTIONS, **variables}.items():
+                patch.setenv(name, value)
+            return pytester.runpytest_subprocess(f"--mockclaude-upstream={upstream.url}", *options)
+
+    return run
+
+
+def test_a_run_replaces_only_what_it_recorded_again(run, pytester):
+    path = pytester.path / "shared.json"
+    run("--mockclaude-record=once", "-n2").assert_outcomes(passed=4)
+    first = texts(path)
+    assert [text[0] for text in first] == list("ABCD")
+    result = run("--mockclaude-record=all", "-k", "it[A] or it[B]", FAILS="A")
+    result.stdout.fnmatch_lines(["*left as it was: the run failed*", "*mockclaude keep *shared.json.partial"])
+    assert texts(path) == [first[0], "B 6", *first[2:]]
+
+    assert run("--mockclaude-prune", "-k", "A").ret == pytest.ExitCode.USAGE_ERROR
+    run("--mockclaude-prune", "-n2", QUESTIONS="ABD").stdout.fnmatch_lines(["*removed 1 of 4 exchanges*"])
+    assert texts(path) == [first[0], "B 6", first[3]]
+    run(QUESTIONS="C").stdout.fnmatch_lines(["*: pytest 'test_it.py::test_it[[]C]' --mockclaude-record=changed"])
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
+def test_a_failed_subtest_replaces_nothing(run, pytester):
+    run("--mockclaude-record=all", QUESTIONS="A")
+    run("--mockclaude-record=all", QUESTIONS="A", SUBTEST="A")
+    assert texts(pytester.path / "shared.json") == ["A 1"]
