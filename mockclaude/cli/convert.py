@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from ..cassette import files
-from ..cassette.encoding import FORMAT, Encoder
+from ..cassette import files, store
+from ..cassette.encoding import Encoder
 from ..cassette.exchange import Exchange
 from ..cassette.scrub import Scrubber
 from ..cassette.vcrpy import to_vcrpy
@@ -104,15 +104,14 @@ def _new_name(path: Path, kind: str, in_place: bool) -> str:
     stem = Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
     if kind != "cassette":
         return f"{stem}.yaml"
-    is_json = files.suffix_of(path) == ".json"
+    is_json = path.suffix.lower() == ".json"
     has_ours_beside = path.with_name(f"{stem}.mockclaude.json").exists()
     return f"{stem}.mockclaude.json" if is_json and (in_place or has_ours_beside) else f"{stem}.json"
 
 
 def _is_ours(path: Path) -> bool:
     try:
-        with path.open("rb") as file:
-            return f'"{FORMAT}"'.encode() in file.read(4096)
+        return store.is_ours(path)
     except OSError:  # loading it says why
         return False
 
