@@ -5,6 +5,7 @@ from .checks.report import CheckFailed, MockClaudeWarning
 from .double import MockClaude
 from .journal.received import ReceivedRequest
 from .replies.builders import THINK_TOOL, redacted_thinking, text, think, thinking, tool_use
+from .replies.stored_history import signed_history
 
 __all__ = [
     "THINK_TOOL",
@@ -14,6 +15,7 @@ __all__ = [
     "MockClaudeWarning",
     "ReceivedRequest",
     "redacted_thinking",
+    "signed_history",
     "text",
     "think",
     "thinking",

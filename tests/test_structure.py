@@ -30,7 +30,7 @@ def parameters(function):
 def test_the_python_names():
     assert " ".join(mockclaude.__all__) == (
         "THINK_TOOL CheckFailed Finding MockClaude MockClaudeWarning ReceivedRequest "
-        "redacted_thinking text think thinking tool_use"
+        "redacted_thinking signed_history text think thinking tool_use"
     )
     assert public(mockclaude.MockClaude()) == (
         "advance assert_cache_hit async_client client error expect findings mount reply requests transport url verify"

@@ -43,6 +43,7 @@ class Loaded:
     exchanges: list[Exchange] = field(default_factory=list)  # of a cassette
     unfinished: bool = False  # a proxy is adding to it, or was killed while it did
     replaces: list[str] = field(default_factory=list)  # in a recording that was kept aside: what it stands in for
+    notices: list[str] = field(default_factory=list)  # where a scenario may not say what its author meant
 
 
 def suffix_of(path: Path) -> str:
@@ -60,7 +61,12 @@ def load(path: Path) -> Loaded:
     try:
         text = _read_text(path)
         is_json = suffix_of(path) == ".json" or (suffix_of(path) not in YAML_SUFFIXES and text.lstrip().startswith("{"))
-        return _interpret(_parse_json(text) if is_json else _parse_yaml(text), str(path), text)
+        loaded = _interpret(_parse_json(text) if is_json else _parse_yaml(text), str(path), text)
+        if loaded.conversations and not is_json:
+            from .yaml_comments import cut_by_comments
+
+            loaded.notices = [f"{path}: {notice}" for notice in cut_by_comments(text)]
+        return loaded
     except Unrelated as error:
         raise Unrelated(f"{path}: {error}") from None
     except OSError as error:

@@ -83,6 +83,10 @@ def load(text: str) -> Any:
     return yaml.load(text, _Loader)
 
 
+def compose(text: str) -> Any:
+    return yaml.compose(text, _Loader)
+
+
 def dump(value: Any) -> str:
     # Quoted by both sets of rules, so that this loader and any other read the same.
     dumper: Any = type("_Dumper", (yaml.SafeDumper,), {})

@@ -11,11 +11,13 @@ import click
 
 from ..api.models import ModelTable
 from ..cassette import files
+from ..checks.findings import describe
 from ..checks.report import format_each, printable
 from ..checks.review import Mode, Policy
 from ..common.secrets import hide_keys
 from ..common.values import Json
 from ..engine.audit import Audited, audit
+from ..replies.realism import lint, unrealistic
 from .library import expand
 from .options import allow_option, check_option, format_option, models_option
 
@@ -46,17 +48,22 @@ def check(paths: Sequence[Path], mode: Mode, allow: frozenset[str], models: Mode
         if time.monotonic() >= next_progress:
             click.echo(f"checked {done} of {len(found)} files", err=True)
             next_progress = time.monotonic() + _PROGRESS_EVERY
-        error, audited = None, []
+        error, audited, linted = None, [], []
         try:
-            audited = list(audit(files.load(path).exchanges, policy, models))
+            loaded = files.load(path)
+            audited = list(audit(loaded.exchanges, policy, models))
+            hits = map(unrealistic, [*loaded.notices, *lint(loaded.conversations)])
+            linted = [describe(each) for each in hits if not policy.waives(each)]
         except files.BadFile as problem:
             if isinstance(problem, files.Unrelated) and not named:
                 continue
             error = hide_keys(str(problem))
-        findings = [finding for each in audited for finding in each.findings]
+        findings = [*linted, *(finding for each in audited for finding in each.findings)]
         rules.update(f"{finding.rule} ({finding.verdict})" for finding in findings)
         failed |= any(map(policy.fails, findings))
         entries.append({"path": str(path), "error": error, "exchanges": list(map(_to_json, audited))})
+        if linted:
+            entries[-1]["findings"] = [finding.to_json() for finding in linted]
         if output == "text" and (error or findings):
             click.echo(
                 printable(error or "\n".join([str(path), *(indent(each, "  ") for each in format_each(findings))]))

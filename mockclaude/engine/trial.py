@@ -43,7 +43,7 @@ class Trial:
             self._reason = obstacle
         else:
             self._served = request
-            return Reply(self._content(request), shape=self._shape.name)
+            return Reply(self._content(request), shape=self._shape.name, automatic=self._tool_input is None)
         return automatic_reply(review)
 
     def _content(self, request: Request) -> list[Json]:

@@ -27,14 +27,14 @@ def automatic_reply(review: Review, named_tools: Collection[str] = ()) -> Reply:
         else:
             content.append({"type": "thinking", "thinking": "I should work out what is needed, then answer plainly."})
     if calls := _calls(request, said, named_tools):
-        return Reply(content + calls)
+        return Reply(content + calls, automatic=True)
     if request.output_format:
         answer = dumps(instance_of(as_dict(request.output_format.get("schema"))))
     elif request.in_tool_loop:
         answer = "This is an automatic reply from mockclaude. The tool results arrived."
     else:
         answer = f"This is an automatic reply from mockclaude. You said: {said[:_QUOTED]}".rstrip()
-    return Reply([*content, {"type": "text", "text": answer}])
+    return Reply([*content, {"type": "text", "text": answer}], automatic=True)
 
 
 def call_of(tool: Json, variant: int = 0) -> Json:

@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..common.values import Json
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 THINK_TOOL: Json = {
     "name": "think",
@@ -44,7 +47,8 @@ def redacted_thinking(data: str | None = None) -> Json:
     return to_block({"type": "redacted_thinking", **({"data": data} if data else {})})
 
 
-def tool_use(name: str, input: Mapping[str, Any] | None = None, *, id: str | None = None) -> Json:
+def tool_use(name: str, input: "Mapping[str, Any] | BaseModel | None" = None, *, id: str | None = None) -> Json:
+    input = json.loads(_as_json(input)) if _is_model(input) else input
     arguments = dict(input) if isinstance(input, Mapping) else {} if input is None else input
     return to_block({"type": "tool_use", **({"id": id} if id else {}), "name": name, "input": arguments})
 
@@ -54,12 +58,43 @@ def think(thought: str) -> Json:
     return tool_use("think", {"thought": thought})
 
 
+def _is_model(value: object) -> bool:
+    return hasattr(type(value), "model_dump_json")  # asking pydantic would import it
+
+
+def _is_from_sdk(value: object) -> bool:
+    return _is_model(value) and any(kind.__module__.startswith("anthropic.types.") for kind in type(value).__mro__)
+
+
+def is_sdk_message(value: object) -> bool:
+    return _is_from_sdk(value) and getattr(value, "type", None) == "message"
+
+
+def _as_json(model: Any) -> str:
+    """In the form that the model's own schema describes: with aliases, and without computed fields."""
+    return str(model.model_dump_json(by_alias=True, round_trip=True))
+
+
+def _from_model(model: Any) -> Json:
+    """An SDK block as the API sent it, or any other model as structured output."""
+    if not _is_from_sdk(model):
+        return {"type": "text", "text": _as_json(model)}
+    sdk_only = getattr(model, "__api_exclude__", None)
+    fields = model.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=sdk_only, warnings=False)
+    return {key: value for key, value in fields.items() if value is not None or key not in ("citations", "caller")}
+
+
 def to_block(block: object) -> Json:
     """A private, checked copy. Raises TypeError where the script is written, not later inside a request."""
     if isinstance(block, str):
         return {"type": "text", "text": block}
+    if _is_model(block):
+        block = _from_model(block)
     if not isinstance(block, Mapping) or not isinstance(block.get("type"), str):
-        raise TypeError(f"a block is a str, a builder's result, or a dict with a 'type'; got {block!r:.80}")
+        raise TypeError(
+            f"a block is a str, a builder's result, an SDK block, a pydantic model, or a dict with a 'type'; "
+            f"got {block!r:.80}"
+        )
     try:
         copy: Json = json.loads(_STRICT_JSON.encode(dict(block)))
     except (TypeError, ValueError) as error:
@@ -74,7 +109,9 @@ def to_block(block: object) -> Json:
     return copy
 
 
-def to_blocks(content: object) -> list[Json]:
+def to_blocks(content: Any) -> list[Json]:
+    if is_sdk_message(content):
+        content = content.content
     if isinstance(content, list | tuple):
         return [block for item in content for block in to_blocks(item)]
     return [to_block(content)]

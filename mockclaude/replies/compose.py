@@ -17,14 +17,11 @@ from ..conversation.prompt_cache import CacheUse
 from ..conversation.request import Request
 from . import shapes
 from .fitting import Limited, apply_limits, leave_out, shown_thinking
+from .realism import broken_schemas, mistyped_options, unrealistic
 from .script import Reply
 
 _HAVE_CALLER = ("tool_use", "server_tool_use", "web_search_tool_result", "web_fetch_tool_result")
-_STOP_REASONS = (
-    *("end_turn", "max_tokens", "stop_sequence", "tool_use", "pause_turn", "refusal", "compaction", "server_timeout"),
-    *("model_context_window_exceeded", "schema_enforcement_failed"),
-)
-_REDACTED_UNITS = 80
+REDACTED_UNITS = 80
 _PLAIN = shapes.BY_NAME["plain"]
 
 
@@ -37,10 +34,9 @@ class Draft(NamedTuple):
 
 def draft(request: Request, reply: Reply, content: list[Json], default_shape: str | None, source: bytes) -> Draft:
     content, hits = leave_out(request, content)
-    if reply.stop_reason and reply.stop_reason not in _STOP_REASONS:
-        hits.append(
-            hit("reply-unrealistic", text=f"the API is not known to give the stop reason {reply.stop_reason!r}")
-        )
+    hits += map(unrealistic, mistyped_options(reply))
+    if not reply.automatic:
+        hits += map(unrealistic, broken_schemas(request, reply, content))
     limited = apply_limits(request, content)
     name = reply.shape or default_shape
     shape = shapes.mixed(request, source) if name == shapes.MIXED else shapes.BY_NAME[name or "plain"]
@@ -65,12 +61,12 @@ def finish_content(review: Review, draft: Draft, source: bytes) -> tuple[list[Js
     for index, block in enumerate(scripted):
         if block["type"] == "thinking":
             block = {**block, "thinking": shown_thinking(request, scripted, index)}
-        content.append(_filled_in(request, block, content, source + b"%d" % index))
+        content.append(filled_in(request, block, content, source + b"%d" % index))
     seals = {}
     for index, seal in review.seal(content, source).items():
         block, field = content[index], token_field(content[index])
         if not as_str(block.get(field)):
-            units = text_units(scripted[index]["thinking"]) if block["type"] == "thinking" else _REDACTED_UNITS
+            units = text_units(scripted[index]["thinking"]) if block["type"] == "thinking" else REDACTED_UNITS
             block[field] = signatures.sign(
                 seal, request.model.generation, units, key_like=draft.style.key_like_signatures
             )
@@ -78,7 +74,7 @@ def finish_content(review: Review, draft: Draft, source: bytes) -> tuple[list[Js
     return content, seals
 
 
-def _filled_in(request: Request, block: Json, earlier: list[Json], source: bytes) -> Json:
+def filled_in(request: Request, block: Json, earlier: list[Json], source: bytes) -> Json:
     kind = block["type"]
     if kind == "text":
         return dict(block)

@@ -36,6 +36,7 @@ class Reply:
     at: Point | int = "middle"
     delay: float = 0
     pace: float = 0
+    automatic: bool = False  # nobody scripted it, so nobody is told where it misses a schema
 
     def __post_init__(self) -> None:
         if self.fault is not None and self.fault not in get_args(Fault):

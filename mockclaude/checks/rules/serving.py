@@ -42,5 +42,9 @@ FAMILY = Family(
         "A recording was kept aside to protect the cassette that exists, lacks a request, or holds a failure.",
     ),
     notice("block-left-out", "The request's settings rule out a scripted block."),
-    notice("reply-unrealistic", "The script does what the live API would not, such as ignore a forced tool."),
+    notice(
+        "reply-unrealistic",
+        "The script does what the live API would not, such as ignore a forced tool or break a schema, or it seems "
+        "mistyped: a stop reason, a usage key, a name in `auto`, or YAML text that a `#` cuts short.",
+    ),
 )

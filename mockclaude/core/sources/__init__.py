@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from ...cassette.files import Loaded
 from ...cassette.recorder import Recorder
+from ...replies.named_tools import named_tools_of
 from ...replies.queue import Queue
 from ...replies.scenario import Scenarios
 from ..interfaces import Source
 from ..pipeline import Pipeline
 from .cassette import CassetteSource
-from .scripted import AutomaticSource, Composer, QueueSource, ScenarioSource
+from .scripted import AutomaticSource, Composer, NamedToolsSource, QueueSource, ScenarioSource
 from .upstream import UpstreamSource
 
 
@@ -27,10 +28,12 @@ class Sources:
         self.cassette = CassetteSource(self._pipeline, cassettes, self._recorder) if cassettes else None
         replayed = [self.cassette] if self.cassette else []
         self.of_the_api = [*replayed, *self.upstream]  # these can answer any route
+        names, notices = named_tools_of(automatic), [notice for file in files for notice in file.notices]
         self.all = [
+            *([NamedToolsSource(names)] if names else []),
             QueueSource(composer, self.queue),
             *replayed,
-            *([ScenarioSource(composer, Scenarios(conversations))] if conversations else []),
+            *([ScenarioSource(composer, Scenarios(conversations), notices)] if conversations else []),
             *([AutomaticSource(composer, automatic)] if automatic else []),
             *self.upstream,
         ]

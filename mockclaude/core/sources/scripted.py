@@ -9,13 +9,16 @@ from cachetools import FIFOCache
 from ...api.blocks import token_of
 from ...checks.review import Review
 from ...checks.rule import Hit, hit
+from ...common.http import Forward
 from ...common.values import as_dict, digest, stable_bytes
 from ...conversation.prompt_cache import PromptCache
 from ...journal.received import ReceivedRequest
 from ...replies import compose
 from ...replies.builders import to_blocks
 from ...replies.delivery import deliver
+from ...replies.named_tools import NamedTools
 from ...replies.queue import Queue
+from ...replies.realism import unrealistic
 from ...replies.scenario import Scenarios
 from ...replies.script import Asked, Choice, Failure, Reply
 from ..interfaces import Answer, Call, Offer, Source
@@ -87,16 +90,39 @@ class QueueSource(Source):
 class ScenarioSource(Source):
     composer: Composer
     scenarios: Scenarios
+    untold: list[str]  # notices about the files. They go with the first reply, so that a test which fails shows them
 
     def offer(self, call: Call) -> Offer | None:
         choice = self.scenarios.choose(_asked(call), call.review.answers)
-        return None if isinstance(choice, str) else self.composer.offer(call, choice)
+        if isinstance(choice, str):
+            return None
+        offer = self.composer.offer(call, choice)
+
+        def take() -> Answer | Forward:
+            self.untold = []
+            return offer.take()
+
+        return Offer(offer.name, take, [*map(unrealistic, self.untold), *offer.hits]) if self.untold else offer
 
     def explain_miss(self, call: Call) -> str:
-        return str(self.scenarios.choose(_asked(call), call.review.answers))
+        return "\n".join([str(self.scenarios.choose(_asked(call), call.review.answers)), *self.untold])
 
     def leftovers(self) -> list[Hit]:
-        return [hit("recording-unused", text=text) for text in self.scenarios.unused()]
+        unused = (hit("recording-unused", text=text) for text in self.scenarios.unused())
+        return [*map(unrealistic, self.untold), *unused]
+
+
+@dataclass
+class NamedToolsSource(Source):
+    """Answers nothing. It is asked first, so that it sees the tools of the requests that any source answers."""
+
+    names: NamedTools
+
+    def offer(self, call: Call) -> None:
+        self.names.note(call.review.request)
+
+    def leftovers(self) -> list[Hit]:
+        return list(map(unrealistic, self.names.mistyped()))
 
 
 @dataclass

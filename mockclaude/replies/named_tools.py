@@ -1,0 +1,41 @@
+"""The tools that automatic replies were told to call, and whether any request has declared them."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from ..conversation.request import Request
+from .realism import did_you_mean
+
+_MOST_REMEMBERED = 1000
+
+
+class NamedTools:
+    def __init__(self, names: Iterable[str]) -> None:
+        self.undeclared = set(names)
+        self._declared: set[str] = set()
+        self._any_request = False
+
+    def note(self, request: Request) -> None:
+        if self.undeclared:
+            self._any_request = True
+            declared = request.declared_tools()
+            self.undeclared.difference_update(declared)
+            if len(self._declared) < _MOST_REMEMBERED:
+                self._declared.update(declared)
+
+    def mistyped(self) -> list[str]:
+        return [
+            f"automatic replies were to call {name!r}, but no request declared that tool"
+            + did_you_mean(name, sorted(self._declared))
+            for name in (sorted(self.undeclared) if self._any_request else ())
+        ]
+
+
+_by_run: WeakKeyDictionary[object, NamedTools] = WeakKeyDictionary()
+
+
+def named_tools_of(automatic: Callable[..., object] | None) -> NamedTools | None:
+    """One for the whole run: a server's sessions share their settings, and so does a double after a reset."""
+    names = automatic.keywords.get("named_tools") if isinstance(automatic, partial) else None
+    return _by_run.setdefault(automatic, NamedTools(names)) if names else None

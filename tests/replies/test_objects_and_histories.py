@@ -1,0 +1,93 @@
+"""Scripting with the SDK's objects and pydantic models, and starting from a stored history."""
+
+import json
+from copy import deepcopy
+from datetime import date
+
+import pytest
+from anthropic.types import TextBlock, ToolUseBlock
+from pydantic import BaseModel, Field
+
+from mockclaude import MockClaude, redacted_thinking, signed_history, thinking, tool_use
+from tests.support import (
+    QUESTION,
+    WEATHER,
+    ask,
+    assistant,
+    blocks,
+    post,
+    rules,
+    run_agent,
+    script_weather,
+    user,
+    weather_call,
+)
+
+
+class Note(BaseModel):
+    type: str = "text"  # which does not make it a block
+    text: str
+    due_on: date = Field(alias="dueOn")
+
+
+NOTE = Note(text="Milk", dueOn=date(2026, 1, 2))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("part", [lambda message: message, lambda message: message.content])
+def test_an_sdk_message_is_served_again(stream, part):
+    first = ask(script_weather(MockClaude()).client(), stream=stream)
+    claude = MockClaude().reply(part(first)).reply("Done.")
+    assert blocks(run_agent(claude.client(), stream=stream)[0]) == blocks(first)
+    assert claude.findings == []
+
+
+def test_sdk_blocks_made_by_hand():
+    call = ToolUseBlock(type="tool_use", id="toolu_1", name="get_weather", input={"location": "Oslo", "unit": None})
+    claude = MockClaude().reply(TextBlock(type="text", text="Hi.", citations=None), call)
+    said, called = ask(claude.client(), stream=True).content
+    assert (said.text, called.id, called.input) == ("Hi.", call.id, call.input)
+
+
+def test_a_pydantic_model_is_structured_output_or_tool_input():
+    claude = MockClaude().reply(NOTE)
+    parsed = claude.client().messages.parse(
+        model="claude-opus-4-8", max_tokens=1024, messages=[QUESTION], output_format=Note
+    )
+    assert (parsed.parsed_output, claude.findings) == (NOTE, [])
+    assert tool_use("note", NOTE)["input"] == {"type": "text", "text": "Milk", "dueOn": "2026-01-02"}
+    assert set(post(MockClaude().reply(parsed)).json()["content"][0]) == {"text", "type"}
+
+
+RESULT = {"type": "tool_result", "content": "31°C"}
+STORED = [
+    QUESTION,
+    assistant(thinking("Two places."), redacted_thinking(), "Let me check.", weather_call(), weather_call("Oslo")),
+    user(RESULT, RESULT),
+    assistant({**thinking("Both are warm."), "signature": "invented"}, "Warm."),
+    user("And tomorrow?"),
+]
+
+
+@pytest.mark.parametrize("model", ["claude-haiku-4-5", "claude-opus-4-8", "claude-opus-5-5", "claude-fable-5-2"])
+def test_a_signed_history_passes_in_any_double_and_can_be_continued(model):
+    settings, before = {"model": model, "system": "Be brief.", "tools": [WEATHER]}, deepcopy(STORED)
+    history = json.loads(json.dumps(signed_history(STORED, **settings)))
+    assert before == STORED and signed_history(STORED, **settings) == history
+    claude = MockClaude(auto=True, seed=7)
+    reply = ask(claude.client(), history, thinking=None, **settings)
+    ask(claude.client(), [*history, assistant(*blocks(reply)), user("Thanks.")], thinking=None, **settings)
+    assert claude.findings == []
+
+
+def test_a_signed_history_is_bound_to_its_prefix():
+    claude, history = MockClaude(auto=True), signed_history(STORED, model="claude-opus-5-5", tools=[WEATHER])
+    post(claude, model="claude-opus-5-5", messages=history, tools=[WEATHER], system="New.")
+    assert rules(claude) == ["prefix-mismatch"]
+
+
+def test_a_history_that_cannot_be_signed():
+    with pytest.raises(TypeError, match=r"messages\.0 must be a dict"):
+        signed_history(["Hi"], model="claude-opus-5-5")
+    with pytest.raises(ValueError, match="no call is left"):
+        signed_history([user(RESULT)], model="claude-opus-5-5")
