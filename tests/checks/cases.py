@@ -209,6 +209,24 @@ def with_other_signature(claude):
     return echoed([T, U], change(0, signature=other["signature"]))(claude)
 
 
+def calls_in_turns(*groups):
+    def case(claude):
+        calls, messages = post(claude.reply(U, U), tools=[WEATHER]).json()["content"], [QUESTION]
+        for group in groups:
+            messages += [assistant(*pick(*group)(calls)), user(*(result(calls[index]["id"]) for index in group))]
+        return post(claude, messages=messages, tools=[WEATHER])
+
+    return case
+
+
+def spoken_over(*script):
+    def case(claude):
+        post(claude.reply(*script), tools=[WEATHER], thinking=ADAPTIVE)
+        return post(claude, tools=[WEATHER], thinking=ADAPTIVE, **then(user("Tool result: 31°C")))
+
+    return case
+
+
 def summary_sent_back(**changes):
     def case(claude):
         [block] = post(claude.reply(SUMMARY, stop_reason="compaction"), **SUMMARIZE).json()["content"]
@@ -257,6 +275,8 @@ CASES = {
     "echo-block-dropped": edited([NOVEL, U], pick(1)),
     "echo-block-added": edited([U], lambda content: [text_block("Mine."), *content]),
     "echo-blocks-reordered": edited([T, "Hi.", U], pick(1, 0, 2)),
+    "echo-block-moved": (calls_in_turns([0], [1]), calls_in_turns([0, 1])),
+    "echo-turn-dropped": (spoken_over(T, U), spoken_over("Hi.")),
     "thinking-config-changed": (echoed([T, U], second={"thinking": {"type": "disabled"}}), echoed([T, U], second={"thinking": ADAPTIVE})),
 
     "auth-missing": ({"headers": {"x-api-key": None}}, {"headers": {"x-api-key": None, "authorization": "Bearer x"}}),

@@ -6,7 +6,7 @@ from contextvars import Context
 import httpx
 
 from mockclaude import MockClaude
-from tests.support import HEADERS, ROOT, Upstream, post
+from tests.support import HEADERS, PARAMS, QUESTION, ROOT, Upstream, assistant, post, results_for, user, weather_call
 
 WEATHER = ROOT / "cassettes" / "weather.json"
 
@@ -35,7 +35,16 @@ def side_by_side(folder):
     return doubles[1]
 
 
+def keeping_only_the_last_exchange(folder):
+    claude, messages = MockClaude(forbid=["echo-loop-trimmed"]).reply(weather_call(), times=None), [QUESTION]
+    for _ in range(2):
+        content = post(claude, messages=messages, **PARAMS).json()["content"]
+        messages = [QUESTION, assistant(*content), user(*results_for(content))]
+    return asked(claude, messages=messages, **PARAMS)
+
+
 SITUATIONS = {
+    "echo-loop-trimmed": keeping_only_the_last_exchange,
     "no-reply": lambda folder: asked(MockClaude()),
     "reply-unused": lambda folder: MockClaude().reply("Hi."),
     "expected-not-found": lambda folder: MockClaude().expect("text-empty"),

@@ -1,6 +1,7 @@
 """How an assistant turn differs from the reply it came from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from ...api.blocks import THINKING, after_last, anchor_of, canonical, is_blank_text
@@ -10,6 +11,7 @@ from ..rule import Hit, Hits, hit
 from .ledger import Issued
 
 _LONGEST_PLACEHOLDER = 40  # what a client may put in place of a blank text block, which the API refuses
+_MOST_LEAVES = 20  # of one tool input; any more are one change to the whole of it
 
 # (block type, field): rule
 _CHANGED = {
@@ -86,8 +88,12 @@ class _Comparison:
             is_blank_text(sent[index])
             or index < max(after_last("fallback", sent), after_last("compaction", sent)) - 1
             or (self.issued.cut_off and index == len(sent) - 1)
-            or self.issued.interrupted
+            or (self.issued.interrupted and not self._leads_to_a_kept_call(index))
         )
+
+    def _leads_to_a_kept_call(self, index: int) -> bool:
+        """A client that runs a call from an interrupted reply had received all that came before it."""
+        return any(i > index and self.sent[i]["type"] == "tool_use" for i in self.pairs)
 
     def dropped(self, link: History) -> Hits:
         for index, block in enumerate(self.sent):
@@ -96,7 +102,7 @@ class _Comparison:
             past = self.finished and block["type"] in THINKING
             rule = "echo-past-thinking-dropped" if past else _DROPPED.get(block["type"], "echo-block-dropped")
             path = f"{link.path}.content.{index}"
-            yield hit(rule, path, kind=block["type"], change=self.layout())
+            yield hit(rule, path, kind=block["type"], change=self.layout(), sent=block, echoed=None)
 
     def changed(self) -> Hits:
         for i, j in sorted(self.pairs.items()):
@@ -109,7 +115,11 @@ class _Comparison:
                 found = first_difference(sent.get(field, ABSENT), echoed.get(field, ABSENT), f"{spot.path}.{field}")
                 if found and not self._is_repair(i, j, field, found):
                     fallback = "echo-tool-call-changed" if kind == "tool_use" else "echo-block-changed"
-                    yield hit(_CHANGED.get((kind, field), fallback), found.path, change=found, block=spot.path)
+                    each = [found]
+                    if field == "input":
+                        each = _input_changes(sent.get(field, ABSENT), echoed.get(field, ABSENT), f"{spot.path}.input")
+                    for change in each:
+                        yield hit(_CHANGED.get((kind, field), fallback), change.path, change=change, block=spot.path)
 
     def _is_repair(self, i: int, j: int, field: str, found: Difference) -> bool:
         last_echoed = j == len(self.spots) - 1
@@ -133,7 +143,7 @@ class _Comparison:
             kind = spot.block["type"]
             note = kind == "text" and (self.issued.interrupted or (self.issued.cut_off and j == len(self.spots) - 1))
             if j not in taken and kind != "compaction" and not note:
-                yield hit("echo-block-added", spot, kind=kind, change=self.layout())
+                yield hit("echo-block-added", spot, kind=kind, change=self.layout(), sent=None, echoed=spot.block)
 
     def reordered(self) -> Hits:
         order = [j for i, j in sorted(self.pairs.items()) if not is_blank_text(self.sent[i])]
@@ -147,6 +157,22 @@ class _Comparison:
             for blocks in (self.sent, [spot.block for spot in self.spots])
         )
         return bool(echoed) and len(sent) != len(echoed) and "".join(sent) == "".join(echoed)
+
+
+def _input_changes(sent: Any, echoed: Any, path: str) -> list[Difference]:
+    """One for each value that differs, so that waiving one cannot hide another."""
+    leaves = list(islice(_differences(sent, echoed, path), _MOST_LEAVES + 1))
+    return leaves if len(leaves) <= _MOST_LEAVES else [*leaves[:-1], Difference(path, sent, echoed)]
+
+
+def _differences(before: Any, after: Any, path: str) -> Iterator[Difference]:
+    if isinstance(before, list) and isinstance(after, list):
+        before, after = dict(enumerate(before)), dict(enumerate(after))
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in {**before, **after}:
+            yield from _differences(before.get(key, ABSENT), after.get(key, ABSENT), f"{path}.{key}")
+    elif found := first_difference(before, after, path):
+        yield found
 
 
 class _Layout(tuple[str, ...]):

@@ -9,10 +9,12 @@ turn might find it, from the surest to the weakest:
     its position and content   an exact echo, where nothing before it was touched
     each anchor                a signature or a tool id, which survives any other change
     its position               all that the user had said before it, whatever became of the assistant's turns
-    the last user message      for a history that was trimmed
-    its content, or its text   for a reply that was moved
+    the last exchange          for a history that was trimmed or summarised
+    the last user message      the same, where it is all that is left
+    its content, or its text   for a reply that was moved, or whose question lost its context
+    its opening words          the same, where the text was changed too
 
-A key can hold several replies, since a question can be asked twice. The ledger only answers questions: `ties` decides
+A key can hold several replies, since a question can be asked twice. The ledger only answers questions: `search` decides
 which answer to believe, and `comparison` says how the turn differs.
 
 A server keeps only the newest replies. The keys of those that go are noted in a filter of fixed size, and a turn that
@@ -22,19 +24,22 @@ touches such a key is not judged, so forgetting costs checks and never causes a 
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import SequenceMatcher
+from itertools import count, islice
 
 from ...api import signatures
-from ...api.blocks import THINKING, anchor_of, block_digest, text_of, token_of
+from ...api.blocks import anchor_of, block_digest, text_of, token_of
 from ...api.signatures import Seal
 from ...common.values import Json, digest, to_bytes
 from ...conversation.history import History, Message, Turn
 from ...conversation.request import Request
+from .likeness import letters
+from .places import UNIQUE_LENGTH as UNIQUE_LENGTH
+from .places import is_trimmed_from, last_exchange, last_message, question_of, role_of, same_speaker
 
 UNKNOWN_RUN = 0  # as a seal's length
 _FILTER_BITS = 1 << 23
-_COMPARED_CHARACTERS = 2000
-UNIQUE_LENGTH = 30  # of the API's own tool ids
+_NEWEST = 32  # how many replies are read under a key that proves little
+_OPENING = 12  # letters
 
 Key = str | bytes
 
@@ -49,13 +54,36 @@ class Issued:
     digests: list[bytes]
     stop_reason: str | None
     cursor: object  # where its source stood afterwards
+    number: int  # a later reply has a higher one
     joined_text: bool = False  # it continues the client's own text, which clients join in many ways
     undelivered: bool = False  # its stream has not been read to the end
+    _question: str | None = None
+
+    @property
+    def question(self) -> str:
+        if self._question is None:
+            self._question = question_of(self.before)
+        return self._question
+
+    @property
+    def last_message(self) -> bytes:
+        return last_message(self.before)
 
     @property
     def interrupted(self) -> bool:
         """Whether the client may hold any beginning of it."""
         return self.undelivered or self.stop_reason in (None, "refusal") or not self.blocks
+
+    @property
+    def content(self) -> bytes:
+        return digest(*self.digests)
+
+    def saw(self, turn: Turn) -> bool:
+        """Whether the history that this answered held the turn's words, in any place."""
+        said = turn.links[-1].message
+        return any(
+            link.message.digest == said.digest and link.message.role == said.role for link in self.before.backwards()
+        )
 
     def came_after(self, turn: Turn) -> bool:
         """Whether the turn was already in the history that this answered, as a few-shot example is."""
@@ -69,7 +97,7 @@ class Issued:
 class Ledger:
     def __init__(self, limit: int | None = None) -> None:
         self.trusted: set[str] = set()  # signatures from the user's files, which the API is taken to have made
-        self._limit = limit
+        self._limit, self._numbers = limit, count()
         self._order: deque[tuple[Issued, dict[Key, object]]] = deque()  # each with its keys and slots
         self._index: dict[Key, dict[object, Issued]] = {}  # a reply replaces an older one in its slot
         self._seals: dict[str, Seal] = {}
@@ -93,8 +121,9 @@ class Ledger:
         lead = request.prefill()
         before = request.last_turn()[0].parent if lead else request.history
         joined_text = bool(lead) and lead[-1]["type"] == "text"
+        number = next(self._numbers)
         forms = [
-            Issued(request, before, blocks, list(map(block_digest, blocks)), stop_reason, cursor, joined_text)
+            Issued(request, before, blocks, list(map(block_digest, blocks)), stop_reason, cursor, number, joined_text)
             for blocks in ([lead + content, content] if lead else [content])
         ]
         for issued in forms:
@@ -102,16 +131,18 @@ class Ledger:
         return forms
 
     def _add(self, issued: Issued) -> None:
-        content, request, before = digest(*issued.digests), issued.request, issued.before
+        content, request, before = issued.content, issued.request, issued.before
+        speaker = (content, request.system.digest, role_of(request), issued.interrupted)
         slots: dict[Key, object] = {
-            _position_key(before): (content, request.system.digest),
+            _position_key(before): speaker,
             _position_key(before) + content: _settings(request),
             **dict.fromkeys(
                 [_last_message_key(before), content, *filter(None, map(anchor_of, issued.blocks))], content
             ),
+            **dict.fromkeys(_text_keys(issued.blocks), (content, last_message(before))),
         }
-        if len(issued.blocks) > 1 and (said := text_of(issued.blocks).strip()):
-            slots[_text_key(said)] = content
+        if exchange := _exchange_key(before):
+            slots[exchange] = speaker
         for key, slot in slots.items():
             self._index.setdefault(key, {}).pop(slot, None)  # so that the newest is the last
             self._index[key][slot] = issued
@@ -120,6 +151,8 @@ class Ledger:
             self._forget(*self._order.popleft())
 
     def _forget(self, issued: Issued, slots: dict[Key, object]) -> None:
+        before = issued.before
+        weak = (_position_key(before), _last_message_key(before), _exchange_key(before), *_text_keys(issued.blocks)[:1])
         for key, slot in slots.items():
             if self._index.get(key, {}).get(slot) is not issued:
                 continue
@@ -130,7 +163,7 @@ class Ledger:
             del self._index[key]
             seal = self._seals.pop(key, None) if isinstance(key, str) else None
             foreign = seal is not None and not signatures.verify(str(key))
-            if foreign or key in (_position_key(issued.before), _last_message_key(issued.before)):
+            if foreign or key in weak:
                 self._mark_forgotten(key)
 
     def _mark_forgotten(self, key: Key) -> None:
@@ -168,7 +201,7 @@ class Ledger:
     def exact_after_trimming(self, turn: Turn) -> Issued | None:
         """The reply that the turn repeats exactly, in a history that has lost messages since."""
         issued = self._index.get(_last_message_key(turn.before), {}).get(turn.digest) or self.with_content(turn.digest)
-        trimmed = issued and _is_trimmed_from(issued.before, turn.before) and not issued.came_after(turn)
+        trimmed = issued and is_trimmed_from(issued.before, turn.before) and not issued.came_after(turn)
         return issued if trimmed else None
 
     def with_content(self, content: bytes) -> Issued | None:
@@ -194,30 +227,38 @@ class Ledger:
         replies = () if self._forgot(key) else self._index.get(key, {}).values()
         return [each for each in replies if system is None or each.request.system.digest == system.digest]
 
-    def by_position(self, request: Request, turn: Turn) -> list[Issued]:
-        """The replies that were given where this turn stands."""
-        blocks, before = [spot.block for spot in turn.spots], turn.before
-        if any(self.is_genuine(token_of(block)) for block in blocks if block["type"] in THINKING):
-            return []  # it is a reply from before a restart, or one that was forgotten
-        nearby = _last_message_key(before)
-        if self._forgot(nearby) or self._forgot(_position_key(before)):
-            return []
-        if replies := self.at_position(before, request.system):
+    def owners(self, request: Request, before: History) -> list[Issued]:
+        """The replies that the same assistant gave in this very place, so that a turn there must be one of them."""
+        replies = [each for each in self.at_position(before) if same_speaker(each.request, request)]
+        if replies or self.forgot_place(before):
             return replies
-        # The system prompt changed or the history was trimmed, so the position alone proves less.
-        said = text_of(blocks)
-        if alike := [
-            issued
-            for issued in self._index.get(nearby, {}).values()
-            if _ends_with(issued.before, before) and _similar(text_of(issued.blocks), said)
-        ]:
-            return alike
-        # Retrieved context is often sent with the question and then left out of the history.
-        question = text_of(before.message.blocks).strip()
-        if self._forgotten or not question or self.with_content(turn.links[0].message.digest):
-            return []
-        same_text = self._index.get(_text_key(said.strip()), {}).values()
-        return [issued for issued in same_text if question in text_of(issued.before.message.blocks)]
+        key = _exchange_key(before)
+        found = self._index.get(key, {}).values() if key and not self._forgot(key) else ()
+        return [each for each in found if same_speaker(each.request, request)]
+
+    def forgot_place(self, before: History) -> bool:
+        return bool(self._forgotten) and (
+            self._forgot(_last_message_key(before)) or self._forgot(_position_key(before))
+        )
+
+    def forgot_text(self, blocks: list[Json]) -> bool:
+        return bool(self._forgotten) and any(map(self._forgot, _text_keys(blocks)[:1]))
+
+    def same_text(self, blocks: list[Json]) -> list[Issued]:
+        """The newest replies with this text, white space aside."""
+        return [each for key in _text_keys(blocks)[:1] for each in self._newest_under(key)]
+
+    def near(self, before: History, blocks: list[Json]) -> list[Issued]:
+        """The replies that share only a position, a last user message or some text with a turn."""
+        keys = [_last_message_key(before), *_text_keys(blocks)]
+        return [*self.at_position(before), *(each for key in keys for each in self._newest_under(key))]
+
+    def newest(self, before: Issued | None = None) -> list[Issued]:
+        earlier = (each for each, _ in reversed(self._order) if before is None or each.number < before.number)
+        return list(islice(earlier, _NEWEST))
+
+    def _newest_under(self, key: Key) -> list[Issued]:
+        return list(islice(reversed(self._index.get(key, {}).values()), _NEWEST))
 
 
 def _settings(request: Request) -> object:
@@ -229,28 +270,17 @@ def _position_key(before: History) -> bytes:
     return b"at" + before.user_side
 
 
-def _text_key(text: str) -> bytes:
-    return b"said" + digest(to_bytes(text))
-
-
-def _user_messages(history: History) -> Iterable[bytes]:
-    return (link.message.digest for link in history.backwards() if link.message.role == "user")
+def _exchange_key(before: History) -> bytes | None:
+    exchange = last_exchange(before)
+    return exchange and b"following" + exchange
 
 
 def _last_message_key(before: History) -> bytes:
-    return b"after" + next(iter(_user_messages(before)), b"")
+    return b"after" + last_message(before)
 
 
-def _is_trimmed_from(whole: History, part: History) -> bool:
-    earlier = iter(_user_messages(whole))
-    return all(message in earlier for message in _user_messages(part))
-
-
-def _ends_with(whole: History, part: History) -> bool:
-    earlier = iter(_user_messages(whole))
-    return all(next(earlier, None) == message for message in _user_messages(part))
-
-
-def _similar(sent: str, echoed: str) -> bool:
-    before, after = (text[:_COMPARED_CHARACTERS].split() for text in (sent, echoed))
-    return bool(before and after) and SequenceMatcher(None, before, after, autojunk=False).ratio() >= 0.8
+def _text_keys(blocks: list[Json]) -> list[bytes]:
+    """For the whole text, and for its opening."""
+    text = "".join(text_of(blocks).split())
+    opening = letters(text[: 4 * _OPENING])[:_OPENING]
+    return [b"said" + digest(to_bytes(text)), b"began" + to_bytes(opening)] if text else []

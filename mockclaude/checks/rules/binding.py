@@ -14,7 +14,7 @@ from ...conversation.request import Request
 from ...conversation.tools import definition
 from ..context import Context
 from ..echo.sealing import previous_block
-from ..rule import Family, Hit, Hits, Rule, Transformation, hit, notice
+from ..rule import Family, Hit, Hits, Rule, Transformation, hit, message_index, notice
 
 _NEEDS_BETA = f" That setting requires the `{betas.BINDING_CONTROLS}` value in the `anthropic-beta` header."
 _SINCE = "from when this block was created."
@@ -48,7 +48,7 @@ def binding(context: Context) -> Hits:
     binds = request.model.prefix_check != "none" and not _starts_with_signed_summary(request.history)
     failed_runs: set[bytes] = set()
     unbound: set[str] = set()
-    edit = None  # the first is the cause of all that follow
+    edit, account = None, None  # the first is the cause of all that follow
     for turn in context.turns:
         for spot in turn.spots if turn.role == "assistant" else ():
             seal = context.ledger.seal(token_of(spot.block)) if spot.block["type"] in THINKING else None
@@ -63,9 +63,12 @@ def binding(context: Context) -> Hits:
                 diagnosis = _diagnose(context, spot, seal, seal.prefix, unbound)
                 if diagnosis or seal.run in failed_runs:
                     failed_runs.add(seal.run)
-                    edit = edit or _find_edit(context, spot)
+                    if edit is None:
+                        edit, account = _find_edit(context, spot)
                     first_at = ".".join(edit.path.split(".")[:4]) if edit else "messages.0.content.0"
-                    yield _mismatch(request, spot, diagnosis=(diagnosis or "").format(first_at), edit=edit)
+                    yield _mismatch(
+                        request, spot, diagnosis=(diagnosis or "").format(first_at), edit=edit, remedy=account
+                    )
                     if _behavior(request) == "drop_block":
                         unbound.add(token_of(spot.block))
 
@@ -115,8 +118,8 @@ def _diagnose(context: Context, spot: Spot, seal: Seal, then: Prefix, unbound: s
     return "The `thinking` block that preceded this one when it was created is missing from this request."
 
 
-def _find_edit(context: Context, spot: Spot) -> Difference | None:
-    """The first edit to a block's prefix, from the request that the block answered."""
+def _find_edit(context: Context, spot: Spot) -> tuple[Difference | None, str | None]:
+    """The first edit to a block's prefix, from the request that the block answered, and any more to say of it."""
     token = token_of(spot.block)
     for issued in context.ledger.holding(token)[:1]:
         position = next(
@@ -127,8 +130,36 @@ def _find_edit(context: Context, spot: Spot) -> Difference | None:
         for section_then, section_now in zip(then, now, strict=True):
             for (old_path, old), (path, new) in zip_longest(section_then, section_now, fillvalue=("", ABSENT)):
                 if found := first_difference(old, new, path or old_path):
-                    return found
-    return None
+                    whole = section_now is now[-1] and _whole_messages(issued.before, spot.link.parent, found)
+                    return whole or (found, None)
+    return None, None
+
+
+def _whole_messages(before: History, after: History, first: Difference) -> tuple[Difference, str] | None:
+    """Where messages were removed or put in, those that slid into their place are no edit."""
+    then, now = (
+        [(link.message.role, [block for _, block in bound_blocks(link.message.blocks)]) for link in history.links()]
+        for history in (before, after)
+    )
+    start = _shared_length(then, now)
+    end = _shared_length(then[start:][::-1], now[start:][::-1])
+    gone, new = then[start : len(then) - end], now[start : len(now) - end]
+    if len(gone) == len(new) or message_index(first.path) != start:
+        return None
+    if gone and new:
+        return first, f"At messages.{start}, {_were(len(gone))} removed and {_were(len(new))} put in."
+    block = next((block for _, blocks in gone or new for block in blocks), None)
+    sides = (block, ABSENT) if gone else (ABSENT, block)
+    account = f"{_were(len(gone or new))} {'removed' if gone else 'inserted'} at messages.{start}."
+    return Difference(f"messages.{start}.content.0", *sides), account
+
+
+def _shared_length(one: list[Any], other: list[Any]) -> int:
+    return next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+
+
+def _were(count: int) -> str:
+    return "1 message was" if count == 1 else f"{count} messages were"
 
 
 def _prefix_parts(request: Request, before: History, own_blocks: list[Json]) -> list[list[tuple[str, Json]]]:

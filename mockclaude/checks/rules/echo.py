@@ -1,6 +1,6 @@
 """Rules on the echo: each assistant turn comes back as it was sent. `checks/echo/` applies them."""
 
-from ..rule import OURS, Family, Rule
+from ..rule import OURS, Family, Rule, notice
 
 _LOST = "The live API accepts this, and the model loses that reasoning."
 _MISREAD = "The live API accepts this, and the model then reads words it did not write."
@@ -60,6 +60,27 @@ FAMILY = Family(
     _altered("echo-block-added", "A block is added or repeated.", "{path}: a {kind} block was added", _REWRITTEN),
     _altered(
         "echo-blocks-reordered", "Blocks come back in another order.", "{path}: blocks were reordered", _REWRITTEN
+    ),
+    _altered(
+        "echo-block-moved",
+        "A block comes back in another turn, as when parallel calls are split.",
+        "{path}: the {kind} block was moved to another turn, at {to}",
+        _REWRITTEN,
+    ),
+    notice(
+        "echo-turn-dropped",
+        "A reply that called a tool is left out, and the user speaks again in its place.",
+        "{path}: the reply [{layout}] that belongs before this message was left out, so the model does not see its "
+        "own call. That is right only if the user interrupted it.",
+    ),
+    Rule(
+        "echo-loop-trimmed",
+        "Calls and their results are removed from a tool loop that is still open.",
+        "{path}: the open tool loop lost {count} before this turn ({names})",
+        OURS,
+        "altered",
+        consequence="The live API accepts this, and the model forgets what it has tried.",
+        optional=True,
     ),
     _altered(
         "thinking-config-changed",

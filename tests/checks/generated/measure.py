@@ -1,0 +1,78 @@
+"""False alarms and missed damage, by kind: `python -m tests.checks.generated.measure [CONVERSATIONS [FIRST_SEED]]`."""
+
+import sys
+from collections import Counter
+from typing import NamedTuple
+
+from tests.checks.generated.apps import HABITS, App
+from tests.checks.generated.damage import DAMAGE, TOTAL_LOSS
+from tests.support import results_for, user
+
+
+class Outcome(NamedTuple):
+    seed: int
+    habits: set
+    false_alarms: list
+    damage: str | None  # None where the last request shows no reply that could be damaged
+    caught: bool
+
+
+def alarms(findings):
+    return [each for each in findings if each.verdict != "notice" or each.rule.startswith("echo-")]
+
+
+def damaged(app, chat, kinds):
+    """The chat's next request with one reply damaged, and its results made to match so that the API would not object."""
+    messages, random = app.visible(chat), app.random
+    whole = [reply for owner, reply in app.replies if owner is chat]
+    places = [index for index, message in enumerate(messages) if message["content"] in whole]
+    for kind in random.sample(sorted(kinds), len(kinds)) if places else ():
+        at = random.choice([places[-1], random.choice(places)])
+        before = messages[at]["content"]
+        after = kinds[kind](before, random.randrange(len(before)), app)
+        if after != before:
+            results = list({each["tool_use_id"]: each for each in results_for(after)}.values())
+            answer = [user(*results)] if results else [user("Go on.")] if results_for(before) else []
+            rest = messages[at + 1 + bool(results_for(before)) :]
+            return kind, [*messages[:at], {"role": "assistant", "content": after}, *answer, *rest]
+    return None, messages
+
+
+def trial(seed, kinds=DAMAGE):
+    """One app: every request is correct but the last."""
+    app = App(seed)
+    chat = app.run()
+    app.ask(app.visible(chat), ["Done."])
+    false_alarms = alarms(app.claude.findings)
+    kind, messages = damaged(app, chat, kinds)
+    app.ask(messages, ["Done."])
+    caught = any(each.verdict in ("altered", "rejected") for each in app.claude.requests[-1].findings)
+    return Outcome(seed, app.habits, false_alarms, kind, caught)
+
+
+def share_caught(outcomes):
+    tried = [each for each in outcomes if each.damage]
+    return sum(each.caught for each in tried) / len(tried)
+
+
+def print_table(title, groups):
+    print(f"\n| {title} | damaged | caught |\n|---|---|---|")
+    for name, group in groups.items():
+        print(f"| {name} | {sum(bool(each.damage) for each in group):,} | {share_caught(group):.1%} |")
+
+
+def main(conversations=10_000, first=0):
+    outcomes = [trial(seed) for seed in range(first, first + conversations)]
+    losses = [trial(seed, TOTAL_LOSS) for seed in range(first, first + conversations // 10)]
+    false = [each for each in outcomes if each.false_alarms]
+    missed = [each for each in outcomes if each.damage and not each.caught]
+    print(f"{conversations:,} conversations, {len(false)} with a false alarm; seeds {[x.seed for x in false[:20]]}")
+    print(f"Missed: {dict(Counter(each.damage for each in missed))}; seeds {[each.seed for each in missed[:20]]}")
+    by_damage = {kind: [each for each in outcomes if each.damage == kind] for kind in DAMAGE}
+    print_table("damage", {**by_damage, "all of those": outcomes, **dict.fromkeys(TOTAL_LOSS, losses)})
+    print_table("habit", {habit: [each for each in outcomes if habit in each.habits] for habit in HABITS})
+    return bool(false) or share_caught(outcomes) < 0.99
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

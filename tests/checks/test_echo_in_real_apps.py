@@ -1,0 +1,183 @@
+"""The echo check where requests vary: clocks, retrieved context, retries, side calls and several users."""
+
+import pytest
+
+from mockclaude import MockClaude, thinking, tool_use
+from tests.checks.cases import HAIKU, change
+from tests.checks.generated.measure import share_caught, trial
+from tests.checks.test_echo import chat
+from tests.support import (
+    PARAMS,
+    QUESTION,
+    assistant,
+    echo_back,
+    found,
+    post,
+    results_for,
+    rules,
+    text_block,
+    user,
+    weather_call,
+)
+
+T, U = thinking("Reasons."), weather_call()
+ANSWER = "The capital of France is Paris, on the Seine.\n"
+DAMAGED = [
+    (ANSWER, ANSWER[:11]),
+    (ANSWER, ANSWER[:20] + "..."),
+    (ANSWER, ANSWER.strip()),
+    ("Hi.", "[TextBlock(citations=None, text='Hi.', type='text')]"),
+    ("今天天气很好", "今天天汽很好"),
+    ("Un café", "Un cafÃ©"),
+]
+
+
+def reply_to(claude, messages, *script, **params):
+    return post(claude.reply(*script), messages=messages, **{**PARAMS, **params}).json()["content"]
+
+
+def test_generated_apps_raise_no_false_alarm_and_their_damage_is_caught():
+    outcomes = [trial(seed) for seed in range(300)]
+    assert [(each.seed, each.false_alarms) for each in outcomes if each.false_alarms] == []
+    assert share_caught(outcomes) >= 0.98  # a small sample; the full measurement holds 99%
+
+
+@pytest.mark.parametrize(("sent", "echoed"), DAMAGED)
+@pytest.mark.parametrize("systems", [("It is 9:00.", "It is 9:01."), ("Be brief.", "Be kind.")])
+def test_damage_is_caught_when_the_system_prompt_changes(systems, sent, echoed):
+    claude = MockClaude(auto=True).reply(sent)
+    chat(claude, "Q", system=systems[0]), chat(claude, "Q", echoed, "More.", system=systems[1])
+    assert rules(claude) == ["echo-text-changed"]
+
+
+def test_a_clock_does_not_make_another_assistant():
+    claude = MockClaude(auto=True).reply(ANSWER)
+    chat(claude, "Q", system="Now: Mon 31 May, 11:59 PM")
+    chat(claude, "Q", "None", "More.", system="Now: Tue 1 June, 12:00 AM")
+    assert rules(claude) == ["echo-text-changed"]
+
+
+@pytest.mark.parametrize(("sent", "echoed"), DAMAGED)
+@pytest.mark.parametrize("template", ["<docs>France</docs>\n{}", "{}\n\nContext: France", "Use this.\nQ: {}\nA:"])
+def test_damage_is_caught_when_retrieved_context_is_left_out(template, sent, echoed):
+    claude = MockClaude(auto=True).reply(sent)
+    chat(claude, template.format("Capital?"))
+    assert chat(claude, "Capital?", sent, template.format("More.")).status_code == 200
+    chat(claude, "Capital?", echoed, template.format("More."))
+    assert rules(claude) == ["echo-text-changed"]
+
+
+@pytest.mark.parametrize("fault", ["drop", "error", "end"])
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (lambda cut, whole: whole, []),
+        (lambda cut, whole: cut, []),
+        (lambda cut, whole: [text_block(cut[1]["text"] + " [stopped]")], []),
+        (lambda cut, whole: whole[1:], ["echo-past-thinking-dropped"]),
+        (lambda cut, whole: [text_block("Else.")], ["echo-past-thinking-dropped", "echo-text-changed"]),
+        (lambda cut, whole: [whole[0], text_block(cut[1]["text"] + ANSWER)], ["echo-text-changed"]),
+        (lambda cut, whole: [cut[0], whole[1]], ["echo-signature-changed"]),
+    ],
+)
+def test_after_a_retry_a_failed_stream_excuses_only_its_own_beginning(fault, edit, expected):
+    claude = MockClaude(auto=True).reply(T, ANSWER, fault=fault, at="in_text")
+    try:
+        post(claude, stream=True, **PARAMS)
+    except Exception:
+        assert fault == "drop"
+    cut, whole = claude.requests[0].response["content"], reply_to(claude, [QUESTION], T, ANSWER)
+    post(claude, messages=[QUESTION, assistant(*edit(cut, whole)), user("More.")], **PARAMS)
+    assert rules(claude) == expected
+
+
+def test_a_failed_last_attempt_may_be_replaced_by_the_apps_own_words():
+    claude = MockClaude(auto=True).reply(ANSWER).reply(ANSWER, fault="end", at="in_text")
+    chat(claude, "Q"), chat(claude, "Q", stream=True), chat(claude, "Q", "Something went wrong.", "More.")
+    assert claude.findings == []
+
+
+@pytest.mark.parametrize("script", [[T], []])
+def test_another_users_reply_is_caught(script):
+    claude = MockClaude(auto=True)
+    reply_to(claude, [user("I am Ann.")], *script, "Hello, Ann.")
+    bobs = reply_to(claude, [user("I am Bob.")], *script, "Hello, Bob.")
+    post(claude, messages=[user("I am Ann."), assistant(*bobs), user("More.")], **PARAMS)
+    assert "echo-text-changed" in rules(claude)
+    assert "the reply to another question" in claude.findings[0].message
+
+
+@pytest.mark.parametrize("script", [[T], []])
+@pytest.mark.parametrize(
+    "again",
+    [
+        lambda first: [QUESTION, assistant(*first), user("That is not JSON.")],
+        lambda first: [user(f"{QUESTION['content']} Answer in JSON.")],
+        lambda first: [user(f"Shorten this: {first[-1]['text']}")],
+    ],
+)
+def test_a_reply_may_be_moved_to_the_question_that_it_answers(again, script):
+    claude = MockClaude(auto=True)
+    better = reply_to(claude, again(reply_to(claude, [QUESTION], *script, ANSWER)), *script, "{}")
+    post(claude, messages=[QUESTION, assistant(*better), user("More.")], **PARAMS)
+    assert claude.findings == []
+
+
+@pytest.mark.parametrize("own", ["I cannot help.", "That is SPAM, so I cannot help."])
+@pytest.mark.parametrize("asked", [("Q", {"model": HAIKU}), ("Q", {"system": "Classify."}), ("Is this spam? Q", {})])
+def test_a_classifier_does_not_claim_the_place(asked, own):
+    claude = MockClaude(auto=True).reply("SPAM")
+    chat(claude, asked[0], **asked[1]), chat(claude, "Q", own, "Why?")
+    assert claude.findings == []
+
+
+@pytest.mark.parametrize(("forbid", "status"), [([], 200), (["echo-turn-dropped"], 400)])
+def test_a_lost_tool_turn_is_a_notice_that_can_be_forbidden(forbid, status):
+    claude = MockClaude(auto=True, forbid=forbid)
+    reply_to(claude, [QUESTION], T, U)
+    assert post(claude, messages=[QUESTION, user("Tool result: 31°C")], **PARAMS).status_code == status
+    assert found(claude) == [("echo-turn-dropped", "messages.1")]
+
+
+def test_a_pending_call_may_be_set_aside_for_a_summary():
+    claude = MockClaude(auto=True)
+    reply_to(claude, [QUESTION], U)
+    post(claude, messages=[QUESTION, user("Write a summary of the work so far.")])
+    assert claude.findings == []
+
+
+@pytest.mark.parametrize("forbid", [[], ["echo-loop-trimmed"]])
+@pytest.mark.parametrize("closed", [False, True])
+def test_trimming_an_open_loop_fails_only_where_it_is_forbidden(forbid, closed):
+    claude = MockClaude(auto=True, forbid=forbid)
+    first = reply_to(claude, [QUESTION], U)
+    second = reply_to(claude, [QUESTION, assistant(*first), user(*results_for(first))], "Done." if closed else U)
+    ending = user("More.") if closed else user(*results_for(second))
+    post(claude, messages=[QUESTION, assistant(*second), ending], **PARAMS)
+    assert rules(claude) == ([] if closed else forbid)
+
+
+@pytest.mark.parametrize("allow", [[], ["echo-block-moved"], ["echo-tool-call-dropped", "echo-thinking-dropped"]])
+def test_parallel_calls_split_into_turns_were_moved(allow):
+    claude = MockClaude(auto=True, allow=allow)
+    *first, second = reply_to(claude, [QUESTION], T, U, U)
+    halves = [message for part in (first, [second]) for message in (assistant(*part), user(*results_for(part)))]
+    post(claude, messages=[QUESTION, *halves], **PARAMS)
+    expected = "messages.1.content.2: the tool_use block was moved to another turn, at messages.3.content.0"
+    assert [finding.summary for finding in claude.findings] == ([] if allow else [expected])
+
+
+def test_trimming_on_a_binding_model_reads_as_messages_removed():
+    claude, messages, model = MockClaude(auto=True), [user("q1")], "claude-opus-5-5"
+    for question in ("q2", "q3"):
+        messages += [assistant(*reply_to(claude, messages, T, "Hi.", model=model)), user(question)]
+    post(claude, messages=messages[2:], **{**PARAMS, "model": model})
+    [finding] = claude.findings
+    assert "2 messages were removed at messages.0." in finding.message and "'q2'" not in finding.message
+
+
+@pytest.mark.parametrize(("size", "expected"), [(3, ["input.0", "input.1", "input.2"]), (99, ["input.18", "input"])])
+def test_each_changed_value_of_a_tool_input_is_a_finding(size, expected):
+    claude, _ = echo_back([tool_use("get_weather", {str(key): 1 for key in range(size)})], change(0, input={}))
+    paths = [path.removeprefix("messages.1.content.0.") for rule, path in found(claude) if rule.startswith("echo-")]
+    assert paths[-len(expected) :] == expected
