@@ -121,10 +121,11 @@ def test_a_drift_in_the_mcp_servers_shows_no_secret(tmp_path, upstream):
 def test_convert_and_show_hide_what_another_recorder_kept(tmp_path):
     def interaction(target, body, status, answer):
         request = {"method": "POST", "uri": f"https://api.anthropic.com{target}", "body": json.dumps(body)}
+        request["headers"] = SECRET_HEADERS
         return {"request": request, "response": {"status": {"code": status}, "body": {"string": json.dumps(answer)}}}
 
     body = {**BODY, "messages": [user("Hi.")]}
-    said = f"refused {TARGET} with {json.dumps(SECRET_HEADERS)} and {body}"
+    said = f"refused zq7-gateway-key zq7two zq7/query-key {TARGET} with {json.dumps(SECRET_HEADERS)} and {body}"
     interactions = [
         interaction(TARGET, body, 400, {"type": "error", "error": {"message": said}}),
         interaction("/v1/vaults", VAULT, 200, {"token": "zq7-issued"}),
@@ -157,6 +158,14 @@ def test_the_login_in_an_upstreams_url_is_hidden_when_quoted():
     secrets.note_url("http://zq7user:zq7%40pass@127.0.0.1")
     with secrets.in_force():
         assert hide_keys(f"zq7user zq7@pass {b64encode(b'zq7user:zq7@pass').decode()}") == " ".join(["[scrubbed]"] * 3)
+
+
+def test_recording_knows_the_login_in_the_upstreams_url(tmp_path, upstream):
+    upstream.answers.append((400, JSON, [b'{"type": "error", "error": {"message": "zq7user gave zq7pass"}}']))
+    path, url = tmp_path / "a.json", upstream.url.replace("//", "//zq7user:zq7pass@")
+    with MockClaude(cassette=path, record="all", upstream=url, keep_errors=True) as claude:
+        post(claude)
+    assert "[scrubbed] gave [scrubbed]" in path.read_text(encoding="utf-8")
 
 
 def test_ordinary_text_is_left_alone(tmp_path, upstream):

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from ..api import sse
 from ..api.endpoints import API_URL, COUNT_TOKENS, MESSAGES
+from ..common.secrets import Secrets
 from ..common.values import Json, as_dict, as_int, as_list, as_str, dumps, to_bytes
 from .content_encoding import Unpacker, Unreadable
 from .exchange import (
@@ -89,6 +90,11 @@ def _read(request: Json, response: Json, unpacker: Unpacker) -> list[Exchange]:
         if speaks_the_api or {"model", "messages"} <= as_dict(sent).keys():
             raise
         return []
+    if code >= 400:  # an error may quote the headers, which are not kept beyond this point
+        secrets = Secrets()
+        secrets.note(headers, url.query)
+        secrets.note_url(request["uri"])
+        answer = secrets.hide(answer, doubtful=True)
     exchange = Exchange(
         method=as_str(request.get("method")).upper() or "POST",
         path=(route or url.path) + (f"?{url.query}" if url.query else ""),

@@ -52,7 +52,7 @@ models_option = click.option(
 format_option = click.option(
     "--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True
 )
-scrub_option = click.option("--scrub", multiple=True, metavar="REGEX", help="Also keep this out of the cassette.")
+scrub_option = click.option("--scrub", multiple=True, metavar="REGEX", help="Also keep this out of files and output.")
 
 
 class TakesCommand(click.Command):

@@ -24,6 +24,7 @@ class UpstreamSource(Source):
         def take() -> Forward:
             pipeline.note(call, call.review.hits, predicted=True)
             self.recorder.unanswered += 1
+            pipeline.settings.secrets.note_url(self.recorder.upstream)
             return Forward(self.recorder.upstream, operation.sent, finished, unreachable)
 
         def finished(response: UpstreamResponse) -> None:
