@@ -17,8 +17,8 @@ from .cassette.matching import compile_masks
 from .cassette.recorder import RECORD_MODES, Cassette, RecordMode
 from .cassette.scrub import Pattern, compile_patterns
 from .checks.findings import Finding
+from .checks.policy import Mode, Waiver, make_policy
 from .checks.report import CheckFailed
-from .checks.review import MODES, Mode, Policy
 from .checks.table import rule_ids
 from .common.secrets import Secrets
 from .core.recording import open_cassette
@@ -67,7 +67,7 @@ class MockClaude:
         self,
         check: Mode = "strict",
         *,
-        allow: str | Iterable[str] = (),
+        allow: Waiver | Iterable[Waiver] = (),
         scenario: PathLike | Mapping[str, Any] | Sequence[Any] | None = None,
         cassette: PathLike | None = None,
         record: RecordMode = "none",
@@ -84,7 +84,6 @@ class MockClaude:
         keep_errors: bool = False,
         forbid: str | Iterable[str] = (),
     ) -> None:
-        _one_of("check", check, MODES)
         _one_of("record", record, RECORD_MODES)
         _one_of("drift", drift, ("notice", "fail"))
         if record != "none" and cassette is None:
@@ -93,7 +92,7 @@ class MockClaude:
         patterns = compile_patterns(scrub)
         named_tools = () if isinstance(auto, bool) else {auto} if isinstance(auto, str) else set(auto or ())
         settings = Settings(
-            policy=Policy(check, rule_ids(allow), rule_ids(forbid)),
+            policy=make_policy(check, allow, forbid),
             models=ModelTable(models),
             strict_models=strict_models,
             seed=int(seed),

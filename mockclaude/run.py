@@ -3,17 +3,18 @@
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 from .adapters import claims
 from .adapters.forks import ForkSafe
 from .adapters.transport import Transport
 from .checks.findings import Finding, describe
-from .checks.report import MockClaudeWarning, format_each, format_report
+from .checks.report import MockClaudeWarning, format_by_rule, format_report
 from .checks.rule import hit
 from .common.http import Handler
 from .engine.engine import Engine
+
+_MOST_REMEMBERED = 10_000
 
 
 class Run:
@@ -23,9 +24,9 @@ class Run:
         self.router: Any = None
         self.active: ExitStack | None = None
         self.waiver = 'MockClaude(allow=["{}"])'.format  # how a report says to switch a rule off
-        self.warn: Callable[[str], None] = partial(warnings.warn, category=MockClaudeWarning, stacklevel=4)
+        self.warn: Callable[[str, str], None] = lambda rule, text: warnings.warn(text, MockClaudeWarning, stacklevel=5)
         self.unsaved = ""  # after a failure: what became of the recording
-        self._reported: list[Finding] = []
+        self.reported: list[Finding] = []
 
     def start(self) -> None:
         from .adapters.intercept import patch_clients  # unittest.mock would slow the commands' start
@@ -53,11 +54,12 @@ class Run:
         failing, warned = self.engine.outcome()
         if not with_unused:
             failing, warned = ([each for each in found if each.request is not None] for found in (failing, warned))
-        seen, self._reported = self._reported, [*self._reported, *failing, *warned]
+        seen = self.reported
+        self.reported = [*seen, *(each for each in (*failing, *warned) if each not in seen)][-_MOST_REMEMBERED:]
         report = format_report((each for each in failing if again or each not in seen), self.waiver)
         # Where warnings are errors, one must not take the place of the report.
-        for text in [] if report else format_each(each for each in warned if each not in seen):
-            self.warn(text)
+        for rule, text in format_by_rule(each for each in warned if not report and each not in seen).items():
+            self.warn(rule, text)
         return report
 
     def finish(self, *, passed: bool) -> str:
@@ -75,5 +77,5 @@ class Run:
             problem = self.engine.recorder.finish(passed=passed) if self.engine.recorder else None
         text = format_report([describe(hit("recording-not-saved", text=problem))]) if problem else ""
         if text and passed:
-            self.warn(text)
+            self.warn("recording-not-saved", text)
         return "" if passed else text

@@ -53,10 +53,10 @@ def current() -> Claim | None:
     return None
 
 
-def base_urls(claim: Claim, configured: Iterable[str | None]) -> list[str]:
+def base_urls(claim: Claim | None, configured: Iterable[str | None]) -> list[str]:
     """Our own servers answer for themselves, but the environment may name that of a double in another task."""
     users = [url for url in (*_users_base_urls, *configured) if url and url not in own_servers]
-    return users + [other.url for other in _beside(claim) if other.url]
+    return users + [other.url for other in (_beside(claim) if claim else ()) if other.url]
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def _parse(base_url: str) -> tuple[str | None, int | None, str]:
         return None, None, ""
 
 
-def _base_path(claim: claims.Claim, url: Any) -> str | None:
+def base_path(claim: claims.Claim | None, url: Any) -> str | None:
     """The part of the URL's path that belongs to its base URL; None if the request is not for the API."""
     if f"https://{url.host}" == NOWHERE or any(platform.claims(url.host) for platform in PLATFORMS):
         return ""
@@ -53,8 +53,8 @@ def _hook(library: Any, original: Callable[[Any, Any], Any]) -> Callable[[Any, A
         if isinstance(transport, users_own) or hasattr(client, "bypasses_mockclaude"):
             return transport
         claim = claims.current()
-        if claim and (base_path := _base_path(claim, url)) is not None:
-            return claim.transport(base_path)
+        if claim and (path := base_path(claim, url)) is not None:
+            return claim.transport(path)
         return transport
 
     return _transport_for_url
@@ -74,19 +74,19 @@ def _with_fake_key(original: Callable[..., None]) -> Callable[..., None]:
 
 
 @cache
-def _libraries() -> list[Any]:
-    libraries = [import_module(name) for name in _LIBRARIES if find_spec(name)]
-    for library in libraries:
+def libraries() -> list[Any]:
+    found = [import_module(name) for name in _LIBRARIES if find_spec(name)]
+    for library in found:
         if not all(hasattr(client, "_transport_for_url") for client in (library.Client, library.AsyncClient)):
             raise RuntimeError(
                 f"mockclaude cannot intercept {library.__name__} {library.__version__}, which has no "
                 "_transport_for_url, so requests would reach the live API. Upgrade mockclaude."
             )
-    return libraries
+    return found
 
 
 def patch_clients(patches: ExitStack) -> None:
-    for library in _libraries():
+    for library in libraries():
         for client in (library.Client, library.AsyncClient):
             patches.enter_context(patch.object(client, "_transport_for_url", _hook(library, client._transport_for_url)))
     for name in ("Anthropic", "AsyncAnthropic"):

@@ -1,11 +1,12 @@
 """A finding: a hit, put into words."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 from unicodedata import is_normalized
 
 from ..common.secrets import hide_keys
-from ..common.values import Difference, Json, shared_length
+from ..common.values import ABSENT, Difference, Json, shared_length
 from ..conversation.history import History, Spot, folded_position
 from .rule import Hit, Verdict, Where, path_of
 from .table import RULES
@@ -34,6 +35,17 @@ class Finding:
     labels: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # the names of each change's two sides
     causes: tuple[str, ...] = field(default=(), repr=False)  # the echo rules behind a rejection
     details: Json | None = field(default=None, repr=False)  # the API's `error.details`
+    sides: tuple[Any, Any] = field(default=(None, None), repr=False)
+
+    @property
+    def sent(self) -> Any:
+        """The value at `path` as the assistant sent it, or as it was recorded. None if there was none."""
+        return deepcopy(self.sides[0])
+
+    @property
+    def echoed(self) -> Any:
+        """The value at `path` in this request. None if there is none."""
+        return deepcopy(self.sides[1])
 
     def to_json(self) -> Json:
         return {name: getattr(self, name) for name in ("rule", "verdict", "path", "message", "request")}
@@ -47,6 +59,12 @@ def _api_paths(where: Where) -> Json:
     return {"message": f"messages.{index}", "at": f"messages.{index}{block}"}
 
 
+def _merging(where: Where) -> str:
+    sent, merged = path_of(where), _api_paths(where).get("at", path_of(where))
+    note = f"The API merges adjacent messages of one role before it counts: its {merged} is {sent} as you sent it."
+    return note if merged != sent else ""
+
+
 def describe(found: Hit, request: int | None = None, origin: str | None = None) -> Finding:
     rule, values, path = RULES[found.rule], found.values, path_of(found.where)
     change, edit = values.get("change"), values.get("edit")
@@ -58,6 +76,8 @@ def describe(found: Hit, request: int | None = None, origin: str | None = None) 
 
     # Each paragraph is a sentence, the change that it speaks of, and the names of that change's two sides.
     paragraphs = [(summary, change, values.get("labels", ("sent", "echoed")))]
+    if ("{at}" in template or "{message}" in template) and (note := _merging(values.get("api_at", found.where))):
+        paragraphs.append((note, None, ()))
     if edit:
         paragraphs.append((f"The edit: {edit.path} differs{_since(edit)}", edit, ("was", "now")))
     if remedy := values.get("remedy"):
@@ -68,7 +88,9 @@ def describe(found: Hit, request: int | None = None, origin: str | None = None) 
     code = values.get("code", rule.code)
     details = {"error_code": code, **values.get("details", {})} if code else None
     head = (rule.id, rule.verdict, hide_keys(path), "\n".join(lines), request, origin)
-    return Finding(*head, summary, account, changes, labels, details=details)
+    before, after = (None if side is ABSENT else side for side in (changes[0][1:3] if changes else (None, None)))
+    sides = values.get("sent", before), values.get("echoed", after)
+    return Finding(*head, summary, account, changes, labels, details=details, sides=sides)
 
 
 def _first_differing(change: Difference | None) -> int | None:

@@ -1,6 +1,7 @@
 """Findings as a person reads them: where, what differs, what the live API would do, who sent it, how to waive it."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from textwrap import indent
 
@@ -9,6 +10,7 @@ from .table import RULES
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MOST_SHOWN = 20
+_MOST_IN_A_WARNING = 5
 _WAIVABLE_UNMATCHED = ("tool-not-declared", "reply-unused")
 _HEADLINES = {
     "rejected": "would be refused by the live API",
@@ -69,15 +71,32 @@ def format_finding(finding: Finding, waiver: Waiver | None = None, repeats: int 
     return printable("\n".join([f"{head} [{finding.rule}]", *(indent(line, "  ") for line in lines)]))
 
 
-def format_each(findings: Iterable[Finding], waiver: Waiver | None = None) -> list[str]:
-    """One entry for each distinct finding: a retry, or a history sent again, repeats the same one."""
+def format_each(findings: Iterable[Finding], waiver: Waiver | None = None, most: int | None = None) -> list[str]:
+    """One entry for each distinct finding: a retry, or a history sent again, repeats the same one.
+
+    Past `most`, further findings of a rule are only counted, and every rule still has its first.
+    """
     groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
         groups.setdefault((finding.rule, finding.message), []).append(finding)
-    return [format_finding(group[0], waiver, len(group) - 1) for group in groups.values()]
+    rules = Counter(rule for rule, _ in groups)
+    share, seen, entries = max(1, (most or len(groups)) // max(1, len(rules))), Counter[str](), []
+    for (rule, _), group in groups.items():
+        seen[rule] += 1
+        if len(groups) <= (most or len(groups)) or seen[rule] <= share:
+            entries.append(format_finding(group[0], waiver, len(group) - 1))
+            rules[rule] -= 1
+    left_out = ", ".join(f"{count} {rule}" for rule, count in rules.items() if count)
+    return entries + [f"... and {rules.total()} more: {left_out}"] * bool(left_out)
 
 
-def format_report(findings: Iterable[Finding], waiver: Waiver | None = None) -> str:
-    entries = format_each(findings, waiver)
-    more = [f"... and {len(entries) - _MOST_SHOWN} more"] if len(entries) > _MOST_SHOWN else []
-    return "\n\n".join(entries[:_MOST_SHOWN] + more)
+def format_report(findings: Iterable[Finding], waiver: Waiver | None = None, most: int = _MOST_SHOWN) -> str:
+    return "\n\n".join(format_each(findings, waiver, most))
+
+
+def format_by_rule(findings: Iterable[Finding]) -> dict[str, str]:
+    """One text for each rule, as for a warning."""
+    by_rule: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_rule.setdefault(finding.rule, []).append(finding)
+    return {rule: format_report(found, most=_MOST_IN_A_WARNING) for rule, found in by_rule.items()}

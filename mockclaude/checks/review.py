@@ -1,9 +1,12 @@
 """One request through every check, and what comes of the hits under the user's settings."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from textwrap import indent
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 from ..api.blocks import token_of
 from ..common.values import Json
@@ -14,27 +17,11 @@ from .echo.ledger import Issued, Ledger
 from .echo.sealing import Seals, seal_reply
 from .echo.ties import check_echo
 from .findings import Finding, describe
-from .rule import MOST_PER_REQUEST, Hit, Transformation, message_index
+from .policy import Policy
+from .rule import Hit, Transformation, message_index
 from .table import RULES, apply_rules
 
-Mode = Literal["strict", "api", "off"]
-MODES: tuple[Mode, ...] = get_args(Mode)
-
-
-class Policy(NamedTuple):
-    mode: Mode = "strict"
-    allow: frozenset[str] = frozenset()
-    forbid: frozenset[str] = frozenset()
-
-    def waives(self, found: Hit | Finding) -> bool:
-        return found.rule in self.allow or (RULES[found.rule].optional and found.rule not in self.forbid)
-
-    def fails(self, found: Hit | Finding) -> bool:
-        """Whether it fails the test. A hit that does so also refuses its request."""
-        verdict = found.verdict if isinstance(found, Finding) else RULES[found.rule].verdict
-        if found.rule in self.forbid:
-            return True
-        return verdict != "notice" and (verdict != "altered" or self.mode == "strict")
+_MOST_OF_A_RULE = 10  # so that one kind of change cannot crowd out another
 
 
 class Review(NamedTuple):
@@ -58,8 +45,8 @@ class Reviewer:
         self._policy, self._strict_models = policy, strict_models
         self.ledger, self.checkpoints = Ledger(limit), Checkpoints(limit)
 
-    def review(self, request: Request) -> Review:
-        ledger, waives = self.ledger, self._policy.waives
+    def review(self, request: Request, number: int | None = None) -> Review:
+        ledger, waives = self.ledger, partial(self._policy.waives, request=request, number=number)
         if self._policy.mode == "off":  # a scenario still needs to know which reply this request answers
             return Review(request, ledger, (), check_echo(request, ledger, last_round(request), waives).answers)
         part = self.checkpoints.unchecked(request)
@@ -72,7 +59,8 @@ class Reviewer:
         self.checkpoints.mark(request, part, loose, faults)
         rejections = [each for each in hits if RULES[each.rule].verdict == "rejected"]
         notices = [each for each in hits if RULES[each.rule].verdict == "notice"]
-        hits = [*rejections[:1], *changes, *notices][:MOST_PER_REQUEST]
+        counts: defaultdict[str, Iterator[int]] = defaultdict(count)
+        hits = [each for each in (*rejections[:1], *changes, *notices) if next(counts[each.rule]) < _MOST_OF_A_RULE]
         return Review(request, ledger, hits, answers, transformations)
 
 

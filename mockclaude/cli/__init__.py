@@ -13,7 +13,7 @@ from .convert import convert
 from .files import schema, show
 from .keep import keep
 from .probe import probe
-from .serve import record, serve
+from .serve import record, serve, watch
 
 
 class _Commands(click.Group):
@@ -32,7 +32,7 @@ class _Commands(click.Group):
         sys.exit(2)
 
 
-@click.group(cls=_Commands, commands=[serve, record, keep, check, show, convert, probe, schema])
+@click.group(cls=_Commands, commands=[serve, watch, record, keep, check, show, convert, probe, schema])
 @click.version_option(package_name="mockclaude")
 @click.help_option("-h", "--help")
 def main() -> None:

@@ -11,8 +11,8 @@ from ..cassette.encoding import Encoder
 from ..cassette.exchange import Exchange
 from ..cassette.scrub import Scrubber
 from ..cassette.vcrpy import to_vcrpy
+from ..checks.policy import Policy
 from ..checks.report import printable
-from ..checks.review import Policy
 from ..common.secrets import hide_keys
 from .files import read_cassette, records_of
 from .options import as_usage_error, scrub_option

@@ -8,7 +8,7 @@ import click
 from ..api.models import ModelTable
 from ..cassette import files
 from ..cassette.exchange import Exchange
-from ..checks.review import Mode, Policy
+from ..checks.policy import Mode, Policy
 from ..engine.audit import audit
 from ..journal.records import Record
 from .options import allow_option, as_usage_error, check_option

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import click
 
 from ..api.models import ModelTable
-from ..checks.review import MODES
+from ..checks.policy import MODES, waiver_ids
 from ..checks.table import rule_ids
 
 
@@ -22,7 +22,8 @@ def as_usage_error() -> Iterator[None]:
 
 def _rules(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> frozenset[str]:
     with as_usage_error():
-        return rule_ids(name.strip() for value in values for name in value.split(","))
+        read = waiver_ids if parameter.name == "allow" else rule_ids
+        return read(name.strip() for value in values for name in value.split(","))
 
 
 def _models(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> ModelTable:
@@ -40,7 +41,12 @@ check_option = click.option(
     show_default=True,
     help="strict also fails a changed echo that the live API accepts.",
 )
-allow_option = click.option("--allow", multiple=True, metavar="ID", callback=_rules, help="Switch a rule off.")
+allow_option = click.option(
+    "--allow", multiple=True, metavar="ID", callback=_rules, help="Switch a rule off; ID:past, for finished turns."
+)
+forbid_option = click.option(
+    "--forbid", multiple=True, metavar="ID", callback=_rules, help="Make a notice fail, or switch a rule on."
+)
 models_option = click.option(
     "--model",
     "models",

@@ -1,11 +1,6 @@
-"""`serve` and `record`."""
+"""`serve`, `record` and `watch`."""
 
-import errno
-import gc
-import os
 import shutil
-import time
-from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -13,32 +8,30 @@ from shlex import quote
 
 import click
 
-from ..adapters import environment
-from ..adapters.access import TOKEN_VARIABLE, Access
+from ..adapters.access import TOKEN_VARIABLE
 from ..api.models import ModelTable
-from ..cassette.files import Loaded
 from ..cassette.matching import compile_masks
-from ..cassette.recorder import Cassette, Recorder, RecordMode
+from ..cassette.recorder import Cassette, RecordMode
 from ..cassette.scrub import compile_patterns
-from ..checks.report import format_report, printable
-from ..checks.review import Mode, Policy
+from ..checks.policy import Mode, Policy
 from ..common.secrets import Secrets
-from ..core.recording import open_cassette
+from ..core.recording import open_cassette, upstream_url
 from ..core.settings import Settings
-from ..engine.sessions import Sessions
-from ..journal.records import Record
 from ..replies.automatic import automatic_reply
 from ..replies.shapes import NAMES
-from ..views.terminal import log_line
 from .library import Library
-from .options import TakesCommand, allow_option, as_usage_error, check_option, models_option, scrub_option
-from .process import Child, Signals
+from .options import (
+    TakesCommand,
+    allow_option,
+    as_usage_error,
+    check_option,
+    forbid_option,
+    models_option,
+    scrub_option,
+)
+from .server_run import DEFAULT_PORT, ServerRun
 
-DEFAULT_PORT = 8787
 HISTORY = 5000
-_TICK = 0.05
-_RELOAD_EVERY = 0.25
-_UNPRINTED_LINES = 10_000
 
 _host_option = click.option(
     "--host", default="127.0.0.1", show_default=True, help=f"Beyond loopback, control routes need {TOKEN_VARIABLE}."
@@ -46,6 +39,7 @@ _host_option = click.option(
 _port_option = click.option(
     "--port", type=click.IntRange(0, 65535), help=f"0 picks a free one.  [default: {DEFAULT_PORT}; 0 with a COMMAND]"
 )
+_upstream_option = click.option("--upstream", metavar="URL", help="[default: ANTHROPIC_BASE_URL, or the live API]")
 _quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only the requests that have findings.")
 
 
@@ -55,6 +49,7 @@ _quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only the
 @_port_option
 @check_option
 @allow_option
+@forbid_option
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="Automatic replies call this tool.")
 @click.option("--auto", is_flag=True, help="Answer automatically where no FILE has a reply.")
 @click.option("--shape", type=click.Choice(NAMES), metavar="NAME", help="Give replies an awkward shape.")
@@ -73,6 +68,7 @@ def serve(
     port: int | None,
     mode: Mode,
     allow: frozenset[str],
+    forbid: frozenset[str],
     tools: Sequence[str],
     auto: bool,
     shape: str | None,
@@ -102,7 +98,7 @@ def serve(
     with as_usage_error():
         library = Library(paths)
         settings = Settings(
-            policy=Policy(mode, allow),
+            policy=Policy(mode, allow, forbid),
             models=models,
             strict_models=strict_models,
             seed=seed,
@@ -115,12 +111,12 @@ def serve(
             real_time=True,
             remedy=_remedy(paths[0] if len(paths) == 1 and paths[0].is_file() else Path("FILE")),
         )
-    return _Run(settings, library.files, None, quiet, library).until_done(host, port, command)
+    return ServerRun(settings, library.files, None, quiet, library).until_done(host, port, command)
 
 
 @click.command(cls=TakesCommand)
 @click.argument("path", metavar="FILE", type=click.Path(path_type=Path, dir_okay=False))
-@click.option("--upstream", metavar="URL", help="[default: ANTHROPIC_BASE_URL, or the live API]")
+@_upstream_option
 @_host_option
 @_port_option
 @click.option("--append", is_flag=True, help="Replay what FILE has, and add only what is new.")
@@ -129,6 +125,7 @@ def serve(
 @scrub_option
 @check_option
 @allow_option
+@forbid_option
 @_quiet_option
 def record(
     *,
@@ -142,6 +139,7 @@ def record(
     scrub: Sequence[str],
     mode: Mode,
     allow: frozenset[str],
+    forbid: frozenset[str],
     quiet: bool,
     command: list[str],
 ) -> int:
@@ -159,103 +157,46 @@ def record(
         replayed, recorder = open_cassette(
             cassette, how, upstream, patterns, (), keep_errors=keep_errors, save_each=True
         )
-    policy, secrets = Policy(mode, allow), Secrets(patterns)
+    policy, secrets = Policy(mode, allow, forbid), Secrets(patterns)
     settings = Settings(policy, history=HISTORY, real_time=True, remedy=cassette.remedy, secrets=secrets)
-    return _Run(settings, replayed, recorder, quiet).until_done(host, port, command)
+    return ServerRun(settings, replayed, recorder, quiet).until_done(host, port, command)
 
 
 def _remedy(path: Path) -> str:
     return f"mockclaude record {quote(str(path))} --changed -- COMMAND"
 
 
-class _Run:
-    """The server runs in a thread. This one prints, reloads files and minds the command, which would hold it up."""
+@click.command(cls=TakesCommand)
+@_upstream_option
+@_host_option
+@_port_option
+@check_option
+@allow_option
+@forbid_option
+@models_option
+@scrub_option
+@_quiet_option
+def watch(
+    *,
+    upstream: str | None,
+    host: str,
+    port: int | None,
+    mode: Mode,
+    allow: frozenset[str],
+    forbid: frozenset[str],
+    models: ModelTable,
+    scrub: Sequence[str],
+    quiet: bool,
+    command: list[str],
+) -> int:
+    """Check real traffic, as a proxy in front of the API. Nothing is saved.
 
-    def __init__(
-        self,
-        settings: Settings,
-        files: Sequence[Loaded],
-        recorder: Recorder | None,
-        quiet: bool,
-        library: Library | None = None,
-    ) -> None:
-        self._recorder, self._quiet, self._library = recorder, quiet, library
-        self._secrets = settings.secrets
-        self._sessions = Sessions(settings, files, recorder, self._log)
-        self._unprinted: deque[tuple[str, Record]] = deque(maxlen=_UNPRINTED_LINES)
-        self._next_reload = 0.0
-
-    def _log(self, session: str, record: Record) -> None:
-        if record.findings or not self._quiet:
-            self._unprinted.append((session, record))
-
-    def until_done(self, host: str, port: int | None, command: list[str]) -> int:
-        signals = Signals()
-        url = self._listen(host, port if port is not None else 0 if command else DEFAULT_PORT)
-        # The history is many long-lived objects with no cycles, which the collector would scan again and again.
-        gc.set_threshold(50_000)
-        click.echo(f"mockclaude is listening on {url}")
-        status: int | None = None
-        if command:
-            child = Child(command, environment.for_command(url, recording=bool(self._recorder)), signals)
-            try:
-                while (status := child.wait(_TICK)) is None:
-                    self._tick()
-            finally:
-                child.clean_up()
-        else:
-            key = "" if self._recorder else " ANTHROPIC_API_KEY=any"
-            click.echo(f"Point a client at it: export ANTHROPIC_BASE_URL={url}{key}\nInspector: {url}/_mockclaude/")
-            while not signals.received:
-                time.sleep(_TICK)
-                self._tick()
-        self._tick()
-        failed = self._report(command_passed=not status, interrupted=bool(signals.received))
-        return status or int(failed)
-
-    def _listen(self, host: str, port: int) -> str:
-        from ..adapters.asgi import App  # the other commands need no server
-        from ..adapters.server import Listener, Server
-
-        try:
-            listener = Listener(host, port)
-        except OSError as error:
-            if error.errno == errno.EADDRINUSE:
-                raise click.ClickException(
-                    f"port {port} is already in use. Choose another, or --port 0 for any"
-                ) from None
-            raise click.ClickException(f"cannot listen on {host}:{port}: {error.strerror}") from None
-        if self._recorder and self._recorder.upstream.rstrip("/").replace("localhost", "127.0.0.1") == listener.url:
-            raise click.ClickException(
-                "the upstream is this proxy itself. Pass --upstream, or unset ANTHROPIC_BASE_URL"
-            )
-        access = Access(listener.exposed, os.environ.get(TOKEN_VARIABLE))
-        return Server(App(self._sessions.get, access, self._sessions.names), listener).url
-
-    def _tick(self) -> None:
-        with self._secrets.in_force():
-            lines = [log_line(*self._unprinted.popleft()) for _ in range(len(self._unprinted))]
-        if self._library and time.monotonic() >= self._next_reload:
-            changed, news = self._library.refresh()
-            if changed:
-                self._sessions.use(self._library.files)
-            lines += map(printable, news)
-            self._next_reload = time.monotonic() + _RELOAD_EVERY
-        if lines:
-            click.echo("\n".join(lines))
-
-    def _report(self, *, command_passed: bool, interrupted: bool) -> bool:
-        failing, warnings = self._sessions.outcome()
-        if unused := [finding for finding in warnings if finding.request is None]:
-            click.echo(format_report(unused))
-        if failing:
-            click.echo(f"\n{format_report(failing, '--allow {}'.format)}\n")
-        unsaved = None
-        if self._recorder:
-            with self._sessions.get("").locked(), as_usage_error():
-                unsaved = self._recorder.finish(passed=command_passed and not failing, interrupted=interrupted)
-            count, path, replaced = len(self._recorder.recorded), self._recorder.path, self._recorder.replaced
-            saved = f"recorded {count} exchanges in {path}" + f", in place of {replaced}" * bool(replaced)
-            click.echo(printable(unsaved or (saved if count else "nothing was recorded")))
-        click.echo(f"mockclaude: {len(failing)} failing, {len(warnings)} other findings")
-        return bool(failing or unsaved)
+    \b
+    Example:
+      mockclaude watch -- python agent.py
+    """
+    with as_usage_error():
+        upstream, secrets = upstream_url(upstream), Secrets(compile_patterns(scrub))
+    policy = Policy(mode, allow, forbid)
+    settings = Settings(policy, models, history=HISTORY, real_time=True, upstream=upstream, secrets=secrets)
+    return ServerRun(settings, (), None, quiet).until_done(host, port, command)

@@ -104,12 +104,12 @@ class Pipeline:
         return call.operation.body if isinstance(call.operation.body, Hit) else check_found(call.review.request)
 
     def check(self, call: Call) -> Call:
-        return call._replace(review=self.reviewer.review(call.review.request))
+        return call._replace(review=self.reviewer.review(call.review.request, call.entry.record.number))
 
     def answer(self, call: Call, sources: Sequence[Source], own: Callable[[Call], Result] | None = None) -> Outcome:
         """`own` is the route's answer, for when no source has one."""
-        hits, fails = call.review.hits, self.policy.fails
-        if any(map(fails, hits)) and all(any(map(fails, source.standing(call))) for source in sources):
+        hits, refuses = call.review.hits, self.policy.refuses
+        if any(map(refuses, hits)) and all(any(map(refuses, source.standing(call))) for source in sources):
             return self.refuse(call, hits)
         try:
             found = next(((source, offer) for source in sources if (offer := source.offer(call))), None)
@@ -124,7 +124,7 @@ class Pipeline:
             return own(call)
         source, offer = found
         hits = [*source.standing(call), *(each for each in offer.hits if not self.policy.waives(each))]
-        if any(map(fails, hits)):
+        if any(map(refuses, hits)):
             return self.refuse(call, hits)
         self.note(call, hits)
         self.journal.amend(call.entry, source=offer.name)
@@ -171,10 +171,11 @@ class Pipeline:
         self.note(call, call.review.hits)
         return call
 
-    def learn(self, call: Call, exchange: Exchange) -> None:
-        """Commits and closes a call with the answer that someone else gave."""
+    def learn(self, call: Call, exchange: Exchange, *, delivered: bool = True) -> None:
+        """Commits and closes a call with someone else's answer, which the client may not have read whole."""
         answer = recorded_answer(exchange, exchange.events is not None)
-        self._commit(call, answer._replace(cursor=OBSERVED))
+        for issued in self._commit(call, answer._replace(cursor=OBSERVED)):
+            issued.undelivered = not delivered
         self.journal.amend(call.entry, result=answer.result)
 
     def note(self, call: Call, hits: Sequence[Hit], *, predicted: bool = False) -> None:
@@ -186,14 +187,18 @@ class Pipeline:
             self.journal.add(call.entry, findings)
 
     def refuse(self, call: Call, hits: Sequence[Hit]) -> Result:
-        hits = sorted(hits, key=lambda found: not self.policy.fails(found))
+        hits = sorted(hits, key=lambda found: not self.policy.refuses(found))
         first, *rest = to_findings(hits, call.entry.record.number, call.operation.sent.locate)
         # A request that cannot be answered at all is refused even where its rule is off.
-        waived = self.policy.waives(first) or (self.policy.mode == "off" and first.verdict == "rejected")
+        waived = self.policy.waives(hits[0]) or (self.policy.mode == "off" and first.verdict == "rejected")
         recovered = is_recovered_from(first.rule, call.operation.headers)
         self.journal.add(call.entry, rest if waived or recovered else [first, *rest])
         self.journal.refused_any |= not recovered
         message = first.summary if first.verdict == "rejected" else f"mockclaude: {first.message} [{first.rule}]"
+        others = {each.rule: each for each in reversed(rest) if each.verdict == first.verdict == "altered"}
+        message += "".join(
+            f"\nAlso: {each.summary} [{id}]" for id, each in reversed(others.items()) if id != first.rule
+        )
         result = error_result(RULES[first.rule].status, message, call.request_id, details=first.details)
         return result._replace(headers={"x-should-retry": "false", "x-mockclaude-rule": first.rule})
 

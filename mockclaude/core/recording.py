@@ -25,6 +25,15 @@ def _recorded_into(path: Path) -> Path:
     return path
 
 
+def upstream_url(upstream: str | None) -> str:
+    upstream = upstream or os.environ.get("ANTHROPIC_BASE_URL") or API_URL
+    upstream = upstream.rstrip("/").removesuffix("/v1")  # every request's own path starts with it
+    url = urlsplit(upstream)
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise ValueError("the upstream must be a URL that starts with http:// or https://")
+    return upstream
+
+
 def open_cassette(
     cassette: Cassette,
     mode: RecordMode,
@@ -49,10 +58,6 @@ def open_cassette(
     others_only = bool(cassette.test) and all(each.tests and cassette.test not in each.tests for each in old.exchanges)
     if mode == "none" or (mode == "once" and path.exists() and not others_only):
         return replayed, None
-    upstream = upstream or os.environ.get("ANTHROPIC_BASE_URL") or API_URL
-    upstream = upstream.rstrip("/").removesuffix("/v1")  # every request's own path starts with it
-    url = urlsplit(upstream)
-    if url.scheme not in ("http", "https") or not url.hostname:
-        raise ValueError("the upstream must be a URL that starts with http:// or https://")
+    upstream = upstream_url(upstream)
     options = {"keep_errors": keep_errors, "save_each": save_each}
     return replayed, Recorder(replace(cassette, path=target), mode, old, upstream, Scrubber(scrub), masks, **options)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ..api.models import ModelTable
-from ..checks.review import Policy, Review
+from ..checks.policy import Policy
+from ..checks.review import Review
 from ..common.secrets import Secrets
 from ..replies.script import Reply
 
@@ -23,6 +24,8 @@ class Settings:
     refuse_drift: bool = False
     history: int | None = None  # how many requests, findings and replies are kept; None is all
     real_time: bool = False
+    recorded: bool = False  # something else answers, so a missing header or an unfamiliar signature proves nothing
+    upstream: str | None = None  # where to forward every request, with no cassette
     remedy: str = "mockclaude record FILE --changed -- COMMAND"  # for a cassette that is out of date
     test: str | None = None  # its name in a cassette that tests share
     secrets: Secrets = field(default_factory=Secrets)  # a server's sessions share them

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..api.models import ModelTable
 from ..cassette.exchange import Exchange, requests_of
 from ..checks.findings import Finding
-from ..checks.review import Policy
+from ..checks.policy import Policy
 from ..checks.table import RULES
 from ..common.http import HttpRequest
 from ..core.interfaces import Operation

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from ..cassette.files import Loaded
 from ..cassette.recorder import Recorder
-from ..checks.findings import Finding, describe
+from ..checks.findings import Finding
 from ..checks.rule import Hit
 from ..common.http import Forward, HttpRequest, Response
+from ..core.interfaces import Operation
 from ..core.pipeline import Pipeline
 from ..core.settings import Settings
 from ..core.sources import Sources
@@ -17,7 +18,7 @@ from ..routes import ROUTES
 class Engine:
     def __init__(self, settings: Settings, files: Sequence[Loaded] = (), recorder: Recorder | None = None) -> None:
         self.recorder, self._files = recorder, files
-        self.pipeline = Pipeline(settings, recorded=recorder is not None)
+        self.pipeline = Pipeline(settings, recorded=settings.recorded or bool(recorder or settings.upstream))
         self.journal, self.locked = self.pipeline.journal, self.pipeline.locked
         self._assemble()
 
@@ -35,10 +36,13 @@ class Engine:
             self._files = files
             self.sources.use(files)
 
+    def decode(self, http: HttpRequest) -> Operation:
+        return next(filter(None, (platform.decode(http, self.pipeline.parser) for platform in PLATFORMS)))
+
     def handle(self, http: HttpRequest, objection: Hit | None = None) -> Response | Forward:
         """An `objection` is the adapter's reason to refuse it."""
         pipeline = self.pipeline
-        operation = next(filter(None, (platform.decode(http, pipeline.parser) for platform in PLATFORMS)))
+        operation = self.decode(http)
         with self.locked():
             call = pipeline.open(operation)
             route = next(route for route in self._routes if route.paths.fullmatch(operation.path))
@@ -47,6 +51,4 @@ class Engine:
 
     def outcome(self) -> tuple[list[Finding], list[Finding]]:
         with self.locked():
-            return self.journal.outcome(
-                [describe(found) for source in self.sources.all for found in source.leftovers()]
-            )
+            return self.journal.outcome([found for source in self.sources.all for found in source.leftovers()])

@@ -3,7 +3,8 @@
 from typing import Literal, NamedTuple
 
 from ..checks.findings import Finding
-from ..checks.review import Policy, Review
+from ..checks.policy import Policy
+from ..checks.review import Review
 from ..common.values import Json, as_dict
 from ..conversation.request import Request
 from ..core.settings import Settings

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..checks.findings import Finding, describe
-from ..checks.review import Policy
-from ..checks.rule import hit
+from ..checks.policy import Policy
+from ..checks.rule import Hit, hit
 from .records import Entry, Record
 
 _MOST_FAILURES_KEPT = 1000
@@ -53,8 +53,9 @@ class Journal:
         if "result" in facts and self.listener:
             self.listener(entry.record)
 
-    def add(self, entry: Entry, findings: Sequence[Finding]) -> None:
-        self.amend(entry, findings=(*entry.record.findings, *findings))
+    def add(self, entry: Entry | None, findings: Sequence[Finding]) -> None:
+        if entry:
+            self.amend(entry, findings=(*entry.record.findings, *findings))
         self.findings += findings
         if self.findings.maxlen is None or len(self.failures) < _MOST_FAILURES_KEPT:
             self.failures += filter(self.policy.fails, findings)
@@ -62,10 +63,10 @@ class Journal:
     def is_expected(self, finding: Finding) -> bool:
         return not self.expected.isdisjoint((finding.rule, *finding.causes))
 
-    def outcome(self, leftovers: list[Finding]) -> tuple[list[Finding], list[Finding]]:
-        """The findings that fail and those that warn. `leftovers` are about what was never used."""
+    def outcome(self, unused: list[Hit]) -> tuple[list[Finding], list[Finding]]:
+        """The findings that fail and those that warn. `unused` are about what was never used."""
         # What is left after a refusal is its consequence, and would only bury it.
-        leftovers = [] if self.refused_any else [each for each in leftovers if not self.policy.waives(each)]
+        leftovers = [] if self.refused_any else [describe(each) for each in unused if not self.policy.waives(each)]
         everything = [*self.findings, *leftovers]
         fired = {rule for finding in everything for rule in (finding.rule, *finding.causes)}
         missing = [

@@ -1,5 +1,6 @@
 """The pytest plugin. It imports only pytest and the standard library until a test uses a fixture."""
 
+from .configure import pytest_configure
 from .fixtures import (
     claude,
     claude_server,
@@ -7,7 +8,7 @@ from .fixtures import (
     pytest_runtest_call,
     pytest_runtest_makereport,
 )
-from .options import pytest_addoption, pytest_configure
+from .options import pytest_addoption
 from .shake import _mockclaude_run, pytest_generate_tests
 from .summary import pytest_terminal_summary
 

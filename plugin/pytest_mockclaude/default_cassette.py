@@ -15,9 +15,8 @@ _LONGEST_FILE_NAME = 255  # where pytest-recording starts to shorten
 _SUFFIXES = ("", ".yaml", ".yml", ".yaml.gz", ".yml.gz", ".json", ".json.gz", ".mockclaude.json")
 
 
-def default_cassette(item: pytest.Item, request: pytest.FixtureRequest | None = None) -> Path:
-    """`request` gives the fixtures that configure vcrpy's plugins. A test has its own if either is installed."""
-    request = request or getattr(item, "funcargs", {}).get("request")
+def default_cassette(item: pytest.Item, request: pytest.FixtureRequest) -> Path:
+    """`request` gives the fixtures that configure vcrpy's plugins."""
     ours = _own_path(item)
     # Unlike Path.is_file, this takes a name that is too long for a file.
     return next(filter(os.path.isfile, chain([ours], _vcrpy_paths(item, request))), ours)

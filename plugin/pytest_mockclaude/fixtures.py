@@ -1,8 +1,10 @@
 """The fixtures, and the hooks that turn their findings into a failed test."""
 
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import nullcontext
 from difflib import get_close_matches
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pytest
@@ -10,22 +12,38 @@ import pytest
 from .options import FIXTURES, arguments_for
 from .prune import note_use
 from .shake import note_run, shake_arguments
+from .summary import note_findings
 
 if TYPE_CHECKING:
-    from mockclaude import MockClaude
+    from mockclaude import Finding, MockClaude
     from mockclaude.run import Run
 
 _RUNS = pytest.StashKey[list["Run"]]()
 _UNSAVED = pytest.StashKey[str]()
+_WARNED = pytest.StashKey[set[str]]()
+_FOUND = pytest.StashKey[list["Finding"]]()
+_IN_TEST = pytest.StashKey[bool]()  # where `verify()` may be inside `pytest.warns`
 _FAILED = pytest.StashKey[bool]()
 _PASSED = pytest.StashKey[bool]()
 
 
-def _run_double(item: pytest.Item, *, serve: bool) -> Iterator["MockClaude"]:
-    from mockclaude import MockClaude, MockClaudeWarning
+def _warn(item: pytest.Item, rule: str, text: str) -> None:
+    """Only a rule's first warning is shown, and the summary counts the rest. A filter can still make each an error."""
+    from mockclaude import MockClaudeWarning
+
+    shown = item.config.stash.setdefault(_WARNED, set())
+    is_repeat = rule in shown and rule != "recording-not-saved" and not item.stash.get(_IN_TEST, False)
+    with warnings.catch_warnings(record=True) if is_repeat else nullcontext():
+        warnings.warn_explicit(text, MockClaudeWarning, str(item.path), (item.location[1] or 0) + 1)
+    shown.add(rule)
+
+
+def _run_double(request: pytest.FixtureRequest, *, serve: bool) -> Iterator["MockClaude"]:
+    from mockclaude import MockClaude
     from mockclaude.double import run_of
 
-    arguments = {"serve": serve, **arguments_for(item), **shake_arguments(item)}
+    item = request.node
+    arguments = {"serve": serve, **arguments_for(request), **shake_arguments(item)}
     known = {"check", *(MockClaude.__init__.__kwdefaults__ or ())}
     for name in arguments.keys() - known:
         close = "".join(f" Did you mean {other!r}?" for other in get_close_matches(name, [*known, "shake"], n=1))
@@ -36,16 +54,17 @@ def _run_double(item: pytest.Item, *, serve: bool) -> Iterator["MockClaude"]:
         raise pytest.fail.Exception(f"mockclaude: {error}", pytrace=False) from None
     run = run_of(double)
     run.waiver = '@pytest.mark.mockclaude(allow=["{}"])'.format
-    run.warn = lambda text: warnings.warn_explicit(text, MockClaudeWarning, str(item.path), (item.location[1] or 0) + 1)
+    run.warn = partial(_warn, item)
     item.stash.setdefault(_RUNS, []).append(run)
     run.start()
     yield double
     item.stash[_RUNS].remove(run)
     note_use(item, run)
     # Whatever is left came from the teardown of other fixtures.
-    if report := run.finish(passed=item.stash.get(_PASSED, False)):
+    report = run.finish(passed=item.stash.get(_PASSED, False))
+    item.stash[_FOUND], item.stash[_UNSAVED] = run.reported, "" if report else run.unsaved
+    if report:
         pytest.fail(report, pytrace=False)
-    item.stash[_UNSAVED] = run.unsaved
 
 
 @pytest.fixture
@@ -54,13 +73,13 @@ def claude(request: pytest.FixtureRequest) -> Iterator["MockClaude"]:
     if "claude_server" in request.fixturenames:  # one test has one double
         yield request.getfixturevalue("claude_server")
     else:
-        yield from _run_double(request.node, serve=False)
+        yield from _run_double(request, serve=False)
 
 
 @pytest.fixture
 def claude_server(request: pytest.FixtureRequest) -> Iterator["MockClaude"]:
     """The same double, also on a loopback port (`.url`), for subprocesses and native code."""
-    yield from _run_double(request.node, serve=True)
+    yield from _run_double(request, serve=True)
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
@@ -74,20 +93,28 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     """Fails in the test's own phase, so that it is FAILED and not passed with an error."""
     __tracebackhide__ = True
+    item.stash[_IN_TEST] = True
+    return (yield from judging(partial(_report, item)))
+
+
+def judging(report_of: Callable[[bool], str]) -> Generator[None, object, object]:
+    """The body of a hook wrapper that fails the test if there is a report. `report_of` is told whether it passed."""
+    __tracebackhide__ = True
     try:
         result = yield
     except (Exception, pytest.fail.Exception) as error:
-        if report := _report(item, with_unused=False):
+        if report := report_of(False):
             # The exception follows from the finding, so the finding comes first.
             consequence = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
             raise pytest.fail.Exception(f"{report}\n\nThe test then raised {consequence}", pytrace=False) from None
         raise
-    if report := _report(item, with_unused=True):
+    if report := report_of(True):
         pytest.fail(report, pytrace=False)
     return result
 
 
-def _report(item: pytest.Item, *, with_unused: bool) -> str:
+def _report(item: pytest.Item, with_unused: bool) -> str:
+    item.stash[_IN_TEST] = False
     return "".join(run.report(with_unused=with_unused) for run in item.stash.get(_RUNS, ()))
 
 
@@ -99,8 +126,9 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
         item.stash[_FAILED] = item.stash.get(_FAILED, False) or report.failed
         item.stash[_PASSED] = report.passed and not item.stash[_FAILED]
     elif report.when == "setup":  # a plugin may run the test again
-        item.stash[_FAILED], item.stash[_UNSAVED] = False, ""
-    elif item.stash.get(_UNSAVED, ""):  # xdist carries the attribute to the summary
-        report.__dict__["mockclaude_unsaved"] = item.stash[_UNSAVED]
+        item.stash[_FAILED] = False
+    elif _FOUND in item.stash:
+        note_findings(report, item.stash[_FOUND])
+        report.__dict__["mockclaude_unsaved"] = item.stash[_UNSAVED]  # xdist carries it to the summary
     note_run(item, report)
     return report

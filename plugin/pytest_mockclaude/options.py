@@ -9,16 +9,25 @@ from typing import Any
 import pytest
 
 from .default_cassette import default_cassette
-from .prune import Pruner
 
 FIXTURES = frozenset({"claude", "claude_server"})
-_LISTS = ("allow", "scrub", "mask")  # these add up; any other argument is replaced
+_OPPOSITE = {"allow": "forbid", "forbid": "allow"}
+_LISTS = ("allow", "forbid", "scrub", "mask")  # these add up; any other argument is replaced
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("mockclaude").addoption
     add("--mockclaude-check", choices=["strict", "api", "off"], help="How strict the checks are. Default: strict.")
     add("--mockclaude-allow", action="append", default=[], metavar="ID", help="Switch a rule off.")
+    add(
+        "--mockclaude-forbid",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="Make a notice fail, or switch a rule on.",
+    )
+    add("--mockclaude-watch", choices=["report", "fail", "off"], help="Check the traffic of tests that have no double.")
+    add("--mockclaude-guard", action="store_true", help="Fail a test with no double that would reach Claude.")
     add(
         "--mockclaude-record",
         choices=["none", "once", "new_episodes", "changed", "all"],
@@ -38,6 +47,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--mockclaude-seed", type=int, metavar="N", help="Varies ids, signatures and the shape mixed.")
     parser.addini("mockclaude_check", "strict, api or off")
     parser.addini("mockclaude_allow", "Rule ids to switch off", type="args")
+    parser.addini("mockclaude_forbid", "Notices that fail, and rules to switch on", type="args")
+    parser.addini("mockclaude_watch", "report, fail or off")
+    parser.addini("mockclaude_guard", "Fail a test with no double that would reach Claude", type="bool")
     parser.addini("mockclaude_record", "none, once, new_episodes, changed or all")
     parser.addini("mockclaude_upstream", "Where to record from")
     parser.addini("mockclaude_drift", "notice or fail")
@@ -45,15 +57,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("mockclaude_mask", "Patterns to ignore when matching, one a line", type="linelist")
     parser.addini("mockclaude_models", "NEW=KNOWN: treat a new model like a known one", type="args")
     parser.addini("mockclaude_strict_models", "Answer 404 for unknown and retired models", type="bool")
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("mockclaude_prune"):
-        config.pluginmanager.register(Pruner(config))
-    config.addinivalue_line(
-        "markers",
-        "mockclaude(**arguments): arguments for MockClaude. Also cassette=True for a default path, and shake=False.",
-    )
 
 
 def marker_arguments(node: pytest.Item | pytest.Collector) -> dict[str, Any]:
@@ -69,7 +72,11 @@ def marker_arguments(node: pytest.Item | pytest.Collector) -> dict[str, Any]:
 def _merge(merged: dict[str, Any], more: Any) -> None:
     for name, value in more.items():
         if name in _LISTS:
-            merged[name] = [*merged.get(name, ()), *([value] if isinstance(value, str | re.Pattern) else value)]
+            items = [value] if isinstance(value, str | re.Pattern) or callable(value) else list(value)
+            if name in _OPPOSITE:  # of the two, the nearer setting wins
+                items = [x for item in items for x in (item.split(",") if isinstance(item, str) else [item]) if x]
+                merged[_OPPOSITE[name]] = [other for other in merged.get(_OPPOSITE[name], ()) if other not in items]
+            merged[name] = [*merged.get(name, ()), *items]
         elif name == "models":
             merged[name] = {**merged.get(name, {}), **value}
         else:
@@ -80,25 +87,31 @@ def uses_cassette(arguments: dict[str, Any]) -> bool:
     return bool(arguments.get("cassette", arguments.get("record")))
 
 
-def arguments_for(item: pytest.Item) -> dict[str, Any]:
-    """The marker beats the command line, which beats the ini file. For recording, the command line beats both."""
-    config, marked = item.config, marker_arguments(item)
+def configured_arguments(config: pytest.Config) -> dict[str, Any]:
+    """The command line beats the ini file."""
     arguments: dict[str, Any] = {}
     keys = ("check", "record", "upstream", "drift", "strict_models", *_LISTS)
     _merge(arguments, {name: value for name in keys if (value := config.getini(f"mockclaude_{name}"))})
     _merge(arguments, {"models": dict(entry.partition("=")[::2] for entry in config.getini("mockclaude_models"))})
-    options = ("check", "allow", "drift", "shape", "seed", "record", "upstream")
-    given = {name: value for name in options if (value := config.getoption(f"mockclaude_{name}"))}
-    _merge(arguments, given)
+    options = ("check", "allow", "forbid", "drift", "shape", "seed", "record", "upstream")
+    _merge(arguments, {name: value for name in options if (value := config.getoption(f"mockclaude_{name}"))})
+    return arguments
+
+
+def arguments_for(request: pytest.FixtureRequest) -> dict[str, Any]:
+    """The marker beats the configuration, except that for recording the command line beats both."""
+    item = request.node
+    arguments, marked = configured_arguments(item.config), marker_arguments(item)
     _merge(arguments, marked)
-    arguments |= {name: given[name] for name in ("record", "upstream") if name in given}
-    arguments["allow"] = [name for entry in arguments.get("allow", ()) for name in entry.split(",") if name]
+    arguments |= {
+        name: value for name in ("record", "upstream") if (value := item.config.getoption(f"mockclaude_{name}"))
+    }
     arguments.pop("shake", None)
 
     if not uses_cassette(marked):
         arguments |= {"cassette": None, "record": "none"}
     elif marked.get("cassette", True) is True:
-        arguments["cassette"] = default_cassette(item)
+        arguments["cassette"] = default_cassette(item, request)
     for name in ("cassette", "scenario"):
         if isinstance(arguments.get(name), str | Path):
             arguments[name] = _locate(item, Path(arguments[name]))

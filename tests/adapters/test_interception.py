@@ -106,7 +106,7 @@ def test_a_client_cached_in_one_test_works_in_the_next(first, second):
 
 def test_it_fails_loudly_if_the_hook_is_gone(monkeypatch):
     monkeypatch.delattr(httpx.Client, "_transport_for_url")
-    intercept._libraries.cache_clear()
+    intercept.libraries.cache_clear()
     with pytest.raises(RuntimeError, match="cannot intercept httpx"), MockClaude():
         pass
 

@@ -8,7 +8,7 @@ from operator import mul
 
 from mockclaude.api.endpoints import MESSAGES
 from mockclaude.api.models import ModelTable
-from mockclaude.checks.review import Policy
+from mockclaude.checks.policy import Policy
 from mockclaude.conversation import tokens
 from mockclaude.engine.audit import audit
 from tests.corpus import reading

@@ -23,7 +23,7 @@ with atheris.instrument_imports(include=["mockclaude"]):
     from mockclaude.cassette.folding import fold, unfold
     from mockclaude.cassette.scrub import Scrubber
     from mockclaude.cassette.vcrpy import to_vcrpy
-    from mockclaude.checks.review import Policy
+    from mockclaude.checks.policy import Policy
     from mockclaude.engine.audit import audit
     from mockclaude.views.terminal import transcript
 

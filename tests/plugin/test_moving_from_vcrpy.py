@@ -117,4 +117,4 @@ def test_the_marker_follows_a_folder_that_a_fixture_names(pytester):
         test_it=f"import pytest\n{fixture('vcr_cassette_dir', repr('tapes'))}{MARKER}\ndef test_a(): ...",
     )
     (pytester.mkdir("tapes") / "test_a.yaml").write_text("interactions: []")
-    pytester.runpytest_subprocess("-p", "no:hypothesispytest").assert_outcomes(passed=1)
+    pytester.runpytest_subprocess("-p", "no:hypothesispytest", "-p", "no:recording").assert_outcomes(passed=1)

@@ -52,7 +52,7 @@ class CassetteSource(Source):
     def standing(self, call: Call) -> Sequence[Hit]:
         """In api mode a recording outranks a rule that its own request breaks too."""
         hits, live, policy = call.review.hits, call.review.request, self._settings.policy
-        found = self.replay.for_question(live) if policy.mode == "api" and hits and policy.fails(hits[0]) else None
+        found = self.replay.for_question(live) if policy.mode == "api" and hits and policy.refuses(hits[0]) else None
         if not (found and (old := found[0].request)):
             return hits
         again = Request(old.fields, live.headers, live.models, old.history, thread=live.thread, counting=old.counting)

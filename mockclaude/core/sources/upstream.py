@@ -1,4 +1,4 @@
-"""The real API, or whatever stands for it, as a source. Its answers are recorded."""
+"""The real API, or whatever stands for it, as a source."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,31 +13,35 @@ from ..pipeline import Pipeline
 @dataclass
 class UpstreamSource(Source):
     pipeline: Pipeline
-    recorder: Recorder
+    url: str
+    recorder: Recorder | None
 
     def standing(self, call: Call) -> Sequence[Hit]:
         return ()
 
     def offer(self, call: Call) -> Offer:
-        pipeline, operation = self.pipeline, call.operation
+        pipeline, recorder, operation = self.pipeline, self.recorder, call.operation
 
         def take() -> Forward:
             pipeline.note(call, call.review.hits, predicted=True)
-            self.recorder.unanswered += 1
-            pipeline.settings.secrets.note_url(self.recorder.upstream)
-            return Forward(self.recorder.upstream, operation.sent, finished, unreachable)
+            if recorder:
+                recorder.unanswered += 1
+            pipeline.settings.secrets.note_url(self.url)
+            return Forward(self.url, operation.sent, finished, unreachable)
 
         def finished(response: UpstreamResponse) -> None:
             exchange = operation.platform.read(operation, response)
             with pipeline.locked():
-                self.recorder.unanswered -= 1
-                self.recorder.add(exchange)
+                if recorder:
+                    recorder.unanswered -= 1
+                    recorder.add(exchange)
                 pipeline.learn(call, exchange)
 
         def unreachable(reason: str) -> Response:
             with pipeline.locked():
-                self.recorder.unanswered -= 1
-                self.recorder.note_unreachable(operation.json)
+                if recorder:
+                    recorder.unanswered -= 1
+                    recorder.note_unreachable(operation.json)
                 return pipeline.close(call, pipeline.refuse(call, [hit("upstream-unreachable", text=reason)]))
 
         return Offer("the upstream", take)

@@ -1,0 +1,129 @@
+"""Looking at httpx and httpx2 requests on their way to whatever answers them, and changing no byte."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import wraps
+from threading import Lock
+from typing import Any
+from unittest.mock import patch
+
+from ..api.endpoints import COUNT_TOKENS, MESSAGES
+from ..engine.observer import MOST_BYTES, Observer, Reading
+from ..platforms import PLATFORMS
+from .intercept import libraries
+from .transport import to_core
+
+_observers: list[tuple[Observer, Callable[[], object]]] = []
+_lock, _patches = Lock(), ExitStack()
+
+
+@contextmanager
+def tapping(observer: Observer, wanted: Callable[[], object] = lambda: True) -> Iterator[None]:
+    """`send` is above every transport, and above what vcrpy, respx and pytest-httpx replace."""
+    with _lock:
+        for library in () if _observers else libraries():
+            _patches.enter_context(patch.object(library.Client, "send", _tapped(library.Client.send)))
+            _patches.enter_context(patch.object(library.AsyncClient, "send", _tapped_async(library.AsyncClient.send)))
+        _observers.append((observer, wanted))
+    try:
+        yield
+    finally:
+        with _lock:
+            _observers.remove((observer, wanted))
+            if not _observers:
+                _patches.close()
+
+
+def _base_path(request: Any) -> str | None:
+    """None unless it asks Claude for a message. A mock or a gateway may be at any host, and is known by its header."""
+    url = request.url
+    if request.method == "POST" and url.path.endswith((MESSAGES, COUNT_TOKENS)):
+        known = "anthropic-version" in request.headers or any(platform.claims(url.host) for platform in PLATFORMS)
+        return str(url.path.rpartition(MESSAGES)[0]) if known else None
+    return None
+
+
+@contextmanager
+def _observed(client: Any, request: Any) -> Iterator[Callable[[Any], Any]]:
+    """Gives the function through which the response is to be returned."""
+    reading, seen = Reading(), False
+    for observer, wanted in () if hasattr(client, "bypasses_mockclaude") else tuple(_observers):
+        with observer.never_raising():
+            if (base_path := _base_path(request)) is not None and wanted():
+                observer.see(to_core(request, base_path), reading)
+                seen = True
+    try:
+        yield (lambda response: _follow(response, reading)) if seen else lambda response: response
+    except BaseException:
+        reading.ended = True
+        raise
+
+
+def _tapped(original: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original)
+    def send(client: Any, request: Any, **options: Any) -> Any:
+        with _observed(client, request) as follow:
+            return follow(original(client, request, **options))
+
+    return send
+
+
+def _tapped_async(original: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original)
+    async def send(client: Any, request: Any, **options: Any) -> Any:
+        with _observed(client, request) as follow:
+            return follow(await original(client, request, **options))
+
+    return send
+
+
+def _follow(response: Any, reading: Reading) -> Any:
+    """Every way to read a body goes through these two methods, also where a mock has loaded it already."""
+    with suppress(Exception):  # a test's stand-in for a response may lack any of this
+        reading.status, reading.headers = response.status_code, dict(response.headers)
+        if response.is_closed and response.content.lstrip().startswith(b"{"):
+            reading.body, reading.exhausted = bytearray(response.content), True
+        else:
+            read, read_async = response.iter_bytes, response.aiter_bytes
+            response.iter_bytes = lambda *options, **named: _Chunks(read(*options, **named), reading)
+            response.aiter_bytes = lambda *options, **named: _Chunks(read_async(*options, **named), reading)
+    return response
+
+
+class _Chunks:
+    """An iterator of either kind. Not a generator, whose clean-up would run whenever the collector chose."""
+
+    def __init__(self, chunks: Any, reading: Reading) -> None:
+        self._chunks = chunks
+        self._reading = Reading() if reading.body else reading  # a loaded body can be read twice
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._chunks, name)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    def __next__(self) -> bytes:
+        try:
+            return self._note(next(self._chunks))
+        except BaseException as ending:
+            self._reading.exhausted, self._reading.ended = isinstance(ending, StopIteration), True
+            raise
+
+    async def __anext__(self) -> bytes:
+        try:
+            return self._note(await anext(self._chunks))
+        except BaseException as ending:
+            self._reading.exhausted, self._reading.ended = isinstance(ending, StopAsyncIteration), True
+            raise
+
+    def _note(self, chunk: bytes) -> bytes:
+        reading = self._reading
+        reading.body += chunk if len(reading.body) <= MOST_BYTES else b""
+        # A client may stop at the last event. It has then read everything, unless that came with more content.
+        if b"event: message_stop" in chunk and chunk.endswith(b"\n\n") and b"content_block_delta" not in chunk:
+            reading.exhausted = True
+        return chunk

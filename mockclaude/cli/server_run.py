@@ -1,0 +1,126 @@
+"""A server from its start to its report, with or without a command."""
+
+import errno
+import gc
+import os
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+
+import click
+
+from ..adapters import environment
+from ..adapters.access import TOKEN_VARIABLE, Access
+from ..cassette.files import Loaded
+from ..cassette.recorder import Recorder
+from ..checks.report import format_report, printable
+from ..core.settings import Settings
+from ..engine.sessions import Sessions
+from ..journal.records import Record
+from ..views.terminal import log_line
+from .library import Library
+from .options import (
+    as_usage_error,
+)
+from .process import Child, Signals
+
+DEFAULT_PORT = 8787
+_TICK = 0.05
+_RELOAD_EVERY = 0.25
+_UNPRINTED_LINES = 10_000
+
+
+class ServerRun:
+    """The server runs in a thread. This one prints, reloads files and minds the command, which would hold it up."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        files: Sequence[Loaded],
+        recorder: Recorder | None,
+        quiet: bool,
+        library: Library | None = None,
+    ) -> None:
+        self._recorder, self._quiet, self._library = recorder, quiet, library
+        self._upstream = recorder.upstream if recorder else settings.upstream
+        self._secrets = settings.secrets
+        self._sessions = Sessions(settings, files, recorder, self._log)
+        self._unprinted: deque[tuple[str, Record]] = deque(maxlen=_UNPRINTED_LINES)
+        self._next_reload = 0.0
+
+    def _log(self, session: str, record: Record) -> None:
+        if record.findings or not self._quiet:
+            self._unprinted.append((session, record))
+
+    def until_done(self, host: str, port: int | None, command: list[str]) -> int:
+        signals = Signals()
+        url = self._listen(host, port if port is not None else 0 if command else DEFAULT_PORT)
+        # The history is many long-lived objects with no cycles, which the collector would scan again and again.
+        gc.set_threshold(50_000)
+        click.echo(f"mockclaude is listening on {url}")
+        status: int | None = None
+        if command:
+            child = Child(command, environment.for_command(url, recording=bool(self._upstream)), signals)
+            try:
+                while (status := child.wait(_TICK)) is None:
+                    self._tick()
+            finally:
+                child.clean_up()
+        else:
+            key = "" if self._upstream else " ANTHROPIC_API_KEY=any"
+            click.echo(f"Point a client at it: export ANTHROPIC_BASE_URL={url}{key}\nInspector: {url}/_mockclaude/")
+            while not signals.received:
+                time.sleep(_TICK)
+                self._tick()
+        self._tick()
+        failed = self._report(command_passed=not status, interrupted=bool(signals.received))
+        return status or int(failed)
+
+    def _listen(self, host: str, port: int) -> str:
+        from ..adapters.asgi import App  # the other commands need no server
+        from ..adapters.server import Listener, Server
+
+        try:
+            listener = Listener(host, port)
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise click.ClickException(
+                    f"port {port} is already in use. Choose another, or --port 0 for any"
+                ) from None
+            raise click.ClickException(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        if self._upstream and self._upstream.replace("localhost", "127.0.0.1") == listener.url:
+            raise click.ClickException(
+                "the upstream is this proxy itself. Pass --upstream, or unset ANTHROPIC_BASE_URL"
+            )
+        access = Access(listener.exposed, os.environ.get(TOKEN_VARIABLE))
+        return Server(App(self._sessions.get, access, self._sessions.names), listener).url
+
+    def _tick(self) -> None:
+        with self._secrets.in_force():
+            lines = [log_line(*self._unprinted.popleft()) for _ in range(len(self._unprinted))]
+        if self._library and time.monotonic() >= self._next_reload:
+            changed, news = self._library.refresh()
+            if changed:
+                self._sessions.use(self._library.files)
+            lines += map(printable, news)
+            self._next_reload = time.monotonic() + _RELOAD_EVERY
+        if lines:
+            click.echo("\n".join(lines))
+
+    def _report(self, *, command_passed: bool, interrupted: bool) -> bool:
+        failing, warnings = self._sessions.outcome()
+        if unused := [finding for finding in warnings if finding.request is None]:
+            click.echo(format_report(unused))
+        if failing:
+            click.echo(f"\n{format_report(failing, '--allow {}'.format)}\n")
+        unsaved = None
+        if self._recorder:
+            with self._sessions.get("").locked(), as_usage_error():
+                unsaved = self._recorder.finish(passed=command_passed and not failing, interrupted=interrupted)
+            count, path, replaced = len(self._recorder.recorded), self._recorder.path, self._recorder.replaced
+            saved = f"recorded {count} exchanges in {path}" + f", in place of {replaced}" * bool(replaced)
+            click.echo(printable(unsaved or (saved if count else "nothing was recorded")))
+        for rule, count in Counter(finding.rule for finding in (*failing, *warnings)).most_common():
+            click.echo(f"{count:6}  {rule}")
+        click.echo(f"mockclaude: {len(failing)} failing, {len(warnings)} other findings")
+        return bool(failing or unsaved)

@@ -1,0 +1,78 @@
+"""Checking live traffic that something else answers, without holding it up.
+
+The client's side only collects bytes, in a `Reading`. They are parsed when the next request or a verdict needs them.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ..checks.findings import describe
+from ..checks.rule import hit
+from ..common.http import HttpRequest, UpstreamResponse
+from ..core.interfaces import Call
+from .engine import Engine
+
+_MOST_OPEN = 256
+MOST_BYTES = 32 << 20  # of one response
+
+
+@dataclass
+class Reading:
+    """A response, as far as the client has been handed it."""
+
+    status: int = 0  # 0 until it starts
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytearray = field(default_factory=bytearray)
+    ended: bool = False  # no more will come
+    exhausted: bool = False  # the client has read past all of the content
+
+
+class Observer:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._pipeline = engine, engine.pipeline
+        self._open: dict[int, tuple[Call, Reading]] = {}
+
+    def see(self, http: HttpRequest, reading: Reading) -> None:
+        with self.never_raising():
+            operation = self._engine.decode(http)
+            with self._engine.locked():
+                self.catch_up()
+                call = self._pipeline.open(operation)
+                # The client may have stopped a stream, and kept the part that had arrived.
+                history = call.review.request.history
+                sides = {link.user_side for link in history.backwards()} - {history.user_side} if self._open else ()
+                for key, (earlier, _) in list(self._open.items()):
+                    if earlier.review.request.history.user_side in sides:
+                        self._learn(*self._open[key])
+                self._open[id(reading)] = self._pipeline.observe(call), reading
+                if len(self._open) > _MOST_OPEN:
+                    self._learn(*self._open.pop(next(iter(self._open))))
+
+    def reset(self) -> None:
+        with self._engine.locked():
+            self._open.clear()
+            self._engine.reset()
+
+    def catch_up(self) -> None:
+        with self._engine.locked():
+            for key in [key for key, (_, reading) in self._open.items() if reading.ended or reading.exhausted]:
+                self._learn(*self._open.pop(key))
+
+    def _learn(self, call: Call, reading: Reading) -> None:
+        with self.never_raising():
+            if len(reading.body) > MOST_BYTES:
+                raise ValueError(f"its reply is over {MOST_BYTES >> 20} MB")
+            if reading.status:
+                response = UpstreamResponse(reading.status, reading.headers, bytes(reading.body))
+                exchange = call.operation.platform.read(call.operation, response)
+                self._pipeline.learn(call, exchange, delivered=reading.exhausted or exchange.events is None)
+
+    @contextmanager
+    def never_raising(self) -> Iterator[None]:
+        """No error of ours may reach the app, and none may pass for a clean check."""
+        try:
+            yield
+        except Exception as error:
+            with self._engine.locked():
+                self._engine.journal.add(None, [describe(hit("watch-incomplete", reason=repr(error)))])

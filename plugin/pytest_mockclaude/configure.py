@@ -1,0 +1,20 @@
+"""Registering the marker, and the parts of the plugin that were asked for."""
+
+import pytest
+
+from .prune import Pruner
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("mockclaude_prune"):
+        config.pluginmanager.register(Pruner(config))
+    config.addinivalue_line(
+        "markers",
+        "mockclaude(**arguments): arguments for MockClaude. Also cassette=True for a default path, and shake=False.",
+    )
+    watch = config.getoption("mockclaude_watch") or config.getini("mockclaude_watch") or "off"
+    guard = config.getoption("mockclaude_guard") or config.getini("mockclaude_guard")
+    if watch != "off" or guard:
+        from .outside import Outside  # it imports the library
+
+        config.pluginmanager.register(Outside(config, watch, guard))
