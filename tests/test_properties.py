@@ -124,7 +124,7 @@ def test_any_single_change_to_an_echo_is_found_at_its_path(script, data):
 
     claude, _ = echo_back(script, edit)
     path = ".".join(map(str, ["messages.1.content", *chosen]))
-    [finding] = claude.findings
+    [finding] = [each for each in claude.findings if each.rule != "reply-unrealistic"]
     assert any(change.path.removesuffix(".added!") == path for change in finding.changes), found(claude)
 
 

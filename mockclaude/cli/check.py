@@ -12,8 +12,8 @@ import click
 from ..api.models import ModelTable
 from ..cassette import files
 from ..checks.findings import describe
+from ..checks.policy import Mode, Policy
 from ..checks.report import format_each, printable
-from ..checks.review import Mode, Policy
 from ..common.secrets import hide_keys
 from ..common.values import Json
 from ..engine.audit import Audited, audit

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ..cassette import files
 from ..checks.findings import describe
+from ..checks.policy import Policy
 from ..checks.report import format_finding
-from ..checks.review import Policy
 from ..replies.realism import unrealistic
 
 Stamp = tuple[int, int] | None

@@ -19,9 +19,7 @@ from ..engine.sessions import Sessions
 from ..journal.records import Record
 from ..views.terminal import log_line
 from .library import Library
-from .options import (
-    as_usage_error,
-)
+from .options import as_usage_error
 from .process import Child, Signals
 
 DEFAULT_PORT = 8787

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from mockclaude import MockClaude, MockClaudeWarning, thinking, tool_use
 from mockclaude.cassette import files
-from mockclaude.checks.review import Policy
+from mockclaude.checks.policy import Policy
 from mockclaude.cli import main
 from mockclaude.cli.library import Library
 from mockclaude.replies.plain_fit import plainly_fits
