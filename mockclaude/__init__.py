@@ -6,6 +6,7 @@ from .double import MockClaude
 from .journal.received import ReceivedRequest
 from .replies.builders import THINK_TOOL, redacted_thinking, text, think, thinking, tool_use
 from .replies.stored_history import signed_history
+from .watching import watch
 
 __all__ = [
     "THINK_TOOL",
@@ -20,4 +21,5 @@ __all__ = [
     "think",
     "thinking",
     "tool_use",
+    "watch",
 ]

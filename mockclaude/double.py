@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, Union
 
 from .adapters import environment
 from .adapters.transport import Transport
@@ -34,9 +35,10 @@ from .run import Run
 
 if TYPE_CHECKING:
     from anthropic import Anthropic, AsyncAnthropic
+    from pydantic import BaseModel
 
 PathLike = str | os.PathLike[str]
-Block = str | Mapping[str, Any]
+Block = Union[str, Mapping[str, Any], "BaseModel"]
 
 
 def _one_of(name: str, value: object, choices: Sequence[str]) -> None:
@@ -110,6 +112,8 @@ class MockClaude:
                 used, record, upstream, patterns, settings.masks, keep_errors=keep_errors
             )
             loaded += replayed
+        if recorder and upstream:
+            settings = replace(settings, upstream=recorder.upstream)
         self._engine = Engine(settings, loaded, recorder)
         self._run = Run(self._engine, serve)
 

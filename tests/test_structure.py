@@ -13,8 +13,8 @@ from tests.support import ROOT
 
 # Each may import only from those before it.
 LAYERS = [
-    *("common", "api", "conversation", "checks", "journal", "replies", "cassette", "core", "routes", "platforms"),
-    *("engine", "views", "adapters", "run", "double", "cli"),
+    *("common", "api", "conversation", "checks", "journal", "replies", "platforms", "cassette", "core", "routes"),
+    *("engine", "views", "adapters", "run", "double", "watching", "cli"),
 ]
 SOURCE = sorted((ROOT / "mockclaude").rglob("*.py"))
 
@@ -30,13 +30,13 @@ def parameters(function):
 def test_the_python_names():
     assert " ".join(mockclaude.__all__) == (
         "THINK_TOOL CheckFailed Finding MockClaude MockClaudeWarning ReceivedRequest "
-        "redacted_thinking signed_history text think thinking tool_use"
+        "redacted_thinking signed_history text think thinking tool_use watch"
     )
     assert public(mockclaude.MockClaude()) == (
         "advance assert_cache_hit async_client client error expect findings mount reply requests transport url verify"
     )
     assert public(mockclaude.ReceivedRequest) == (
-        "body findings headers messages method model number path response status system "
+        "body findings headers messages method model number path platform response status system "
         "tool_results tools usage user_text"
     )
     assert parameters(mockclaude.MockClaude) == (
@@ -55,9 +55,10 @@ def test_the_commands_and_their_flags():
         for name, command in main.commands.items()
     }
     assert flags == {
-        "serve": "host port check allow tool auto shape pace seed mask drift model strict-models history quiet",
-        "record": "upstream host port append changed keep-errors scrub check allow quiet",
-        "check": "check allow model format",
+        "serve": "host port check allow forbid tool auto shape pace seed mask drift model strict-models history quiet",
+        "record": "upstream host port append changed keep-errors scrub check allow forbid quiet",
+        "watch": "upstream host port check allow forbid model scrub quiet",
+        "check": "check allow forbid model format",
         "show": "html check allow",
         "convert": "to resign scrub",
         "probe": "tool input shape all timeout allow format",

@@ -44,7 +44,7 @@ def guarding(report: Callable[[Finding], None]) -> Iterator[None]:
 
     def look_up(host: Any, *rest: Any, **named: Any) -> Any:
         name = host.decode("ascii", "replace") if isinstance(host, bytes) else str(host)
-        if not claims.active and any(platform.claims(name) for platform in PLATFORMS):
+        if not claims.active and any(platform.claims(name, "") for platform in PLATFORMS):
             raise socket.gaierror(socket.EAI_FAIL, block(name))
         return real_look_up(host, *rest, **named)
 

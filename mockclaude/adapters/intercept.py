@@ -36,7 +36,7 @@ def _parse(base_url: str) -> tuple[str | None, int | None, str]:
 
 def base_path(claim: claims.Claim | None, url: Any) -> str | None:
     """The part of the URL's path that belongs to its base URL; None if the request is not for the API."""
-    if f"https://{url.host}" == NOWHERE or any(platform.claims(url.host) for platform in PLATFORMS):
+    if f"https://{url.host}" == NOWHERE or any(platform.claims(url.host, url.path) for platform in PLATFORMS):
         return ""
     for base_url in claims.base_urls(claim, map(os.environ.get, BASE_URL_VARIABLES)):
         host, port, path = _parse(base_url)

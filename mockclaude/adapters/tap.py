@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import wraps
 from threading import Lock
 from typing import Any
@@ -14,6 +15,7 @@ from .intercept import libraries
 from .transport import to_core
 
 _observers: list[tuple[Observer, Callable[[], object]]] = []
+_sending = ContextVar("sending", default=False)  # a transport may pass a request on through a client of its own
 _lock, _patches = Lock(), ExitStack()
 
 
@@ -38,7 +40,9 @@ def _base_path(request: Any) -> str | None:
     """None unless it asks Claude for a message. A mock or a gateway may be at any host, and is known by its header."""
     url = request.url
     if request.method == "POST" and url.path.endswith((MESSAGES, COUNT_TOKENS)):
-        known = "anthropic-version" in request.headers or any(platform.claims(url.host) for platform in PLATFORMS)
+        known = "anthropic-version" in request.headers or any(
+            platform.claims(url.host, url.path) for platform in PLATFORMS
+        )
         return str(url.path.rpartition(MESSAGES)[0]) if known else None
     return None
 
@@ -47,16 +51,19 @@ def _base_path(request: Any) -> str | None:
 def _observed(client: Any, request: Any) -> Iterator[Callable[[Any], Any]]:
     """Gives the function through which the response is to be returned."""
     reading, seen = Reading(), False
-    for observer, wanted in () if hasattr(client, "bypasses_mockclaude") else tuple(_observers):
+    for observer, wanted in () if _sending.get() or hasattr(client, "bypasses_mockclaude") else tuple(_observers):
         with observer.never_raising():
             if (base_path := _base_path(request)) is not None and wanted():
                 observer.see(to_core(request, base_path), reading)
                 seen = True
+    token = _sending.set(seen or _sending.get())
     try:
         yield (lambda response: _follow(response, reading)) if seen else lambda response: response
     except BaseException:
         reading.ended = True
         raise
+    finally:
+        _sending.reset(token)
 
 
 def _tapped(original: Callable[..., Any]) -> Callable[..., Any]:

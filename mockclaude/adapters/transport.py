@@ -48,7 +48,9 @@ def to_core(request: Any, base_path: str = "") -> HttpRequest:
     url = request.url
     path: str = url.path.removeprefix(base_path)
     query = url.query.decode("ascii", "replace")
-    return HttpRequest(request.method, path, query, headers_of(request.headers.raw), request.content, locate_caller)
+    headers, base_url = headers_of(request.headers.raw), f"{url.scheme}://{url.netloc.decode()}{base_path}"
+    raw_path = url.raw_path.partition(b"?")[0].decode("ascii", "replace").removeprefix(base_path)
+    return HttpRequest(request.method, path, query, headers, request.content, locate_caller, False, base_url, raw_path)
 
 
 class Transport:

@@ -8,6 +8,6 @@ CALL_PREFIXES = {"tool_use": "toolu_01", "server_tool_use": "srvtoolu_01", "mcp_
 
 
 def make_id(prefix: str, source: bytes) -> str:
-    """`prefix` is the id's fixed opening, such as `msg_011C`; 24 characters follow its underscore."""
-    size = 25 + prefix.index("_") - len(prefix)
+    """`prefix` is the id's fixed opening, such as `msg_011C`. 24 characters follow the underscore; 22 if bare."""
+    size = 22 if prefix.endswith("_") else 25 + prefix.rindex("_") - len(prefix)
     return prefix + blake2b(prefix.encode() + source, digest_size=size).digest().translate(_TO_BASE58).decode()

@@ -142,6 +142,9 @@ class ModelTable:
     def get(self, name: str) -> Model:
         return self._by_name.get(name) or Model(name)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
     def listed(self) -> list[Model]:
         return [model for model in dict.fromkeys(self._by_name.values()) if model.lifecycle != "retired"]
 

@@ -5,7 +5,7 @@ Its header cannot be trusted: some recorders unpack the body and keep the header
 
 import re
 
-from .exchange import to_text
+from ..common.values import to_text
 from .limits import MAX_FILE_BYTES
 
 _MAGIC = {"gzip": (b"\x1f\x8b",), "zstd": (b"\x28\xb5\x2f\xfd",)}

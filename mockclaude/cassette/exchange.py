@@ -1,25 +1,26 @@
 """One recorded request and its answer, in memory."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from hashlib import sha256
+from functools import cached_property, partial
 from typing import Any
 
 from ..api import sse
 from ..api.blocks import blocks_of
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
 from ..api.models import ModelTable
+from ..api.result import Result
 from ..api.stream import to_message
-from ..common.values import Json, as_dict, as_list, dumps, fingerprint, to_bytes
+from ..common.credentials import CONVERSATION
+from ..common.values import Json, as_dict, as_list, dumps, fingerprint, map_strings, to_binary, to_bytes, to_text
 from ..conversation.history import History
 from ..conversation.request import Request
 from ..conversation.threads import Threads
+from ..platforms.platform import Operation
 
 # Every other header is dropped: it holds a secret, names an account, or changes on every run.
 REQUEST_HEADERS = ("anthropic-version", "anthropic-beta")
-RESPONSE_HEADERS = ("content-type", "retry-after", "x-should-retry")
+RESPONSE_HEADERS = ("content-type", "retry-after", "x-should-retry", "x-amzn-errortype")
 
 
 def allowed(headers: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
@@ -45,6 +46,7 @@ class Exchange:
     dropped: bool = False  # the connection was lost
     request_digest: str | None = None  # of a body that was not JSON
     tests: tuple[str, ...] = ()  # that it was recorded for, where tests can share the cassette
+    operation: Operation | None = field(default=None, compare=False, repr=False)  # as sent to a cloud; never saved
 
     @property
     def route(self) -> str:
@@ -80,36 +82,29 @@ class Exchange:
         return to_bytes(dumps(self.response)) if self.text is None else to_binary(self.text)
 
 
-def body_digest(body: bytes) -> str | None:
-    """What tells apart bodies that are not kept. A multipart body's random boundary is left out."""
-    boundary = body.partition(b"\r\n")[0] if body.startswith(b"--") else b""
-    return sha256(body.replace(boundary, b"")).hexdigest()[:32] if body else None
-
-
-def to_text(body: bytes) -> str:
-    return body.decode("utf-8", "surrogateescape")
-
-
-def to_binary(text: str) -> bytes:
-    try:
-        return text.encode("utf-8", "surrogateescape")
-    except UnicodeEncodeError:
-        return to_bytes(text)
-
-
-def read_json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-
-
-def answer_fields(text: str) -> Json:
-    """A response body as the fields of an Exchange. Content types go unrecorded too often to be relied on."""
-    if text.lstrip("\ufeff \t\r\n").startswith(("event:", "data:", "id:", "retry:", ":")):
-        return {"events": sse.parse(text)}
-    value = read_json(text)
-    return {"text": text} if value is None else {"response": value}
+def exchange_of(operation: Operation, result: Result) -> Exchange:
+    """In the Messages API's own form whichever platform it came from, so that it replays on any."""
+    platform, body = operation.platform, result.body
+    hide = partial(map_strings, change=partial(platform.without_account, operation))
+    request = operation.json
+    if request and operation.model_id:
+        request = {name: value if name in CONVERSATION else hide(value) for name, value in request.items()}
+    text = to_text(body) if isinstance(body, bytes) else None
+    response = body if result.events is None and text is None else None
+    return Exchange(
+        method=operation.sent.method,
+        path=operation.target,
+        request_headers=allowed(operation.headers, REQUEST_HEADERS),
+        request=request,
+        status=result.status,
+        response_headers=allowed(result.headers, RESPONSE_HEADERS),
+        response=hide(response) if result.status >= 400 else response,
+        events=result.events and [hide(each) if each.get("type") == "error" else each for each in result.events],
+        text=hide(text) if result.status >= 400 else text,
+        dropped=result.delivery.fault == "drop",
+        request_digest=operation.digest,
+        operation=operation if operation.model_id else None,
+    )
 
 
 def requests_of(exchanges: Iterable[Exchange], models: ModelTable) -> Iterator[tuple[Exchange, Request | None]]:

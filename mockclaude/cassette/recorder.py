@@ -80,7 +80,7 @@ class Recorder:
         if failure and failure.passing:
             return
         test = self._cassette.test
-        self.recorded.append(replace(self._scrubber.exchange(exchange), tests=(test,) if test else ()))
+        self.recorded.append(replace(self._scrubber.exchange(exchange), tests=(test,) if test else (), operation=None))
         if self._live:
             with suppress(OSError, ValueError):  # the client still gets its answer; `finish` tries again, and raises
                 self._live.save(self.recorded)

@@ -12,9 +12,9 @@ from ..api.signatures import lookalike
 from ..api.stream import TEXT_DELTAS
 from ..common.credentials import CONVERSATION, is_mcp, is_secret_field, is_url_field, safe_query, safe_url
 from ..common.secrets import PLACEHOLDER, Secrets, hide_credentials, hide_patterns, hide_quoted, secrets_in_force
-from ..common.values import Json, as_dict, as_int, as_str, freeze
+from ..common.values import Json, as_dict, as_int, as_str, freeze, read_json
 from .encoding import has_messages
-from .exchange import Exchange, read_json
+from .exchange import Exchange
 
 Pattern = str | re.Pattern[str]
 

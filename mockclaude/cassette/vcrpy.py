@@ -5,24 +5,20 @@ import json
 from http import HTTPStatus
 from io import BytesIO
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from ..api import sse
 from ..api.endpoints import API_URL, COUNT_TOKENS, MESSAGES
+from ..common.http import HttpRequest, UpstreamResponse
 from ..common.secrets import Secrets
-from ..common.values import Json, as_dict, as_int, as_list, as_str, dumps, to_bytes
+from ..common.values import Json, as_dict, as_int, as_list, as_str, dumps, read_json, to_binary, to_bytes, to_text
+from ..conversation.history import History
+from ..conversation.parsing import BodyParser
+from ..platforms import decode
+from ..platforms.anthropic import ANTHROPIC
+from ..platforms.platform import Operation
 from .content_encoding import Unpacker, Unreadable
-from .exchange import (
-    REQUEST_HEADERS,
-    RESPONSE_HEADERS,
-    Exchange,
-    allowed,
-    answer_fields,
-    body_digest,
-    read_json,
-    to_binary,
-    to_text,
-)
+from .exchange import Exchange, exchange_of
 from .limits import check_depth
 
 KEYS = frozenset({"interactions", "requests"})
@@ -74,17 +70,21 @@ def _read(request: Json, response: Json, unpacker: Unpacker) -> list[Exchange]:
     url, headers = urlsplit(request["uri"]), _headers(request)
     first_party = url.hostname == urlsplit(API_URL).hostname
     route = next((route for route in (MESSAGES, COUNT_TOKENS) if url.path.endswith(route)), None)
-    if not first_party and route is None:
+    method, path = as_str(request.get("method")).upper() or "POST", unquote(url.path)
+    http = HttpRequest(method, path, url.query, headers, b"", base_url=f"{url.scheme}://{url.hostname}")
+    is_cloud = decode(http, BodyParser(History())).platform is not ANTHROPIC
+    if not (first_party or is_cloud or route):
         return []
 
-    def unpacked(side: Json, *, is_text: bool) -> str:
-        return to_text(unpacker.unpack(_body(side), _headers(side).get("content-encoding", ""), is_text=is_text))
+    def unpacked(side: Json, *, is_text: bool) -> bytes:
+        return unpacker.unpack(_body(side), _headers(side).get("content-encoding", ""), is_text=is_text)
 
     # A gateway or a local server is known by speaking the API.
-    speaks_the_api = first_party or "anthropic-version" in headers
+    speaks_the_api = first_party or is_cloud or "anthropic-version" in headers
     sent = None
     try:
-        sent = read_json(unpacked(request, is_text=False))
+        http = http._replace(body=unpacked(request, is_text=False))
+        sent = read_json(to_text(http.body))
         answer = unpacked(response, is_text=route is not None and code == 200)
     except Unreadable:
         if speaks_the_api or {"model", "messages"} <= as_dict(sent).keys():
@@ -94,16 +94,13 @@ def _read(request: Json, response: Json, unpacker: Unpacker) -> list[Exchange]:
         secrets = Secrets()
         secrets.note(headers, url.query)
         secrets.note_url(request["uri"])
-        answer = secrets.hide(answer, doubtful=True)
-    exchange = Exchange(
-        method=as_str(request.get("method")).upper() or "POST",
-        path=(route or url.path) + (f"?{url.query}" if url.query else ""),
-        request_headers=allowed(headers, REQUEST_HEADERS),
-        request=sent,
-        request_digest=None if isinstance(sent, dict) else body_digest(_body(request)),
-        status=code,
-        response_headers=allowed(_headers(response), RESPONSE_HEADERS),
-        **answer_fields(answer),
+        answer = to_binary(secrets.hide(to_text(answer), doubtful=True))
+    if is_cloud:
+        operation = decode(http, BodyParser(History()))
+    else:  # the standard parser's reading, which keeps what the API's would refuse
+        operation = Operation(ANTHROPIC, http, route or url.path, headers, sent if isinstance(sent, dict) else None)
+    exchange = exchange_of(
+        operation, operation.platform.read(operation, UpstreamResponse(code, _headers(response), answer))
     )
     check_depth([exchange.request, exchange.response, exchange.events])
     return [exchange] if speaks_the_api or exchange.message else []

@@ -45,14 +45,15 @@ class Reviewer:
         self._policy, self._strict_models = policy, strict_models
         self.ledger, self.checkpoints = Ledger(limit), Checkpoints(limit)
 
-    def review(self, request: Request, number: int | None = None) -> Review:
+    def review(self, request: Request, number: int | None = None, objections: Sequence[Hit] = ()) -> Review:
+        """`objections` are its platform's, which sees a request ahead of the API."""
         ledger, waives = self.ledger, partial(self._policy.waives, request=request, number=number)
         if self._policy.mode == "off":  # a scenario still needs to know which reply this request answers
             return Review(request, ledger, (), check_echo(request, ledger, last_round(request), waives).answers)
         part = self.checkpoints.unchecked(request)
         changes, answers, resigned, loose = check_echo(request, ledger, part, waives)
         context = Context(request, ledger, part.links, part.turns, part.tools, answers, resigned, self._strict_models)
-        found = apply_rules(context)
+        found = [*objections, *apply_rules(context)]
         transformations = [each.values["transformation"] for each in found if "transformation" in each.values]
         hits = [each for each in found if not waives(each)]
         faults = [*(each.where for each in hits), *(each.spot for each in transformations)]

@@ -19,7 +19,7 @@ from ..common.values import Json
 from ..engine.audit import Audited, audit
 from ..replies.realism import lint, unrealistic
 from .library import expand
-from .options import allow_option, check_option, format_option, models_option
+from .options import allow_option, check_option, forbid_option, format_option, models_option
 
 _PROGRESS_EVERY = 2.0
 
@@ -28,9 +28,12 @@ _PROGRESS_EVERY = 2.0
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @check_option
 @allow_option
+@forbid_option
 @models_option
 @format_option
-def check(paths: Sequence[Path], mode: Mode, allow: frozenset[str], models: ModelTable, output: str) -> int:
+def check(
+    paths: Sequence[Path], mode: Mode, allow: frozenset[str], forbid: frozenset[str], models: ModelTable, output: str
+) -> int:
     """Run every rule over cassettes, and lint scenarios.
 
     Reads mockclaude's and vcrpy's cassettes, in files or folders.
@@ -39,7 +42,7 @@ def check(paths: Sequence[Path], mode: Mode, allow: frozenset[str], models: Mode
     Example:
       mockclaude check tests/cassettes
     """
-    policy, found = Policy(mode, allow), list(expand(paths))
+    policy, found = Policy(mode, allow, forbid), list(expand(paths))
     entries: list[Json] = []
     rules: Counter[str] = Counter()
     failed = False

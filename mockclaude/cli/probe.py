@@ -9,10 +9,9 @@ from textwrap import indent
 import click
 
 from ..adapters import environment
-from ..cassette.exchange import read_json
 from ..checks.report import printable
 from ..common.secrets import hide_keys
-from ..common.values import Json
+from ..common.values import Json, read_json
 from ..engine.trial import Score, Trial
 from ..replies.shapes import BY_NAME, SHAPES
 from .options import TakesCommand, allow_option, format_option

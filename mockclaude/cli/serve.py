@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from shlex import quote
@@ -96,7 +97,7 @@ def serve(
         if not path.exists() and shutil.which(path):
             raise click.UsageError(f"{path} is not a file. To run it as a command, put -- before it")
     with as_usage_error():
-        library = Library(paths)
+        library = Library(paths, Policy(mode, allow))
         settings = Settings(
             policy=Policy(mode, allow, forbid),
             models=models,
@@ -159,6 +160,7 @@ def record(
         )
     policy, secrets = Policy(mode, allow, forbid), Secrets(patterns)
     settings = Settings(policy, history=HISTORY, real_time=True, remedy=cassette.remedy, secrets=secrets)
+    settings = replace(settings, upstream=recorder.upstream) if recorder and upstream else settings
     return ServerRun(settings, replayed, recorder, quiet).until_done(host, port, command)
 
 

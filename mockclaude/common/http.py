@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import NamedTuple
 
 from .values import dumps, to_bytes
@@ -15,6 +16,12 @@ class HttpRequest(NamedTuple):
     body: bytes
     locate: Callable[[], str | None] | None = None  # names the code that sent it
     too_large: bool = False  # the body is over the limit, and was not read
+    base_url: str = ""  # where the client sent it, up to `path`; empty if it came to our own server
+    raw_path: str = ""  # `path` as it was encoded, which a signature covers
+
+    @property
+    def host(self) -> str:
+        return self.base_url.partition("://")[2].partition("/")[0]
 
 
 class Pause(NamedTuple):
@@ -67,3 +74,9 @@ class Forward(NamedTuple):
 
 
 Handler = Callable[[HttpRequest], Response | Forward]
+
+
+def body_digest(body: bytes) -> str | None:
+    """What tells apart bodies that are not kept. A multipart body's random boundary is left out."""
+    boundary = body.partition(b"\r\n")[0] if body.startswith(b"--") else b""
+    return sha256(body.replace(boundary, b"")).hexdigest()[:32] if body else None

@@ -122,3 +122,21 @@ def first_difference(
         if found := first_difference(before.get(key, ABSENT), after.get(key, ABSENT), inner, same_text):
             return found
     return None
+
+
+def to_text(body: bytes) -> str:
+    return body.decode("utf-8", "surrogateescape")
+
+
+def to_binary(text: str) -> bytes:
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return to_bytes(text)
+
+
+def read_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None

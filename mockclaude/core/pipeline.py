@@ -36,7 +36,7 @@ from ..api.result import Result, error_result
 from ..cassette.exchange import Exchange
 from ..cassette.playback import as_result
 from ..checks.echo.ledger import Issued
-from ..checks.findings import excerpt
+from ..checks.findings import Finding, excerpt
 from ..checks.review import Review, Reviewer, to_findings
 from ..checks.rule import Hit, hit
 from ..checks.rules.threads import check_found, is_recovered_from
@@ -49,8 +49,9 @@ from ..conversation.request import Request
 from ..conversation.threads import Threads
 from ..journal.journal import Journal
 from ..journal.records import Record
+from ..platforms.platform import Operation
 from .clock import Clock
-from .interfaces import Answer, Call, Operation, Outcome, Source
+from .interfaces import Answer, Call, Outcome, Source
 from .settings import Settings
 
 OBSERVED = object()  # the cursor of a reply that someone else gave
@@ -83,7 +84,9 @@ class Pipeline:
         """Takes the `request` where it has been read already."""
         request, method = request or self._prepare(operation), operation.sent.method
         self.settings.secrets.note(operation.sent.headers, operation.sent.query, request.fields)
-        entry = self.journal.open(Record(0, method, operation.path, request, self.settings.secrets))
+        entry = self.journal.open(
+            Record(0, method, operation.path, request, self.settings.secrets, operation.platform.name)
+        )
         # The id follows from what was asked, not from the order of arrival, so threads get the same bytes each run.
         small = {name: value for name, value in request.fields.items() if name not in ("system", "tools")}
         asked = to_bytes(dumps([self.settings.seed, method, operation.target, small]))
@@ -94,6 +97,8 @@ class Pipeline:
 
     def _prepare(self, operation: Operation) -> Request:
         body, counting = operation.json or {}, operation.path == COUNT_TOKENS
+        if operation.model_id in self.settings.models:  # the user has described it under the cloud's name
+            body = {**body, "model": operation.model_id}
         thread = self._threads.find(body, self.clock.now()) if "thread" in body else None
         history = (thread.history if thread else self._root).extend(as_list(body.get("messages")))
         headers, models = operation.headers, self.settings.models
@@ -104,7 +109,9 @@ class Pipeline:
         return call.operation.body if isinstance(call.operation.body, Hit) else check_found(call.review.request)
 
     def check(self, call: Call) -> Call:
-        return call._replace(review=self.reviewer.review(call.review.request, call.entry.record.number))
+        request, operation = call.review.request, call.operation
+        objections = operation.platform.objections(operation, request)
+        return call._replace(review=self.reviewer.review(request, call.entry.record.number, objections))
 
     def answer(self, call: Call, sources: Sequence[Source], own: Callable[[Call], Result] | None = None) -> Outcome:
         """`own` is the route's answer, for when no source has one."""
@@ -149,11 +156,12 @@ class Pipeline:
         self._threads.store(request, message, self.clock.now())
         self.reviewer.checkpoints.note_reply(content)
         stop_reason = as_str(message.get("stop_reason")) or None
-        return self.reviewer.ledger.remember(request, content, seals, stop_reason, answer.cursor)
+        seen = call.operation.platform.as_seen(content)
+        return self.reviewer.ledger.remember(request, seen, seals, stop_reason, answer.cursor)
 
     def close(self, call: Call, result: Result) -> Response:
         self.journal.amend(call.entry, result=result)
-        response = call.operation.platform.encode(call, result)
+        response = call.operation.platform.encode(call.operation, result, call.request_id, call.arrived_at)
         forms, self._in_transit = self._in_transit, ()
 
         def mark(undelivered: bool = False) -> None:
@@ -181,14 +189,14 @@ class Pipeline:
     def note(self, call: Call, hits: Sequence[Hit], *, predicted: bool = False) -> None:
         """Where the upstream's answer stands, a rejection is only `predicted`. A changed echo still counts."""
         for group in [[each] for each in hits] if predicted else filter(None, [hits]):
-            findings = to_findings(group, call.entry.record.number, call.operation.sent.locate)
+            findings = _findings(call, group)
             if predicted and findings[0].verdict == "rejected":
                 findings = [replace(findings[0], verdict="notice")]
             self.journal.add(call.entry, findings)
 
     def refuse(self, call: Call, hits: Sequence[Hit]) -> Result:
         hits = sorted(hits, key=lambda found: not self.policy.refuses(found))
-        first, *rest = to_findings(hits, call.entry.record.number, call.operation.sent.locate)
+        first, *rest = _findings(call, hits)
         # A request that cannot be answered at all is refused even where its rule is off.
         waived = self.policy.waives(hits[0]) or (self.policy.mode == "off" and first.verdict == "rejected")
         recovered = is_recovered_from(first.rule, call.operation.headers)
@@ -201,6 +209,12 @@ class Pipeline:
         )
         result = error_result(RULES[first.rule].status, message, call.request_id, details=first.details)
         return result._replace(headers={"x-should-retry": "false", "x-mockclaude-rule": first.rule})
+
+
+def _findings(call: Call, hits: Sequence[Hit]) -> list[Finding]:
+    operation = call.operation
+    findings = to_findings(hits, call.entry.record.number, operation.sent.locate)
+    return [operation.platform.reword(finding, operation) for finding in findings]
 
 
 def recorded_answer(exchange: Exchange, stream: bool) -> Answer:

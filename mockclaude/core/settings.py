@@ -25,7 +25,7 @@ class Settings:
     history: int | None = None  # how many requests, findings and replies are kept; None is all
     real_time: bool = False
     recorded: bool = False  # something else answers, so a missing header or an unfamiliar signature proves nothing
-    upstream: str | None = None  # where to forward every request, with no cassette
+    upstream: str | None = None  # where to forward requests, if the user has said or there is no cassette
     remedy: str = "mockclaude record FILE --changed -- COMMAND"  # for a cassette that is out of date
     test: str | None = None  # its name in a cassette that tests share
     secrets: Secrets = field(default_factory=Secrets)  # a server's sessions share them

@@ -9,11 +9,11 @@ from ..checks.findings import Finding
 from ..checks.policy import Policy
 from ..checks.table import RULES
 from ..common.http import HttpRequest
-from ..core.interfaces import Operation
 from ..core.pipeline import Pipeline
 from ..core.settings import Settings
 from ..journal.records import Record
 from ..platforms.anthropic import ANTHROPIC
+from ..platforms.platform import Operation
 
 
 class Audited(NamedTuple):
@@ -27,7 +27,7 @@ def audit(exchanges: Iterable[Exchange], policy: Policy, models: ModelTable) -> 
     pipeline = Pipeline(Settings(policy, models), recorded=True)
     for exchange, request in requests_of(exchanges, models):
         sent = HttpRequest(exchange.method, exchange.route, "", exchange.request_headers, b"")
-        call = pipeline.open(Operation(ANTHROPIC, sent, sent.path, sent.headers, None), request)
+        call = pipeline.open(exchange.operation or Operation(ANTHROPIC, sent, sent.path, sent.headers, None), request)
         call = pipeline.observe(call) if request else call
         pipeline.learn(call, exchange)
         findings = list(call.entry.record.findings)

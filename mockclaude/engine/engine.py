@@ -7,11 +7,11 @@ from ..cassette.recorder import Recorder
 from ..checks.findings import Finding
 from ..checks.rule import Hit
 from ..common.http import Forward, HttpRequest, Response
-from ..core.interfaces import Operation
 from ..core.pipeline import Pipeline
 from ..core.settings import Settings
 from ..core.sources import Sources
-from ..platforms import PLATFORMS
+from ..platforms import decode
+from ..platforms.platform import Operation
 from ..routes import ROUTES
 
 
@@ -37,7 +37,7 @@ class Engine:
             self.sources.use(files)
 
     def decode(self, http: HttpRequest) -> Operation:
-        return next(filter(None, (platform.decode(http, self.pipeline.parser) for platform in PLATFORMS)))
+        return decode(http, self.pipeline.parser)
 
     def handle(self, http: HttpRequest, objection: Hit | None = None) -> Response | Forward:
         """An `objection` is the adapter's reason to refuse it."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from ..cassette.exchange import exchange_of
 from ..checks.findings import describe
 from ..checks.rule import hit
 from ..common.http import HttpRequest, UpstreamResponse
@@ -65,7 +66,7 @@ class Observer:
                 raise ValueError(f"its reply is over {MOST_BYTES >> 20} MB")
             if reading.status:
                 response = UpstreamResponse(reading.status, reading.headers, bytes(reading.body))
-                exchange = call.operation.platform.read(call.operation, response)
+                exchange = exchange_of(call.operation, call.operation.platform.read(call.operation, response))
                 self._pipeline.learn(call, exchange, delivered=reading.exhausted or exchange.events is None)
 
     @contextmanager

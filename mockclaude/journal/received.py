@@ -37,6 +37,11 @@ class ReceivedRequest:
         return self._entry.record.path
 
     @property
+    def platform(self) -> str:
+        """Such as "bedrock". The path, the body and the response are in the Messages API's form on every one."""
+        return self._entry.record.platform
+
+    @property
     def headers(self) -> dict[str, str]:
         """With lower-case names, and credentials hidden."""
         with self._entry.record.secrets.in_force():

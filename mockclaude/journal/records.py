@@ -19,6 +19,7 @@ class Record(NamedTuple):
     path: str
     request: Request
     secrets: Secrets  # to hide wherever it is shown
+    platform: str
     findings: tuple[Finding, ...] = ()
     source: str | None = None  # who answered, such as "reply 2 of the queue"
     result: Result | None = None  # None while it waits

@@ -1,6 +1,16 @@
 """The wire formats. The first platform that can decode a request answers it."""
 
-from ..core.interfaces import Platform
+from ..common.http import HttpRequest
+from ..conversation.parsing import BodyParser
 from .anthropic import ANTHROPIC
+from .bedrock import Invoke
+from .hosted import ClaudeOnAws, Foundry, GoogleCloud, Mantle
+from .platform import Operation, Platform
+from .vertex import Vertex
 
-PLATFORMS: list[Platform] = [ANTHROPIC]
+PLATFORMS: list[Platform] = [Invoke(), Vertex(), Mantle(), Foundry(), ClaudeOnAws(), GoogleCloud(), ANTHROPIC]
+NAMES = tuple(dict.fromkeys(platform.name for platform in reversed(PLATFORMS)))
+
+
+def decode(http: HttpRequest, parser: BodyParser) -> Operation:
+    return next(filter(None, (platform.decode(http, parser) for platform in PLATFORMS)))

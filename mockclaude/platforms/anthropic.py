@@ -6,14 +6,13 @@ from hashlib import shake_128
 
 from ..api import sse
 from ..api.endpoints import API_URL, MESSAGES
-from ..api.result import Result
-from ..cassette.exchange import REQUEST_HEADERS, RESPONSE_HEADERS, Exchange, allowed, answer_fields, to_text
+from ..api.result import Delivery, Result
 from ..checks.rules.envelope import read_body
 from ..common.http import HttpRequest, Response, UpstreamResponse
-from ..common.values import dumps, to_bytes
+from ..common.values import read_json, to_text
 from ..conversation.parsing import BodyParser
-from ..core.interfaces import Call, Operation
-from .chunking import respond
+from .chunking import respond, respond_whole
+from .platform import Operation, Platform
 
 _LIMITS = {"requests": 10_000, "tokens": 12_000_000, "input-tokens": 10_000_000, "output-tokens": 2_000_000}
 _ORGANISATION = "00000000-0000-4000-8000-000000000000"
@@ -29,34 +28,43 @@ def _rate_limits(second: int) -> dict[str, str]:
     }
 
 
-class Anthropic:
-    def claims(self, host: str) -> bool:
+class Anthropic(Platform):
+    name, title = "anthropic", "the API"
+
+    def claims(self, host: str, path: str) -> bool:
         return f"https://{host}" == API_URL
 
-    def decode(self, http: HttpRequest, parser: BodyParser) -> Operation:
-        return Operation(
-            self, http, http.path, http.headers, read_body(http, parser) if http.method == "POST" else None
-        )
+    def decode(self, http: HttpRequest, parser: BodyParser) -> Operation | None:
+        return self.operation(http, http.path, parser)
 
-    def encode(self, call: Call, result: Result) -> Response:
-        headers = {"content-type": "application/json", "request-id": call.request_id}
-        headers["anthropic-organization-id"] = _ORGANISATION
-        if call.operation.path == MESSAGES and result.status == 200:
-            headers |= _rate_limits(int(call.arrived_at))
-        body, events, seed = result.body, result.events, result.delivery.padding
-        if events is None:
-            data = body if isinstance(body, bytes) else to_bytes(dumps(body))
-            return respond(result, headers, [] if body is None else [data])
+    def operation(self, http: HttpRequest, path: str, parser: BodyParser) -> Operation:
+        return Operation(self, http, path, http.headers, read_body(http, parser) if http.method == "POST" else None)
+
+    def headers(self, request_id: str, now: float | None) -> dict[str, str]:
+        """Only a message carries rate limits, so only it gives the time."""
+        limits = {} if now is None else _rate_limits(int(now))
+        return {"request-id": request_id, "anthropic-organization-id": _ORGANISATION, **limits}
+
+    def encode(self, operation: Operation, result: Result, request_id: str, now: float) -> Response:
+        headers = self.headers(request_id, now if operation.path == MESSAGES and result.status == 200 else None)
+        if result.events is None:
+            return respond_whole(result, headers)
+        events, seed = result.events, result.delivery.padding
         paddings = shake_128(seed).digest(len(events)) if seed else bytes(len(events))
         frames = [sse.frame(event, padding % 16) for event, padding in zip(events, paddings, strict=True)]
-        return respond(result, headers | {"content-type": sse.CONTENT_TYPE, "cache-control": "no-cache"}, frames)
+        return respond(result, {"content-type": sse.CONTENT_TYPE, "cache-control": "no-cache", **headers}, frames)
 
-    def read(self, operation: Operation, response: UpstreamResponse) -> Exchange:
-        sent = (operation.sent.method, operation.target, allowed(operation.headers, REQUEST_HEADERS), operation.json)
-        headers, fields = allowed(response.headers, RESPONSE_HEADERS), answer_fields(to_text(response.body))
-        return Exchange(
-            *sent, response.status, headers, dropped=response.dropped, request_digest=operation.digest, **fields
-        )
+    def read(self, operation: Operation, response: UpstreamResponse) -> Result:
+        return read_json_or_events(response)
+
+
+def read_json_or_events(response: UpstreamResponse) -> Result:
+    """Content types go unrecorded too often to be relied on."""
+    text, delivery = to_text(response.body), Delivery(fault="drop" if response.dropped else None)
+    if text.lstrip("\ufeff \t\r\n").startswith(("event:", "data:", "id:", "retry:", ":")):
+        return Result(response.status, None, sse.parse(text), response.headers, delivery)
+    value = read_json(text)
+    return Result(response.status, response.body if value is None else value, None, response.headers, delivery)
 
 
 ANTHROPIC = Anthropic()

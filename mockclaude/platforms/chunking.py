@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from ..api.result import Result
 from ..common.http import Chunk, Drop, Pause, Response
+from ..common.values import dumps, to_bytes
 
 _UP_TO_A_SPLIT = re.compile(rb"[\x00-\xbf]{0,96}.", re.DOTALL)  # ends on the first byte of any long character
 
@@ -23,3 +24,8 @@ def respond(result: Result, headers: Mapping[str, str], frames: list[bytes]) -> 
     if fault in ("drop", "stall") or (fault and result.events is None):
         (chunks if frames else before).append(Pause(math.inf) if fault == "stall" else Drop())
     return Response(result.status, list({**headers, **result.headers}.items()), chunks, before)
+
+
+def respond_whole(result: Result, headers: Mapping[str, str]) -> Response:
+    body = result.body if isinstance(result.body, bytes) else to_bytes(dumps(result.body))
+    return respond(result, {"content-type": "application/json", **headers}, [] if result.body is None else [body])

@@ -30,6 +30,7 @@ class Draft(NamedTuple):
     limited: Limited
     style: Style
     hits: list[Hit]
+    id_prefixes: Mapping[str, str] = {}  # a platform's own, in place of the API's
 
 
 def draft(request: Request, reply: Reply, content: list[Json], default_shape: str | None, source: bytes) -> Draft:
@@ -61,7 +62,7 @@ def finish_content(review: Review, draft: Draft, source: bytes) -> tuple[list[Js
     for index, block in enumerate(scripted):
         if block["type"] == "thinking":
             block = {**block, "thinking": shown_thinking(request, scripted, index)}
-        content.append(filled_in(request, block, content, source + b"%d" % index))
+        content.append(filled_in(request, block, content, source + b"%d" % index, draft.id_prefixes))
     seals = {}
     for index, seal in review.seal(content, source).items():
         block, field = content[index], token_field(content[index])
@@ -74,13 +75,16 @@ def finish_content(review: Review, draft: Draft, source: bytes) -> tuple[list[Js
     return content, seals
 
 
-def filled_in(request: Request, block: Json, earlier: list[Json], source: bytes) -> Json:
+def filled_in(
+    request: Request, block: Json, earlier: list[Json], source: bytes, prefixes: Mapping[str, str] = {}
+) -> Json:
     kind = block["type"]
     if kind == "text":
         return dict(block)
     missing: Json = {}
     if kind in CALLS and not block.get("id"):
-        block = {"type": kind, "id": None, **block} | {"id": make_id(CALL_PREFIXES[kind], source)}
+        prefix = CALL_PREFIXES[kind]
+        block = {"type": kind, "id": None, **block} | {"id": make_id(prefixes.get(prefix, prefix), source)}
     elif is_server_result(block):
         answered = [other.get("tool_use_id") for other in earlier]
         open_calls = (call for call in (*earlier, *reversed(request.prefill())) if call["type"] in SERVER_CALLS)
@@ -112,7 +116,7 @@ def build_message(review: Review, draft: Draft, content: list[Json], source: byt
     )
     message: Json = {
         "model": served_by or request.model.id,
-        "id": make_id("msg_011C", source),
+        "id": make_id(draft.id_prefixes.get("msg_011C", "msg_011C"), source),
         "type": "message",
         "role": "assistant",
         "content": content,

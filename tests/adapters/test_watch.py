@@ -60,8 +60,9 @@ def test_it_finds_an_echo_bug_whoever_answers(upstream, tmp_path, answerer, edit
 
 
 def test_beside_respx_and_verify():
+    reply = post(MockClaude().reply("Hi.\n")).json()
     with respx.mock as router, watch() as watched:
-        router.post("https://api.anthropic.com/v1/messages").respond(json=post(MockClaude().reply("Hi.\n")).json())
+        router.post("https://api.anthropic.com/v1/messages").respond(json=reply)
         router.post("https://other.example/v1/messages").respond(json={})
         httpx.post("https://other.example/v1/messages", json={})
         for messages in ([QUESTION], [QUESTION, assistant("Hi."), user("And?")]):

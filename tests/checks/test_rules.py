@@ -1,11 +1,30 @@
+import httpx
 import pytest
 
-from mockclaude import CheckFailed, MockClaude
+from mockclaude import CheckFailed, MockClaude, watch
+from mockclaude.adapters.guard import guarding
 from mockclaude.checks.table import RULES
 from tests.checks import cases
-from tests.checks.cases import CASES
 from tests.checks.situations import SITUATIONS
-from tests.support import post, rules
+from tests.platforms import cases as platform_cases
+from tests.support import HEADERS, post, rules
+
+
+def watch_that_fails(url):
+    with watch() as watched:
+        httpx.post(url, content=iter([b"{}"]), headers={**HEADERS, "content-length": "2"})  # readable only once
+    return watched.findings
+
+
+def guard_that_blocks(url):
+    findings = []
+    with guarding(findings.append):
+        httpx.post(url, json={})
+    return findings
+
+
+CASES = cases.CASES | platform_cases.CASES
+WITHOUT_A_DOUBLE = {"watch-incomplete": watch_that_fails, "live-api-blocked": guard_that_blocks}
 
 
 def send(rule, case, **arguments):
@@ -14,7 +33,13 @@ def send(rule, case, **arguments):
 
 
 def test_every_rule_has_its_cases():
-    assert CASES.keys() | SITUATIONS.keys() == RULES.keys()
+    assert CASES.keys() | SITUATIONS.keys() | WITHOUT_A_DOUBLE.keys() == RULES.keys()
+
+
+@pytest.mark.parametrize("rule", WITHOUT_A_DOUBLE)
+def test_it_fires_without_a_double(rule, upstream, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", upstream.url)
+    assert [finding.rule for finding in WITHOUT_A_DOUBLE[rule](f"{upstream.url}/v1/messages")] == [rule]
 
 
 @pytest.mark.parametrize("rule", SITUATIONS)
@@ -37,7 +62,9 @@ def test_it_fires(rule):
     assert [finding.rule for finding in claude.findings if finding.verdict != "notice"] == [rule]
     assert response.status_code == RULES[rule].status
     assert (response.headers["x-mockclaude-rule"], response.headers["x-should-retry"]) == (rule, "false")
-    assert response.json()["error"]["message"].startswith("mockclaude:") == (RULES[rule].verdict != "rejected")
+    assert response.json().get("error", response.json())["message"].startswith("mockclaude:") == (
+        RULES[rule].verdict != "rejected"
+    )
 
 
 @pytest.mark.parametrize("rule", CASES)

@@ -18,7 +18,9 @@ class Sources:
     def __init__(self, pipeline: Pipeline, files: Sequence[Loaded], recorder: Recorder | None) -> None:
         self._pipeline, self._recorder, self._composer = pipeline, recorder, Composer(pipeline)
         self.queue = Queue()
-        self.upstream: list[Source] = [UpstreamSource(pipeline, recorder)] if recorder else []
+        self.upstream: list[Source] = (
+            [UpstreamSource(pipeline, recorder)] if recorder or pipeline.settings.upstream else []
+        )
         self.use(files)
 
     def use(self, files: Sequence[Loaded]) -> None:

@@ -44,6 +44,7 @@ class Composer:
         source = digest(key, b"%d" % attempt)
         reply = replace(script, pace=settings.pace) if settings.pace and not script.pace else script
         draft = compose.draft(request, reply, content, settings.shape, source)
+        draft = draft._replace(id_prefixes=call.operation.platform.id_prefixes)
 
         def take() -> Answer:
             choice.take()
