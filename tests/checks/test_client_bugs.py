@@ -115,6 +115,7 @@ BUGS = {
         change(0, input=""),
         "tool-input-not-object",
         at(0, "input"),
+        {"tools": [tool("get_weather")]},
     ),
     "tool-input-emptied": ([U], change(0, input={}), "echo-tool-input-changed", at(0, "input", "location")),
     "tool-use-duplicated": ([U, U], pick(0, 0, 1), "tool-use-id-duplicate", at(1)),

@@ -24,7 +24,7 @@ from tests.support import (
 )
 
 T, U = thinking("Reasons."), weather_call()
-NUMBERS = tool_use("get_weather", {"days": 1, "metric": True, "note": None})
+NUMBERS = tool_use("get_weather", {"location": "Paris", "days": 1, "metric": True, "note": None})
 FALLBACK = {"type": "fallback"}
 
 HARMLESS = {
@@ -63,7 +63,7 @@ def test_tool_input_is_compared_as_json(changes, key):
 
 
 def test_a_null_inside_tool_input_counts():
-    claude, _ = echo_back([NUMBERS], change(0, input={"days": 1, "metric": True}))
+    claude, _ = echo_back([NUMBERS], change(0, input={"location": "Paris", "days": 1, "metric": True}))
     assert found(claude) == [("echo-tool-input-changed", "messages.1.content.0.input.note")]
 
 

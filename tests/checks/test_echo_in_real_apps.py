@@ -176,7 +176,7 @@ def test_trimming_on_a_binding_model_reads_as_messages_removed():
     assert "2 messages were removed at messages.0." in finding.message and "'q2'" not in finding.message
 
 
-@pytest.mark.parametrize(("size", "expected"), [(3, ["input.0", "input.1", "input.2"]), (99, ["input.18", "input"])])
+@pytest.mark.parametrize(("size", "expected"), [(3, ["input.0", "input.1", "input.2"]), (99, ["input"])])
 def test_each_changed_value_of_a_tool_input_is_a_finding(size, expected):
     claude, _ = echo_back([tool_use("get_weather", {str(key): 1 for key in range(size)})], change(0, input={}))
     paths = [path.removeprefix("messages.1.content.0.") for rule, path in found(claude) if rule.startswith("echo-")]

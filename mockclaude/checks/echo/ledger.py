@@ -87,7 +87,8 @@ class Issued:
 
     def came_after(self, turn: Turn) -> bool:
         """Whether the turn was already in the history that this answered, as a few-shot example is."""
-        return any(link.digest == turn.links[-1].digest for link in self.before.backwards())
+        last = turn.links[-1]
+        return self.before.length >= last.length and any(link.digest == last.digest for link in self.before.backwards())
 
     @property
     def cut_off(self) -> bool:

@@ -75,10 +75,11 @@ class Search(NamedTuple):
         if ledger.forgot_place(before):
             return None
         owners, copies = ledger.owners(request, before), ledger.same_text(blocks)
-        at_home = [reply for reply in asked_the_same(copies, before) if is_at_home(reply, before)]
-        exact = [reply for reply in at_home if reply.content == turn.digest and not reply.came_after(turn)]
-        if exact and not any(text_of(reply.blocks) == text_of(blocks) for reply in owners):
-            return Tie(exact[0])
+        if any(reply in copies and not reply.interrupted for reply in owners):
+            return self._closest(self._standing(owners), turn.spots)
+        for reply in asked_the_same((reply for reply in copies if reply.content == turn.digest), before):
+            if is_at_home(reply, before) and not reply.came_after(turn):
+                return Tie(reply)
         nearby = self._nearby()
         repaired = reworkings(nearby, copies or ledger.newest()) if nearby else []
         candidates = [*owners, *filter(self._resembles, [*nearby, *repaired])]

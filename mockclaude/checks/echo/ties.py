@@ -31,7 +31,7 @@ def check_echo(request: Request, ledger: Ledger, unchecked: Unchecked, waived: C
         wanted = is_last or len(changes) < MOST_PER_REQUEST
         tie = Search(request, ledger, turn, final, waived).tie() if wanted else Tie()
         standing = [change for change in tie.changes if not waived(change)]
-        if standing and tie.reply:
+        if standing and tie.reply and not (is_last and tie.reply.before.user_side == turn.before.user_side):
             explained = moves.explain(standing, turn, tie.reply)
             standing = [change for change in explained if change.rule != "echo-block-moved" or not waived(change)]
         changes += standing

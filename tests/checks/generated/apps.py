@@ -15,52 +15,10 @@ HABITS = (
     *("retries", "failed streams", "stopped streams", "regenerating", "branching", "few-shot", "side calls"),
     *("parallel users", "repeated questions", "canned replies", *EDITS_THE_PREFIX),
 )
-VOCABULARIES = [
-    [
-        "the",
-        "order",
-        "ships",
-        "on",
-        "Monday",
-        "and",
-        "your",
-        "refund",
-        "was",
-        "sent",
-        "to",
-        "a",
-        "bank",
-        "near",
-        "Paris",
-        "so",
-        "please",
-        "check",
-        "it",
-        "again",
-        "later",
-    ],
-    [
-        "le",
-        "café",
-        "est",
-        "fermé",
-        "mais",
-        "l'hôtel",
-        "&",
-        "la",
-        "gare",
-        "sont",
-        "très",
-        "près",
-        "d'ici",
-        "<b>",
-        '"déjà"',
-        "🙂",
-        "à",
-        "bientôt",
-    ],
-    list("今天天气很好我们去公园散步吧订单已经发货请查收谢谢"),
-]
+ENGLISH = "the order ships on Monday and your refund was sent to a bank near Paris so please check it again later"
+FRENCH = "le café est fermé mais l'hôtel & la gare sont très près d'ici <b> \"déjà\" 🙂 à bientôt"
+CHINESE = "今天天气很好我们去公园散步吧订单已经发货请查收谢谢"
+VOCABULARIES = [ENGLISH.split(), FRENCH.split(), list(CHINESE)]
 SMALL_MODEL = "claude-haiku-4-5"
 
 

@@ -22,7 +22,7 @@ def alarms(findings):
 
 
 def damaged(app, chat, kinds):
-    """The chat's next request with one reply damaged, and its results made to match so that the API would not object."""
+    """The chat's next request with one reply damaged, and with results that match what is left of it."""
     messages, random = app.visible(chat), app.random
     whole = [reply for owner, reply in app.replies if owner is chat]
     places = [index for index, message in enumerate(messages) if message["content"] in whole]
