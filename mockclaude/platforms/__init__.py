@@ -4,11 +4,21 @@ from ..common.http import HttpRequest
 from ..conversation.parsing import BodyParser
 from .anthropic import ANTHROPIC
 from .bedrock import Invoke
+from .converse.platform import Converse
 from .hosted import ClaudeOnAws, Foundry, GoogleCloud, Mantle
 from .platform import Operation, Platform
 from .vertex import Vertex
 
-PLATFORMS: list[Platform] = [Invoke(), Vertex(), Mantle(), Foundry(), ClaudeOnAws(), GoogleCloud(), ANTHROPIC]
+PLATFORMS: list[Platform] = [
+    Converse(),
+    Invoke(),
+    Vertex(),
+    Mantle(),
+    Foundry(),
+    ClaudeOnAws(),
+    GoogleCloud(),
+    ANTHROPIC,
+]
 NAMES = tuple(dict.fromkeys(platform.name for platform in reversed(PLATFORMS)))
 
 

@@ -1,0 +1,81 @@
+"""Converse's own checks, on a well-formed request. The rules are in `checks/rules/converse.py`."""
+
+import re
+from collections.abc import Iterator
+
+from ...checks.rule import Hits, hit
+from ...common.values import Json, as_dict, as_list
+from .request import ADDITIONAL, TRANSLATED
+from .shape import CONTENT, RESULT, SYSTEM, TOOLS, kind_of, members
+
+# The documented set is narrower, but recordings show that it is not enforced: an underscore passes.
+_BAD_DOCUMENT_NAME = re.compile(r"\.|\s\s")
+# Any other field is a guardrail, a managed prompt's variables, or unknown.
+_SIMULATED = (
+    *TRANSLATED,
+    *("modelId", "additionalModelResponseFieldPaths", "performanceConfig", "serviceTier"),
+    *("requestMetadata", "projectIdentifier"),
+)
+_NOT_SIMULATED_ITEMS = ("", "audio", "systemTool")
+
+
+def check(request: Json, *, counting: bool = False) -> Hits:
+    messages = as_list(request.get("messages"))
+    has_tools = request.get("toolConfig") or as_dict(request.get(ADDITIONAL)).get("tools") or counting
+    document_names = set()
+    for index, message in enumerate(messages):
+        yield from _blank_content(message, f"messages.{index}")
+    for path, kind, item in _items(request):
+        value = item.get(kind, {})
+        if kind in ("toolUse", "toolResult") and not has_tools:
+            has_tools = True  # once is enough
+            yield hit("converse-tool-config-missing", "toolConfig")
+        if kind == "toolUse" and not isinstance(value["input"], dict):
+            yield hit("converse-tool-input-not-object", f"{path}.toolUse.input")
+        elif kind == "toolResult" and value.get("status") == "error" and not value["content"]:
+            yield hit("converse-error-result-empty", f"{path}.toolResult")
+        elif kind == "cachePoint" and path.endswith(".0"):
+            yield hit("converse-nothing-to-cache", path)
+        elif kind == "video":
+            yield hit("converse-video", f"{path}.video")
+        elif kind == "image" and value["source"].get("s3Location"):
+            yield hit("converse-s3-source", f"{path}.image.source.s3Location")
+        elif kind == "document" and ".toolResult." not in path:
+            if value["source"].get("s3Location") and value.get("format") == "pdf":
+                yield hit("converse-s3-source", f"{path}.document.source.s3Location", variant=1, block=path)
+            if _BAD_DOCUMENT_NAME.search(value["name"]):
+                yield hit("converse-document-name", f"{path}.document.name")
+            if value["name"] in document_names:
+                yield hit("converse-document-name-repeated", f"{path}.document.name")
+            document_names.add(value["name"])
+        elif kind in _NOT_SIMULATED_ITEMS:
+            yield hit("converse-not-simulated", f"{path}.{kind or next(iter(members(item)))}")
+    yield from (
+        hit("converse-not-simulated", name) for name, value in request.items() if value and name not in _SIMULATED
+    )
+
+
+def _blank_content(message: Json, path: str) -> Hits:
+    texts = [item.get("text") for item in message["content"]]
+    if not texts and message["role"] != "system":
+        yield hit("converse-content-empty", path)
+    elif "" in texts:
+        yield hit("converse-text-blank", f"{path}.content.{texts.index('')}")
+    elif texts and all(text and text.isspace() for text in texts):
+        yield hit("converse-text-blank", f"{path}.content.0")
+
+
+def _items(request: Json) -> Iterator[tuple[str, str, Json]]:
+    """Every item of every list, with its path and its kind."""
+    yield from _list(as_dict(request.get("toolConfig")).get("tools"), "toolConfig.tools", TOOLS)
+    yield from _list(request.get("system"), "system", SYSTEM)
+    for index, message in enumerate(as_list(request.get("messages"))):
+        yield from _list(message["content"], f"messages.{index}.content", CONTENT)
+
+
+def _list(items: object, path: str, kinds: frozenset[str]) -> Iterator[tuple[str, str, Json]]:
+    for index, item in enumerate(as_list(items)):
+        kind = kind_of(item, kinds)
+        yield f"{path}.{index}", kind, item
+        if kind == "toolResult":
+            yield from _list(item[kind]["content"], f"{path}.{index}.toolResult.content", RESULT)

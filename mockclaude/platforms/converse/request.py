@@ -1,0 +1,111 @@
+"""A Converse request as a Messages request."""
+
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from ...common.values import Json, as_dict, as_int, as_list, as_str, to_bytes
+from .items import ItemReader
+from .shape import SYSTEM, TOOLS, Malformed, kind_of, members
+
+ADDITIONAL = "additionalModelRequestFields"
+INFERENCE = {
+    "maxTokens": "max_tokens",
+    "temperature": "temperature",
+    "topP": "top_p",
+    "stopSequences": "stop_sequences",
+}
+SCHEMA_PATH = "outputConfig.textFormat.structure.jsonSchema.schema"
+TRANSLATED = ("messages", "system", "inferenceConfig", "toolConfig", "outputConfig", ADDITIONAL)
+_SET_BY_BEDROCK = ("model", "messages", "stream", "anthropic_version", "anthropic_beta")
+_ANY_MODEL_CAN_WRITE = 4096
+
+
+class Translation(NamedTuple):
+    body: Json  # without `model` and `stream`, which the URL gives
+    betas: list[str]
+    kept: dict[str, Any]  # what the body does not say, by its path in the Converse request
+
+
+def to_messages(request: Json) -> Translation:
+    """Of a request that has passed `broken_constraints`. Raises Malformed for a blob or schema that cannot be read."""
+    reader, request = _RequestReader(), members(request)
+    reader.keep_rest(request, "", *TRANSLATED)
+    body: Json = {"messages": [reader.message(*each) for each in enumerate(request.get("messages", ()))]}
+    if system := reader.blocks(request.get("system", []), "system", reader.system):
+        body["system"] = system
+    inference = request.get("inferenceConfig", {})
+    body |= members({ours: inference.get(theirs) for theirs, ours in INFERENCE.items()})
+    body |= reader.tool_config(request.get("toolConfig", {}))
+    body |= reader.output_config(request.get("outputConfig", {}))
+    additional = request.get(ADDITIONAL, {})
+    for name, value in additional.items():
+        if name in _SET_BY_BEDROCK or not _add(body, name, value):
+            reader.kept[f"{ADDITIONAL}.{name}"] = value
+    betas = additional.get("anthropic_beta")
+    return Translation(body, [betas] if isinstance(betas, str) else list(map(as_str, as_list(betas))), reader.kept)
+
+
+def _add(body: Json, name: str, value: Any) -> bool:
+    """Whether an additional field went into the body. Where Converse's own field says the same, that one stands."""
+    own = body.get(name)
+    if own is None:
+        body[name] = value
+    elif name == "tools" and isinstance(value, list):  # Anthropic's built-in tools have no toolSpec
+        body[name] = [*own, *value]
+    elif name == "output_config" and isinstance(value, dict) and own.keys().isdisjoint(value):
+        body[name] = own | value
+    else:
+        return False
+    return True
+
+
+def default_max_tokens(body: Json, model_limit: int | None) -> int:
+    """Converse needs no `maxTokens`, and then allows all that the model can write."""
+    return model_limit or _ANY_MODEL_CAN_WRITE + max(0, as_int(as_dict(body.get("thinking")).get("budget_tokens")) or 0)
+
+
+class _RequestReader(ItemReader):
+    def message(self, index: int, message: Json) -> Json:
+        content = self.blocks(message["content"], f"messages.{index}.content", self.block)
+        return {"role": message["role"], "content": content}
+
+    def system(self, item: Json, path: str) -> Json | None:
+        return self.block(item, path, SYSTEM) if is_system_text(item) else None
+
+    def tool(self, item: Json, path: str) -> Json | None:
+        if not is_tool_spec(item):
+            return None
+        spec = item["toolSpec"]
+        self.keep_rest(spec, f"{path}.toolSpec", "name", "description", "inputSchema", "strict")
+        fields = {name: spec.get(name) for name in ("name", "description", "strict")}
+        return members({**fields, "input_schema": spec["inputSchema"]["json"]})
+
+    def tool_config(self, config: Json) -> Json:
+        tools = self.blocks(config.get("tools", []), "toolConfig.tools", self.tool)
+        fields: Json = {"tools": tools} if tools else {}
+        if choice := config.get("toolChoice"):
+            kind = kind_of(choice, frozenset({"auto", "any", "tool"}))
+            fields["tool_choice"] = {"type": kind, **({"name": choice[kind]["name"]} if kind == "tool" else {})}
+        return fields
+
+    def output_config(self, config: Json) -> Json:
+        fields = members({"effort": config.get("effort")})
+        if text_format := config.get("textFormat"):
+            definition = text_format["structure"]["jsonSchema"]
+            try:
+                schema = from_json(to_bytes(definition["schema"]), allow_inf_nan=False)
+            except ValueError as error:
+                raise Malformed(SCHEMA_PATH, f"Input should be JSON: {error}") from None
+            self.keep_rest(definition, SCHEMA_PATH.removesuffix(".schema"), "schema")
+            fields["format"] = {"type": text_format["type"], "schema": schema}
+        return {"output_config": fields} if fields else {}
+
+
+def is_system_text(item: Json) -> bool:
+    kind = kind_of(item, SYSTEM)
+    return kind == "text" or (kind == "guardContent" and item[kind].get("text") is not None)
+
+
+def is_tool_spec(item: Json) -> bool:
+    return kind_of(item, TOOLS) == "toolSpec"

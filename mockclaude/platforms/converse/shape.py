@@ -1,0 +1,144 @@
+"""The shape of a Converse request, after botocore's service model, as far as a translation relies on it.
+
+As on AWS, an unknown member is ignored, and a null one is absent.
+"""
+
+from functools import cache
+from typing import Any
+
+from pydantic_core import SchemaValidator, ValidationError
+from pydantic_core import core_schema as cs
+
+from ...checks.rule import Hit, hit
+from ...common.values import Json
+
+Schema = cs.CoreSchema
+
+_ANY, _STR = cs.any_schema(), cs.str_schema(strict=True)
+_SOME_TEXT = cs.str_schema(strict=True, min_length=1)
+_NAME = cs.str_schema(strict=True, max_length=64, pattern="^[a-zA-Z0-9_-]+$")
+_ID = cs.str_schema(strict=True, max_length=64, pattern="^[a-zA-Z0-9_.:-]+$")
+_FRACTION = cs.float_schema(strict=True, ge=0, le=1)
+_CONSTRAINTS = ("string_too_", "string_pattern_", "too_short", "greater_than", "less_than")
+
+
+def members(value: Json) -> Json:
+    return {name: member for name, member in value.items() if member is not None}
+
+
+def _list(item: Schema, at_least: int = 0) -> Schema:
+    return cs.list_schema(item, strict=True, min_length=at_least)
+
+
+def _object(required: dict[str, Schema], /, **optional: Schema) -> Schema:
+    fields = {name: cs.typed_dict_field(schema) for name, schema in required.items()}
+    fields |= {name: cs.typed_dict_field(cs.nullable_schema(each), required=False) for name, each in optional.items()}
+    return cs.typed_dict_schema(fields, extra_behavior="ignore", strict=True)
+
+
+def _union(open_ended: bool = False, /, **choices: Schema) -> Schema:
+    """An `open_ended` one also takes a lone member that is newer than this table."""
+
+    def one_member(value: Any) -> Any:
+        if isinstance(value, dict):
+            known = sum(value.get(name) is not None for name in choices)
+            if known != 1 and not (open_ended and len(members(value)) == 1):
+                raise ValueError(f"must set exactly one of the following keys: {', '.join(choices)}")
+        return value
+
+    return cs.no_info_before_validator_function(one_member, _object({}, **choices))
+
+
+_OBJECT = _object({})
+_TEXTS = _list(_object({"text": _STR}))
+_CACHE_POINT = _object({"type": _STR}, ttl=_STR)
+_IMAGE = _object({"format": _STR, "source": _union(bytes=_STR, s3Location=_OBJECT)})
+_DOCUMENT = _object(
+    {
+        "name": cs.str_schema(strict=True, min_length=1, max_length=200),
+        "source": _union(bytes=_STR, s3Location=_OBJECT, text=_STR, content=_TEXTS),
+    },
+    format=_STR,
+)
+_GUARDED = _union(text=_object({"text": _STR}), image=_IMAGE)
+_SHARED: dict[str, Schema] = {
+    "text": _STR,
+    "image": _IMAGE,
+    "document": _DOCUMENT,
+    "video": _OBJECT,
+    "searchResult": _object({"source": _STR, "title": _STR, "content": _TEXTS}),
+}
+_CONTENT: dict[str, Schema] = {
+    **_SHARED,
+    "audio": _OBJECT,
+    "toolUse": _object({"toolUseId": _ID, "name": _NAME, "input": _ANY}),
+    "toolResult": _object({"toolUseId": _ID, "content": _list(_union(True, json=_ANY, **_SHARED))}, status=_STR),
+    "guardContent": _GUARDED,
+    "cachePoint": _CACHE_POINT,
+    "reasoningContent": _union(reasoningText=_object({"text": _STR}, signature=_STR), redactedContent=_STR),
+    "citationsContent": _object({}, content=_TEXTS, citations=_list(_object({}, sourceContent=_list(_OBJECT)))),
+    "toolAddition": _object({"tool": _OBJECT}),
+    "toolRemoval": _object({"tool": _OBJECT}),
+}
+_SYSTEM: dict[str, Schema] = {"text": _SOME_TEXT, "guardContent": _GUARDED, "cachePoint": _CACHE_POINT}
+_TOOL: dict[str, Schema] = {
+    "toolSpec": _object({"name": _NAME, "inputSchema": _union(json=_ANY)}, description=_SOME_TEXT),
+    "systemTool": _object({"name": _NAME}),
+    "cachePoint": _CACHE_POINT,
+}
+# The kinds of item that each list can hold.
+CONTENT, RESULT, SYSTEM, TOOLS = map(frozenset, (_CONTENT, [*_SHARED, "json"], _SYSTEM, _TOOL))
+
+_REQUEST = _object(
+    {},
+    messages=_list(_object({"role": _STR, "content": _list(_union(True, **_CONTENT))})),
+    system=_list(_union(True, **_SYSTEM)),
+    inferenceConfig=_object(
+        {},
+        maxTokens=cs.int_schema(strict=True, ge=1),
+        temperature=_FRACTION,
+        topP=_FRACTION,
+        stopSequences=_list(_SOME_TEXT),
+    ),
+    toolConfig=_object(
+        {"tools": _list(_union(True, **_TOOL), at_least=1)},
+        toolChoice=_union(auto=_OBJECT, any=_OBJECT, tool=_object({"name": _NAME})),
+    ),
+    outputConfig=_object(
+        {}, textFormat=_object({"type": _STR, "structure": _union(jsonSchema=_object({"schema": _STR}))})
+    ),
+    additionalModelRequestFields=_OBJECT,
+    additionalModelResponseFieldPaths=_list(_STR),
+)
+
+
+class Malformed(ValueError):
+    """There is no request to translate."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(f"{path}: {reason}")
+        self.hit = hit("converse-malformed", path, reason=reason)
+
+
+@cache
+def _validator(of_item: bool) -> SchemaValidator:
+    return SchemaValidator(_union(True, **_CONTENT) if of_item else _REQUEST)
+
+
+def broken_constraints(value: object, *, of_item: bool = False) -> list[Hit]:
+    """Of a request, or of one content item. Raises Malformed for anything worse than a value out of bounds."""
+    hits = []
+    try:
+        _validator(of_item).validate_python(value)
+    except ValidationError as failure:
+        for error in failure.errors(include_url=False):
+            path, reason = ".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")
+            if not error["type"].startswith(_CONSTRAINTS):
+                raise Malformed(path or "the request", reason) from None
+            hits.append(hit("converse-constraint", path, reason=reason))
+    return hits
+
+
+def kind_of(item: Json, kinds: frozenset[str]) -> str:
+    """The member that an item of a well-formed list sets. Empty if it is none of `kinds`."""
+    return next((name for name, member in item.items() if name in kinds and member is not None), "")
