@@ -13,6 +13,8 @@ from ..common.secrets import hide_keys
 from ..common.values import Json, to_bytes
 from ..engine.engine import Engine
 from ..journal.received import ReceivedRequest
+from ..routes.batch import Plan, make_plan
+from ..routes.batches import BatchesRoute
 
 PREFIX = "/_mockclaude"
 _PRIVATE = [("cache-control", "no-store"), ("x-content-type-options", "nosniff"), ("referrer-policy", "no-referrer")]
@@ -83,6 +85,15 @@ def _clock(engine: Engine, request: HttpRequest) -> object:
     return {"status": "ok"}
 
 
+def _batch(engine: Engine, request: HttpRequest) -> object:
+    body = _body(engine, request)
+    if not body.keys() <= set(Plan._fields):
+        raise ValueError(f"expected any of {', '.join(Plan._fields)}")
+    with engine.locked():
+        engine.route(BatchesRoute).plans.append(make_plan(**body))
+    return {"status": "ok"}
+
+
 _ROUTES: dict[str, tuple[str, Callable[[Engine, HttpRequest], object]]] = {
     "/health": ("GET", lambda engine, request: {"status": "ok"}),
     "/requests": ("GET", _requests),
@@ -90,6 +101,7 @@ _ROUTES: dict[str, tuple[str, Callable[[Engine, HttpRequest], object]]] = {
     "/replies": ("POST", _replies),
     "/reset": ("POST", _reset),
     "/clock": ("POST", _clock),
+    "/batch": ("POST", _batch),
 }
 
 

@@ -11,6 +11,7 @@ CONTEXT_MANAGEMENT = "context-management-2025-06-27"
 CLEAR_AT = "mid-conversation-system-clear-at-2026-08-21"
 DISPLAY = {"updates": "thinking-display-updates-2026-08-18", "titles": "thinking-display-titles-2026-12-01"}
 INTERLEAVED = "interleaved-thinking-2025-05-14"
+LONG_BATCH_OUTPUT = "output-300k-2026-03-24"
 LONG_OUTPUT = "output-128k-2025-02-19"
 MCP = ("mcp-client-2025-04-04", "mcp-client-2025-11-20", "mcp-client-2026-09-15", "mcp-client-2026-11-21")
 PER_MESSAGE_EFFORT = ("mid-conversation-output-config-2026-07-01", "per-turn-control-2026-07-01")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ..common.values import Json
+from . import paging
 from .models import EFFORTS, THINKING_TYPES, Model
 
 _LINES = ("haiku", "sonnet", "opus", "fable", "mythos")
@@ -42,24 +43,5 @@ def _capabilities(model: Model) -> Json:
 
 def page(models: list[Model], query: Mapping[str, str]) -> Json:
     """Raises ValueError for a query that cannot be followed."""
-    ids = [model.id for model in models]
-    limit = (
-        int(query["limit"]) if re.fullmatch(r"[0-9]{1,4}", query.get("limit", "")) else 0 if "limit" in query else 20
-    )
-    if not 1 <= limit <= 1000:
-        raise ValueError("limit: must be a whole number from 1 to 1000")
-    for name in ("before_id", "after_id"):
-        if name in query and query[name] not in ids:
-            raise ValueError(f"{name}: not the id of a listed model")
-    if "before_id" in query:
-        rest = models[: ids.index(query["before_id"])]
-        shown = rest[-limit:]
-    else:
-        rest = models[ids.index(query["after_id"]) + 1 :] if "after_id" in query else models
-        shown = rest[:limit]
-    return {
-        "data": [describe(model) for model in shown],
-        "has_more": len(rest) > limit,
-        "first_id": shown[0].id if shown else None,
-        "last_id": shown[-1].id if shown else None,
-    }
+    by_id = {model.id: model for model in models}
+    return paging.page(list(by_id), query, lambda id: describe(by_id[id]), "model")

@@ -18,6 +18,7 @@ from .encoding import Encoder
 from .exchange import Exchange
 from .failures import Failure, failure_of
 from .files import Loaded, write_atomically
+from .polls import needless_polls
 from .scrub import Scrubber
 from .superseded import superseded
 
@@ -104,7 +105,8 @@ class Recorder:
         `interrupted`: nothing says that the client had finished.
         """
         failures = [*self._failures.values(), *[Failure("a response was still open", passing=True)] * self.unanswered]
-        new = self.recorded[self._saved :]
+        needless = needless_polls(self.recorded)
+        new = [each for index, each in enumerate(self.recorded) if index >= self._saved and index not in needless]
         if not new:
             if passed and not self._saved:
                 self._save([], [])

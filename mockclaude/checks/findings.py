@@ -35,6 +35,7 @@ class Finding:
     labels: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # the names of each change's two sides
     causes: tuple[str, ...] = field(default=(), repr=False)  # the echo rules behind a rejection
     details: Json | None = field(default=None, repr=False)  # the API's `error.details`
+    part: str = field(default="", repr=False)  # which entry of a batch it is about
     sides: tuple[Any, Any] = field(default=(None, None), repr=False)
 
     @property

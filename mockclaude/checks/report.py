@@ -56,8 +56,8 @@ def format_finding(finding: Finding, waiver: Waiver | None = None, repeats: int 
         head, lines = f"request {finding.request} {headline or _HEADLINES[finding.verdict]}", [finding.message]
     if finding.verdict == "rejected":
         lines[0] = f"{rule.status} {lines[0]}"
-        if finding.path and finding.path not in finding.message:
-            lines.append(f"At {finding.path}")
+    if finding.path and finding.path not in finding.message and (finding.verdict == "rejected" or finding.part):
+        lines.append(f"At {finding.path}{finding.part and f', {finding.part}'}")
     if rule.consequence:
         lines.append(rule.consequence)
     if repeats:

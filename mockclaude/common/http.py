@@ -71,6 +71,7 @@ class Forward(NamedTuple):
     request: HttpRequest
     finished: Callable[[UpstreamResponse], None]
     unreachable: Callable[[str], Response]
+    rewrite: Callable[[bytes], bytes] | None = None  # for the client's copy of a body that is not a stream
 
 
 Handler = Callable[[HttpRequest], Response | Forward]

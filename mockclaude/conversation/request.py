@@ -28,7 +28,7 @@ class Thread:
 
 class Request:
     __slots__ = (
-        *("betas", "counting", "fields", "first_sent", "headers", "history", "mode", "model", "model_name"),
+        *("batched", "betas", "counting", "fields", "first_sent", "headers", "history", "mode", "model", "model_name"),
         *("models", "recorded", "system", "thinking", "thread", "tool_choice", "tools"),
     )
 
@@ -42,11 +42,12 @@ class Request:
         thread: Thread | None = None,
         counting: bool = False,
         recorded: bool = False,
+        batched: bool = False,
     ) -> None:
         """`history` is its whole conversation, with what is stored in the `thread` that it continues."""
         self.history, self.thread = history, thread
         self.headers = headers
-        self.counting = counting
+        self.counting, self.batched = counting, batched
         self.recorded = recorded  # recorders strip headers, so a missing one proves nothing
         names = headers.get("anthropic-beta")
         self.betas = frozenset(filter(None, map(str.strip, names.split(",")))) if names else frozenset[str]()

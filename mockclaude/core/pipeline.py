@@ -102,7 +102,12 @@ class Pipeline:
         thread = self._threads.find(body, self.clock.now()) if "thread" in body else None
         history = (thread.history if thread else self._root).extend(as_list(body.get("messages")))
         headers, models = operation.headers, self.settings.models
-        return Request(body, headers, models, history, thread=thread, counting=counting, recorded=self._recorded)
+        kind = {
+            "counting": counting,
+            "recorded": self._recorded or operation.recorded,
+            "batched": bool(operation.within),
+        }
+        return Request(body, headers, models, history, thread=thread, **kind)
 
     def unreadable(self, call: Call) -> Hit | None:
         """Why there is no conversation to check or to answer."""
@@ -214,6 +219,10 @@ class Pipeline:
 def _findings(call: Call, hits: Sequence[Hit]) -> list[Finding]:
     operation = call.operation
     findings = to_findings(hits, call.entry.record.number, operation.sent.locate)
+    if within := operation.within:
+        findings = [
+            replace(each, path=f"{within}.{each.path}".rstrip("."), part=call.entry.record.part) for each in findings
+        ]
     return [operation.platform.reword(finding, operation) for finding in findings]
 
 

@@ -1,6 +1,7 @@
 """One double: HTTP in, HTTP out."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from ..cassette.files import Loaded
 from ..cassette.recorder import Recorder
@@ -13,6 +14,8 @@ from ..core.sources import Sources
 from ..platforms import decode
 from ..platforms.platform import Operation
 from ..routes import ROUTES
+
+R = TypeVar("R")
 
 
 class Engine:
@@ -36,6 +39,9 @@ class Engine:
             self._files = files
             self.sources.use(files)
 
+    def route(self, kind: type[R]) -> R:
+        return next(route for route in self._routes if isinstance(route, kind))
+
     def decode(self, http: HttpRequest) -> Operation:
         return decode(http, self.pipeline.parser)
 
@@ -51,4 +57,6 @@ class Engine:
 
     def outcome(self) -> tuple[list[Finding], list[Finding]]:
         with self.locked():
+            for route in self._routes:
+                route.conclude()
             return self.journal.outcome([found for source in self.sources.all for found in source.leftovers()])

@@ -20,6 +20,7 @@ class Record(NamedTuple):
     request: Request
     secrets: Secrets  # to hide wherever it is shown
     platform: str
+    part: str = ""  # for an entry of a batch: which, and of which
     findings: tuple[Finding, ...] = ()
     source: str | None = None  # who answered, such as "reply 2 of the queue"
     result: Result | None = None  # None while it waits

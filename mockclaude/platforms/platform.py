@@ -25,6 +25,8 @@ class Operation(NamedTuple):
     body: Json | Hit | None  # a hit says why it cannot be read
     hits: Sequence[Hit] = ()  # the platform's own refusals and notices
     model_id: str = ""  # a cloud's own name for the model, where the body has the API's
+    within: str = ""  # where the body lies in a larger one, such as "requests.3.params"
+    recorded: bool = False  # something else answers it
 
     @property
     def target(self) -> str:

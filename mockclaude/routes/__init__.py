@@ -1,7 +1,8 @@
 """The API's routes. The first whose `paths` fit an operation handles it."""
 
+from .batches import BatchesRoute
 from .messages import MessagesRoute
 from .models import ModelsRoute
 from .route import Route
 
-ROUTES: list[type[Route]] = [MessagesRoute, ModelsRoute, Route]
+ROUTES: list[type[Route]] = [MessagesRoute, BatchesRoute, ModelsRoute, Route]

@@ -4,7 +4,6 @@ import re
 
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
 from ..api.result import Result, error_result
-from ..checks.rules.envelope import check_auth
 from ..core.interfaces import Call, Outcome
 from ..replies.compose import count_input
 from .route import Route
@@ -17,8 +16,7 @@ class MessagesRoute(Route):
         pipeline, request = self.pipeline, call.review.request
         if call.operation.sent.method != "POST":
             return super().handle(call)
-        no_key = None if request.recorded or pipeline.policy.mode == "off" else check_auth(request.headers)
-        if obstacle := no_key if no_key and not pipeline.policy.waives(no_key) else pipeline.unreadable(call):
+        if obstacle := self.missing_key(call) or pipeline.unreadable(call):
             upstream = [] if obstacle.rule == "body-too-large" else self.sources.upstream  # that body was not read
             return pipeline.answer(call, upstream, lambda call: pipeline.refuse(call, [obstacle]))
         if request.counting:

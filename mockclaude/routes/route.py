@@ -3,7 +3,8 @@
 import re
 
 from ..api.result import Result
-from ..checks.rule import hit
+from ..checks.rule import Hit, hit
+from ..checks.rules.envelope import check_auth
 from ..core.interfaces import Call, Outcome
 from ..core.pipeline import Pipeline
 from ..core.sources import Sources
@@ -20,6 +21,14 @@ class Route:
 
     def handle(self, call: Call) -> Outcome:
         return self.pipeline.answer(call, self.sources.of_the_api, self.own_answer)
+
+    def conclude(self) -> None:
+        """Called before a verdict, to finish what the client left unfinished."""
+
+    def missing_key(self, call: Call) -> Hit | None:
+        policy, request = self.pipeline.policy, call.review.request
+        found = None if request.recorded or policy.mode == "off" else check_auth(request.headers)
+        return None if found is None or policy.waives(found) else found
 
     def own_answer(self, call: Call) -> Result:
         """For an operation that neither a cassette nor the upstream answers."""

@@ -47,8 +47,8 @@ def test_count_tokens_agrees_with_usage():
 
 
 def test_other_routes_say_that_they_are_not_served():
-    with pytest.raises(anthropic.NotFoundError, match="mockclaude: GET /v1/messages/batches is not served"):
-        MockClaude().client().messages.batches.list()
+    with pytest.raises(anthropic.NotFoundError, match="mockclaude: GET /v1/skills is not served"):
+        MockClaude().client().beta.skills.list()
 
 
 @needs_threads

@@ -1,4 +1,4 @@
-"""Every figure in docs/performance.md: `python -m tests.benchmarks [calls] [growth] [off_path] [servers] [load]`."""
+"""Every figure in docs/performance.md: `python -m tests.benchmarks [PART...]`, where a part is a module here."""
 
 import subprocess
 import sys
@@ -7,5 +7,5 @@ from tests.environments import ROOT, node_with, offline, python_with
 
 python = python_with("benchmark", "--reinstall-package=mockclaude", ROOT, "anthropic", "cassetter")
 aimock = node_with("aimock", "@copilotkit/aimock") / "node_modules/@copilotkit/aimock/dist/cli.js"
-for part in sys.argv[1:] or ["calls", "growth", "off_path", "servers", "load"]:
+for part in sys.argv[1:] or ["calls", "growth", "off_path", "batches", "servers", "load"]:
     subprocess.run([python, "-m", f"tests.benchmarks.{part}"], cwd=ROOT, env=offline(AIMOCK=str(aimock)), check=True)

@@ -1,13 +1,13 @@
+from importlib import import_module
+
 import httpx
 import pytest
 
 from mockclaude import CheckFailed, MockClaude, watch
 from mockclaude.adapters.guard import guarding
 from mockclaude.checks.table import RULES
-from tests.checks import cases
-from tests.checks.situations import SITUATIONS
-from tests.platforms import cases as platform_cases
-from tests.support import HEADERS, post, rules
+from tests.checks import cases, situations
+from tests.support import HEADERS, ROOT, post, rules
 
 
 def watch_that_fails(url):
@@ -23,7 +23,15 @@ def guard_that_blocks(url):
     return findings
 
 
-CASES = cases.CASES | platform_cases.CASES
+# Every file whose name ends in cases.py adds its own.
+MODULES = [
+    import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    for path in sorted((ROOT / "tests").rglob("*cases.py"))
+]
+CASES = {rule: pair for module in MODULES for rule, pair in module.CASES.items()}
+SITUATIONS = {
+    rule: setup for module in [situations, *MODULES] for rule, setup in getattr(module, "SITUATIONS", {}).items()
+}
 WITHOUT_A_DOUBLE = {"watch-incomplete": watch_that_fails, "live-api-blocked": guard_that_blocks}
 
 
@@ -84,7 +92,9 @@ def test_it_can_be_waived(rule):
 def test_it_is_off_with_check_off(rule):
     claude, response = send(rule, CASES[rule][0], check="off")
     assert not [finding for finding in claude.findings if finding.verdict in ("rejected", "altered")]
-    assert (response.status_code == 200) != rule.startswith(("body-", "thread-not-found"))
+    assert (response.status_code == 200) != rule.startswith(
+        ("body-", "thread-not-found", "batch-", "converse-malformed")
+    )
 
 
 @pytest.mark.parametrize(

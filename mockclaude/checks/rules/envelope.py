@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ...api import betas
-from ...api.endpoints import MAX_BODY_BYTES
+from ...api.endpoints import max_body_bytes
 from ...common.http import HttpRequest
 from ...common.values import Json
 from ...conversation.parsing import BodyParser
@@ -17,8 +17,8 @@ FAMILY = Family(
     Rule("auth-missing", "No `x-api-key` or `authorization` header.", "x-api-key header is required", status=401),
     Rule(
         "body-too-large",
-        "The body is over 128 MB.",
-        "Request exceeds the maximum allowed size of 128 MB",
+        "The body is over 128 MB, or a batch over 256 MB.",
+        "Request exceeds the maximum allowed size of {limit} MB",
         status=413,
         own_words=True,
     ),
@@ -46,8 +46,8 @@ def check_auth(headers: Mapping[str, str]) -> Hit | None:
 
 
 def read_body(request: HttpRequest, parser: BodyParser) -> Json | Hit:
-    if request.too_large or len(request.body) > MAX_BODY_BYTES:
-        return hit("body-too-large")
+    if request.too_large or len(request.body) > max_body_bytes(request.path):
+        return hit("body-too-large", limit=max_body_bytes(request.path) >> 20)
     try:
         body = parser.parse(request.body)
     except ValueError as error:

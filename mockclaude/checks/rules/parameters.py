@@ -79,6 +79,7 @@ def model_and_limits(context: Context) -> Hits:
         rule = "model-not-found" if context.strict_models else f"model-{model.lifecycle}"
         yield hit(rule, "model", name=name, suggestion=request.models.suggestion(name))
     raised_by_beta = model.generation < 4 and request.may_have_beta(betas.LONG_OUTPUT)
+    raised_by_beta |= request.batched and (asked or 0) <= 300_000 and request.may_have_beta(betas.LONG_BATCH_OUTPUT)
     if asked and model.max_output and asked > model.max_output and not raised_by_beta:
         yield hit("max-tokens-too-large", "max_tokens", asked=asked, limit=model.max_output, model=model.id)
     if asked == 0:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ...api.endpoints import COUNT_TOKENS, MESSAGES
 from ...cassette.files import Loaded
+from ...cassette.polls import needless_polls
 from ...cassette.recorder import Recorder
 from ...cassette.replay import Replay, describe_drift
 from ...checks.rule import Hit, hit
@@ -20,6 +21,9 @@ class CassetteSource(Source):
         self._settings, self._reviewer = pipeline.settings, pipeline.reviewer
         self.replay = Replay(files, self._settings.models, self._settings.masks)
         self.replay.prefer(self._settings.test or "")
+        recordings = self.replay.recordings
+        for index in sorted(needless_polls([each.exchange for each in recordings])):
+            self.replay.take(recordings[index])
         self._remedy = f"To record what changed: {self._settings.remedy}"
         self._reviewer.ledger.trusted |= self.replay.signatures()
 
