@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self, Union
+from typing import TYPE_CHECKING, Any, Literal, Self, Union, overload
 
 from .adapters import environment
 from .adapters.transport import Transport
@@ -27,6 +27,7 @@ from .core.settings import Settings
 from .engine.engine import Engine
 from .journal.cache_misses import explain_miss
 from .journal.received import ReceivedRequest
+from .platforms import NAMES
 from .replies.automatic import automatic_reply
 from .replies.builders import to_blocks
 from .replies.script import Failure, Point, Reply, Step, When
@@ -85,9 +86,13 @@ class MockClaude:
         drift: Literal["notice", "fail"] = "notice",
         keep_errors: bool = False,
         forbid: str | Iterable[str] = (),
+        platforms: str | Iterable[str] | None = None,
     ) -> None:
         _one_of("record", record, RECORD_MODES)
         _one_of("drift", drift, ("notice", "fail"))
+        intercepted = NAMES if platforms is None else (platforms,) if isinstance(platforms, str) else tuple(platforms)
+        for name in intercepted:
+            _one_of("each of platforms", name, NAMES)
         if record != "none" and cassette is None:
             raise ValueError("record needs a cassette to record into")
         used = cassette if isinstance(cassette, Cassette) else Cassette(Path(cassette or ""), 'record="changed"')
@@ -115,7 +120,7 @@ class MockClaude:
         if recorder and upstream:
             settings = replace(settings, upstream=recorder.upstream)
         self._engine = Engine(settings, loaded, recorder)
-        self._run = Run(self._engine, serve)
+        self._run = Run(self._engine, serve, intercepted)
 
     def reply(
         self,
@@ -203,16 +208,37 @@ class MockClaude:
         """A transport for httpx or httpx2, sync or async. It works without `with`."""
         return Transport(self._run.handle)
 
-    def client(self, **options: Any) -> "Anthropic":
-        """A ready SDK client. `options` go to its constructor."""
+    @overload
+    def client(self, *, platform: Literal["anthropic"] = ..., **options: Any) -> "Anthropic": ...
+    @overload
+    def client(self, *, platform: str, **options: Any) -> Any: ...
+    def client(self, *, platform: str = "anthropic", **options: Any) -> Any:
+        """A ready SDK client, for the API or for a cloud such as "bedrock". `options` go to its constructor."""
         import anthropic
 
+        if platform != "anthropic":
+            return self._cloud_client(platform, "", anthropic.DefaultHttpxClient, options)
         return anthropic.Anthropic(**self._client_options(anthropic.DefaultHttpxClient) | options)
 
-    def async_client(self, **options: Any) -> "AsyncAnthropic":
+    @overload
+    def async_client(self, *, platform: Literal["anthropic"] = ..., **options: Any) -> "AsyncAnthropic": ...
+    @overload
+    def async_client(self, *, platform: str, **options: Any) -> Any: ...
+    def async_client(self, *, platform: str = "anthropic", **options: Any) -> Any:
         import anthropic
 
+        if platform != "anthropic":
+            return self._cloud_client(platform, "Async", anthropic.DefaultAsyncHttpxClient, options)
         return anthropic.AsyncAnthropic(**self._client_options(anthropic.DefaultAsyncHttpxClient) | options)
+
+    def _cloud_client(
+        self, platform: str, prefix: str, http_client: Callable[..., Any], options: dict[str, Any]
+    ) -> Any:
+        from .adapters.cloud_sdk import ready_client
+
+        _one_of("platform", platform, NAMES)
+        options = {"http_client": http_client(transport=self.transport(), trust_env=False), **options}
+        return ready_client(platform, prefix, options, recording=bool(self._engine.recorder))
 
     def _client_options(self, http_client: Callable[..., Any]) -> dict[str, Any]:
         options: dict[str, Any] = {"base_url": self._run.url or API_URL}

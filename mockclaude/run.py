@@ -1,7 +1,7 @@
 """A double from its start to its verdict. `with MockClaude()` and the pytest plugin both drive one."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,12 +13,14 @@ from .checks.report import MockClaudeWarning, format_by_rule, format_report
 from .checks.rule import hit
 from .common.http import Handler
 from .engine.engine import Engine
+from .platforms import NAMES
 
 _MOST_REMEMBERED = 10_000
 
 
 class Run:
-    def __init__(self, engine: Engine, serve: bool) -> None:
+    def __init__(self, engine: Engine, serve: bool, platforms: Collection[str] = NAMES) -> None:
+        self._platforms = platforms
         self.engine, self.handle, self._serve = engine, ForkSafe(engine.handle), serve
         self.url: str | None = None
         self.router: Any = None
@@ -38,12 +40,12 @@ class Run:
                 from .adapters import pool  # it imports uvicorn
 
                 self.url = stack.enter_context(pool.serving(self.engine))
-            claim = claims.Claim(self.engine, self.handle, self._transport, self.url)
+            claim = claims.Claim(self.engine, self.handle, self._transport, self.url, self._platforms)
             stack.enter_context(claims.intercepting(claim, patch_clients))
             self.active = stack.pop_all()
 
-    def _transport(self, handle: Handler, base_path: str) -> Any:
-        if self.router is None:
+    def _transport(self, handle: Handler, platform: str, base_path: str) -> Any:
+        if self.router is None or platform != "anthropic":
             return Transport(handle, base_path)
         from .adapters.respx import ThroughRouter
 

@@ -27,7 +27,7 @@ def is_loopback(host):
 def only_loopback(monkeypatch):
     """No test may use a real key, or look up any host but this one."""
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "MOCKCLAUDE_TOKEN")) or name.lower() in (
+        if name.startswith(("ANTHROPIC_", "AWS_", "CLOUD_ML_", "GOOGLE_", "MOCKCLAUDE_TOKEN")) or name.lower() in (
             "http_proxy",
             "https_proxy",
             "all_proxy",

@@ -41,7 +41,7 @@ def test_the_python_names():
     )
     assert parameters(mockclaude.MockClaude) == (
         "check allow scenario cassette record upstream seed serve auto shape models strict_models "
-        "scrub mask drift keep_errors forbid"
+        "scrub mask drift keep_errors forbid platforms"
     )
     assert parameters(mockclaude.MockClaude.reply) == "blocks when times stop_reason usage shape fault at delay pace"
     assert parameters(mockclaude.MockClaude.error) == "status message when times error_code retry_after headers"

@@ -5,12 +5,12 @@ gets the newest double, provided that the active ones are nested and not side by
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
-from threading import Lock
+from threading import Lock, RLock
 from typing import Any
 
 from ..checks.rule import hit
@@ -25,17 +25,21 @@ _entered: ContextVar[tuple["Claim", ...]] = ContextVar("claims", default=())
 class Claim:
     engine: Engine
     handle: Handler
-    wrap: Callable[[Handler, str], Any]  # makes the transport, given a base path
+    wrap: Callable[[Handler, str, str], Any]  # makes the transport, given a platform and a base path
     url: str | None  # of its server
+    platforms: Collection[str]
     outer: tuple["Claim", ...] = field(default_factory=_entered.get)
 
-    def transport(self, base_path: str) -> Any:
-        return self.wrap(self.handle, base_path)
+    @property
+    def recording(self) -> bool:
+        return bool(self.engine.recorder)
 
 
 active: list[Claim] = []
 own_servers: set[str] = set()
-_users_base_urls: set[str | None] = set()  # from before the environment was changed
+_users_base_urls: set[tuple[str, str]] = set()  # variables and values, from before the environment was changed
+_changed: dict[str, tuple[str | None, str | None]] = {}  # the clouds' variables: the user's value, and ours
+_building = RLock()
 _lock, _patches, _environment = Lock(), ExitStack(), ExitStack()
 
 
@@ -53,18 +57,35 @@ def current() -> Claim | None:
     return None
 
 
-def base_urls(claim: Claim | None, configured: Iterable[str | None]) -> list[str]:
+def base_urls(claim: Claim | None, configured: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     """Our own servers answer for themselves, but the environment may name that of a double in another task."""
-    users = [url for url in (*_users_base_urls, *configured) if url and url not in own_servers]
-    return users + [other.url for other in (_beside(claim) if claim else ()) if other.url]
+    users = [(name, url) for name, url in (*_users_base_urls, *configured) if not _is_own(url)]
+    users.sort(key=lambda pair: (pair[0] not in environment.BASE_URL_VARIABLES, -len(pair[1])))
+    return users + [("ANTHROPIC_BASE_URL", other.url) for other in (_beside(claim) if claim else ()) if other.url]
+
+
+def _is_own(url: str) -> bool:
+    return "/".join(url.split("/")[:3]) in own_servers
+
+
+@contextmanager
+def users_environment() -> Iterator[None]:
+    """The clouds' variables as the user had them. Ours are for other processes, since this one is intercepted."""
+    with _building:
+        users = {name: theirs for name, (theirs, ours) in _changed.items() if os.environ.get(name) == ours}
+        previous = environment.apply(users)
+        try:
+            yield
+        finally:
+            environment.apply(previous)
 
 
 @contextmanager
 def intercepting(claim: Claim, patch_clients: Callable[[ExitStack], None]) -> Iterator[None]:
-    with _lock:
+    with _lock, _building:
         if not active:
             patch_clients(_patches)
-        _users_base_urls.update(map(os.environ.get, environment.BASE_URL_VARIABLES))
+        _users_base_urls.update((x, url) for x in environment.PLATFORM_OF_VARIABLE if (url := os.environ.get(x)))
         active.append(claim)
         _point_environment_at([claim])
     claim.outer = tuple(outer for outer in claim.outer if outer in active)
@@ -72,9 +93,10 @@ def intercepting(claim: Claim, patch_clients: Callable[[ExitStack], None]) -> It
     try:
         yield
     finally:
-        with _lock:  # doubles can end in any order, so the environment is rebuilt from those that are left
+        with _lock, _building:  # doubles can end in any order, so the environment is rebuilt from those left
             active.remove(claim)
             _environment.close()
+            _changed.clear()
             _point_environment_at(active)
             if not active:
                 _patches.close()
@@ -83,5 +105,9 @@ def intercepting(claim: Claim, patch_clients: Callable[[ExitStack], None]) -> It
 
 def _point_environment_at(claims: list[Claim]) -> None:
     for claim in claims:
-        changes = environment.changes_for(claim.url or environment.NOWHERE, recording=bool(claim.engine.recorder))
-        _environment.callback(environment.apply, environment.apply(changes))
+        url = claim.url or environment.NOWHERE
+        changes = environment.changes_for(url, recording=claim.recording, platforms=claim.platforms)
+        previous = environment.apply(changes)
+        _environment.callback(environment.apply, previous)
+        for name in changes.keys() & environment.CLOUD_VARIABLES:
+            _changed[name] = _changed[name][0] if name in _changed else previous[name], changes[name]

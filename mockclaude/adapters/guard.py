@@ -17,9 +17,9 @@ from ..api.errors import envelope
 from ..checks.findings import Finding, describe
 from ..checks.rule import hit
 from ..platforms import PLATFORMS
-from . import claims
+from . import claims, targets
 from .caller import locate_caller
-from .intercept import base_path, libraries
+from .intercept import libraries
 
 _bound_for: ContextVar[str | None] = ContextVar("host", default=None)
 
@@ -66,9 +66,7 @@ def guarding(report: Callable[[Finding], None]) -> Iterator[None]:
 
 @contextmanager
 def _judged(client: Any, request: Any) -> Iterator[None]:
-    forbidden = (
-        not (claims.active or hasattr(client, "bypasses_mockclaude")) and base_path(None, request.url) is not None
-    )
+    forbidden = not (claims.active or hasattr(client, "bypasses_mockclaude")) and targets.find(None, request.url)
     token = _bound_for.set(request.url.host if forbidden else None)
     try:
         yield

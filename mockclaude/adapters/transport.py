@@ -128,22 +128,22 @@ async def _act_async(request: Any, step: Pause | Drop) -> None:
         raise error
 
 
+def chunks_of(source: "Response | Relay") -> Iterator[bytes | Pause | Drop]:
+    if not isinstance(source, Response):
+        yield from iter(source.read, None)
+        return
+    yield from source.chunks[:-1]
+    if source.on_last_chunk:
+        source.on_last_chunk()
+    yield from source.chunks[-1:]
+
+
 class _Body:
     def __init__(self, request: Any, source: "Response | Relay") -> None:
         self._request, self._source = request, source
 
-    def _chunks(self) -> Iterator[bytes | Pause | Drop]:
-        source = self._source
-        if not isinstance(source, Response):
-            yield from iter(source.read, None)
-            return
-        yield from source.chunks[:-1]
-        if source.on_last_chunk:
-            source.on_last_chunk()
-        yield from source.chunks[-1:]
-
     def __iter__(self) -> Iterator[bytes]:
-        for chunk in self._chunks():
+        for chunk in chunks_of(self._source):
             if isinstance(chunk, bytes):
                 yield chunk
             else:
@@ -151,7 +151,7 @@ class _Body:
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         # Not a generator: trio reports one that a client abandons.
-        self._pending = self._chunks()
+        self._pending = chunks_of(self._source)
         return self
 
     async def __anext__(self) -> bytes:

@@ -56,6 +56,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("mockclaude_scrub", "Patterns to keep out of cassettes, one a line", type="linelist")
     parser.addini("mockclaude_mask", "Patterns to ignore when matching, one a line", type="linelist")
     parser.addini("mockclaude_models", "NEW=KNOWN: treat a new model like a known one", type="args")
+    parser.addini("mockclaude_platforms", "The platforms to intercept. Default: all", type="args")
     parser.addini("mockclaude_strict_models", "Answer 404 for unknown and retired models", type="bool")
 
 
@@ -90,7 +91,7 @@ def uses_cassette(arguments: dict[str, Any]) -> bool:
 def configured_arguments(config: pytest.Config) -> dict[str, Any]:
     """The command line beats the ini file."""
     arguments: dict[str, Any] = {}
-    keys = ("check", "record", "upstream", "drift", "strict_models", *_LISTS)
+    keys = ("check", "record", "upstream", "drift", "strict_models", "platforms", *_LISTS)
     _merge(arguments, {name: value for name in keys if (value := config.getini(f"mockclaude_{name}"))})
     _merge(arguments, {"models": dict(entry.partition("=")[::2] for entry in config.getini("mockclaude_models"))})
     options = ("check", "allow", "forbid", "drift", "shape", "seed", "record", "upstream")

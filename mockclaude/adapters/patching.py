@@ -1,0 +1,70 @@
+"""Replacing methods of libraries that are optional: now if they are loaded, or else as soon as they are."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+Method = Callable[..., Any]
+Patch = tuple[str, str, Callable[[Method], Method]]  # a class, its method, and what wraps that
+
+
+def patch_modules(patches: ExitStack, table: Mapping[str, Sequence[Patch]]) -> None:
+    """`table` has the patches for each module. None is imported, and all are undone with `patches`."""
+    waiting = {}
+    for name, entries in table.items():
+        if (module := sys.modules.get(name)) is None:
+            waiting[name] = entries
+        else:
+            _apply(patches, module, entries)
+    if waiting:
+        finder = _Finder(waiting, patches)
+        sys.meta_path.insert(0, finder)
+        patches.callback(finder.stop)
+
+
+def _apply(patches: ExitStack, module: ModuleType, entries: Iterable[Patch]) -> None:
+    for class_name, name, wrap in entries:
+        owner = getattr(module, class_name, None)
+        if isinstance(owner, type) and (original := getattr(owner, name, None)):  # versions differ in what they have
+            if name in vars(owner):
+                patches.callback(setattr, owner, name, original)
+            else:
+                patches.callback(delattr, owner, name)
+            setattr(owner, name, wrap(original))
+
+
+class _Finder:
+    def __init__(self, waiting: dict[str, Sequence[Patch]], patches: ExitStack) -> None:
+        self._waiting, self._patches = waiting, patches
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name in self._waiting and self in sys.meta_path:
+            for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+                if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)) and spec.loader:
+                    spec.loader = _Loader(spec.loader, self._loaded)  # type: ignore[assignment]
+                    return spec
+        return None
+
+    def _loaded(self, module: ModuleType) -> None:
+        _apply(self._patches, module, self._waiting.pop(module.__name__, ()))
+
+    def stop(self) -> None:
+        self._waiting.clear()
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+
+
+class _Loader:
+    def __init__(self, loader: Any, loaded: Callable[[ModuleType], None]) -> None:
+        self._loader, self._loaded = loader, loaded
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        self._loaded(module)
