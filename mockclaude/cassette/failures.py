@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
 from ..api.errors import is_retried
-from ..common.values import as_dict, as_str
+from ..common.values import as_dict, as_str, read_json
 from .exchange import Exchange
 
 _ABOUT_THE_ACCOUNT = re.compile(r"credit|billing|usage limit|spend|quota|organization has been disabled", re.IGNORECASE)
@@ -33,6 +33,7 @@ def failure_of(exchange: Exchange) -> Failure | None:
     if exchange.route == MESSAGES and exchange.events is not None:
         return None if "message_stop" in kinds and exchange.message else Failure("a stream ended early")
     expected = {MESSAGES: exchange.message, COUNT_TOKENS: "input_tokens" in as_dict(exchange.response)}
-    is_page = as_str(exchange.text).lstrip()[:9].lower().startswith(("<!doctype", "<html"))
-    is_answer = expected.get(exchange.route, exchange.route.endswith("/content") or not is_page)
+    text, is_page = as_str(exchange.text).strip(), "html" in exchange.response_headers.get("content-type", "")
+    is_data = not text or (not is_page and read_json(text.rpartition("\n")[2]) is not None)  # JSON Lines, if text
+    is_answer = expected.get(exchange.route, exchange.route.endswith("/content") or is_data)
     return None if is_answer else Failure(f"the upstream answered {status} with something that is not the API's JSON")

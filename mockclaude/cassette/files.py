@@ -43,6 +43,7 @@ class Loaded:
     exchanges: list[Exchange] = field(default_factory=list)  # of a cassette
     unfinished: bool = False  # a proxy is adding to it, or was killed while it did
     replaces: list[str] = field(default_factory=list)  # in a recording that was kept aside: what it stands in for
+    follows: list[str] | None = None  # and what its run replayed
     notices: list[str] = field(default_factory=list)  # where a scenario may not say what its author meant
 
 
@@ -146,7 +147,8 @@ def _interpret(document: Any, name: str, text: str) -> Loaded:
         from .decoding import decode  # pydantic is imported only when a file needs it
 
         replaces = list(map(as_str, as_list(document.get("replaces"))))
-        return Loaded(name, [], decode(document), bool(document.get("unfinished")), replaces)
+        follows = list(map(as_str, as_list(document["follows"]))) if "follows" in document else None
+        return Loaded(name, [], decode(document), bool(document.get("unfinished")), replaces, follows)
     if "interactions" in keys or {"requests", "responses"} <= keys:
         return Loaded(name, exchanges=vcrpy.from_vcrpy(document))
     if not keys & _SCENARIO_KEYS:

@@ -5,6 +5,7 @@ and the upstream did not fail. Otherwise the new recording is kept beside the ol
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -34,6 +35,7 @@ class Cassette:
     remedy: str  # how to record it again
     test: str | None = None  # the name of this test, where others may share the file
     own: bool = False  # no other test uses it
+    shared: bool = False  # other tests are known to use it
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -97,7 +99,9 @@ class Recorder:
         if not nameless or self._cassette.own or (self.mode == "all" and not shared):
             return named + nameless
         run = [*self.replayed, *self.recorded]
-        return named + superseded(self._old.exchanges, nameless, run, self._masks, with_sequels=not shared)
+        # The same question under another system prompt, say, may well be another test's.
+        options = {"with_sequels": not shared, "with_drift": not self._cassette.shared}
+        return named + superseded(self._old.exchanges, nameless, run, self._masks, **options)
 
     def finish(self, *, passed: bool, interrupted: bool = False) -> str | None:
         """Saves the recording. Returns why it did not, or what is wrong with it.
@@ -114,8 +118,9 @@ class Recorder:
                 f"{self.path} was {self._as_it_was()}: {failures[0].reason}" if failures and not self._saved else None
             )
         gone = [] if self._saved else self._superseded()
-        recorded_before = set(map(failure_of, gone))  # so a test of a refusal can be recorded again
-        trouble = next((each.reason for each in failures if each not in recorded_before or each.passing), None)
+        # So that a test of a refusal can be recorded again, each old failure excuses one new one like it.
+        excuses = Counter(each for each in map(failure_of, gone) if each and not each.passing)
+        trouble = next((each.reason for each in Counter(failures) - excuses), None)
         if interrupted and gone and not trouble:
             asked_again = superseded(self._old.exchanges, gone, self.recorded, self._masks, with_sequels=False)
             trouble = "it was stopped before all of it was recorded again" if len(asked_again) < len(gone) else None
@@ -159,10 +164,11 @@ class Recorder:
         problem = f"{self.path} was {self._as_it_was()}: {reason}."
         if not self.path.exists():  # so that `keep` has all that was replayed from vcrpy's file
             new = [each for each in self._old.exchanges if not any(each is other for other in gone)] + new
+        notes = {"replaces": [x.identity for x in gone], "follows": [x.identity for x in self.replayed]}
         with store.locked(self.path):
             if self._live:
                 self._live.remove_aside()
-            aside = store.put_aside(self.path, Encoder(new).text(replaces=[each.identity for each in gone]))
+            aside = store.put_aside(self.path, Encoder(new).text(**notes))
         return f"{problem}\nWhat was recorded is in {aside}. To use it: mockclaude keep {quote(str(aside))}"
 
 

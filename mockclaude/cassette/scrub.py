@@ -12,7 +12,7 @@ from ..api.signatures import lookalike
 from ..api.stream import TEXT_DELTAS
 from ..common.credentials import CONVERSATION, is_mcp, is_secret_field, is_url_field, safe_query, safe_url
 from ..common.secrets import PLACEHOLDER, Secrets, hide_credentials, hide_patterns, hide_quoted, secrets_in_force
-from ..common.values import Json, as_dict, as_int, as_str, freeze, read_json
+from ..common.values import Json, as_dict, as_int, as_str, dumps, freeze, read_json
 from .encoding import has_messages
 from .exchange import Exchange
 
@@ -23,6 +23,7 @@ _STRUCTURE = frozenset(
     {"type", "role", "id", "tool_use_id", "tool_id", "model", "name", "tool_name", "media_type", "stop_reason", "ttl"}
     | {"previous_message_id", "display"}
 )
+_FORM = re.compile(r"[\w.%-]+=\S*\s*")
 _SEALED = frozenset({"signature", "encrypted_content", "encrypted_index", "encrypted_stdout"})
 
 
@@ -40,10 +41,11 @@ class _Place(Enum):
     MCP_SERVER = auto()
     CONVERSATION = auto()
     INPUT = auto()  # of a tool: every field is the user's own, whatever its name
+    SECRET = auto()  # under a credential's name
     ERROR = auto()  # it may quote any part of the request
 
     def inner(self, key: str) -> "_Place":
-        if self in (_Place.INPUT, _Place.ERROR):
+        if self in (_Place.INPUT, _Place.ERROR, _Place.SECRET):
             return self
         if key in ("input", "input_examples"):
             return _Place.INPUT
@@ -80,8 +82,18 @@ class Scrubber:
                 request=self.request(exchange.request),
                 response=self._value(exchange.response, place),
                 events=None if exchange.events is None else self._events(exchange.events),
-                text=None if exchange.text is None else self._text(exchange.text, place),
+                text=None if exchange.text is None else self._body_text(exchange.text, place, route),
             )
+
+    def _body_text(self, text: str, place: _Place, route: str) -> str:
+        """JSON Lines and forms have fields too. A file's content is the user's own, whatever it looks like."""
+        if place is _Place.BODY and not route.endswith("/content"):
+            lines = [read_json(line) for line in text.split("\n") if line]
+            if lines and all(isinstance(line, dict) for line in lines):
+                return "".join(f"{dumps(self._value(line))}\n" for line in lines)
+            if _FORM.fullmatch(text):
+                text = safe_query(text)
+        return self._text(text, place)
 
     def _text(self, text: str, place: _Place = _Place.CONVERSATION) -> str:
         return hide_patterns(hide_quoted(text) if place is _Place.ERROR else hide_credentials(text), self._patterns)
@@ -99,10 +111,14 @@ class Scrubber:
         if not isinstance(value, dict):
             if is_input and type(value) in (int, float) and self._text(str(value)) != str(value):
                 return PLACEHOLDER
+            if place is _Place.SECRET and isinstance(value, str):
+                return PLACEHOLDER
             return self._text(value, place) if isinstance(value, str) else value
         result = {}
         for key, item in value.items():
-            if is_input or not isinstance(item, str):
+            if place is _Place.BODY and isinstance(item, dict | list) and is_secret_field(key.removesuffix("s")):
+                item = self._value(item, _Place.SECRET)
+            elif is_input or not isinstance(item, str):
                 item = self._value(item, place.inner(key))
             else:
                 item = self._field(key, item, value.get("type"), place.inner(key))
@@ -122,6 +138,8 @@ class Scrubber:
             return PLACEHOLDER
         if key in _STRUCTURE or key == "partial_json" or (key == "data" and kind == "base64"):
             return hide_credentials(text, doubtful=place is _Place.ERROR and key != "type")
+        if place is _Place.SECRET:
+            return PLACEHOLDER
         if place is not _Place.CONVERSATION and is_url_field(key):
             text = safe_url(text, every=place is _Place.MCP_SERVER)
         return self._text(text, place)

@@ -15,6 +15,7 @@ from ..common.values import to_bytes
 from . import files
 from .encoding import CLOSING, FORMAT, Encoder
 from .exchange import Exchange
+from .superseded import superseded
 
 PARTIAL = ".partial"  # ends the name of a recording that was kept beside its cassette
 
@@ -87,7 +88,12 @@ def keep(aside: Path) -> tuple[Path, int]:
     path, loaded = aside.with_name(stem + ending), files.load(aside)
     check_target(path)
     with locked(path):
-        files.write_atomically(path, Encoder(merged(exchanges_in(path), loaded.replaces, loaded.exchanges)).text())
+        current, new, replaced = exchanges_in(path), loaded.exchanges, loaded.replaces
+        is_stale = not replaced or not set(replaced) <= {each.identity for each in current}
+        if new and loaded.follows is not None and is_stale:  # the same test may have been recorded again since
+            newer = [x for x in current if x.tests == new[0].tests and x.identity not in {*replaced, *loaded.follows}]
+            replaced = replaced + [x.identity for x in superseded(current, newer, new, (), with_sequels=False)]
+        files.write_atomically(path, Encoder(merged(current, replaced, new)).text())
         aside.unlink()
     return path, len(loaded.exchanges)
 

@@ -17,6 +17,7 @@ def superseded(
     masks: Sequence[re.Pattern[str]],
     *,
     with_sequels: bool,
+    with_drift: bool = True,
 ) -> list[Exchange]:
     """The `candidates` that were asked again, one for one. `run` is what was replayed, then what was recorded.
 
@@ -33,7 +34,8 @@ def superseded(
         if id(exchange) in earlier:
             continue
         if request:
-            found, _ = replay.for_question(request) or (None, None)
+            found, drift = replay.for_question(request) or (None, [])
+            found = found if with_drift or not drift else None
             forks.add(_continued(request))
         else:
             found = replay.for_route(exchange.method, exchange.path, exchange.request_digest or exchange.request)

@@ -21,7 +21,7 @@ _SECRET_FIELD = re.compile(
     r"(token|secret|secret_value|password|passwd|passphrase|credentials?|authorization|cookie|jwt|assertion"
     r"|(api|access|private|secret|signing|subscription|license|master|virtual)_?key)$|^(auth|pwd|code_verifier)$"
 )
-_SECRET_PARAMETER = re.compile(r"(^|_)(key|auth|sig|signature|pass|session|sid)$")
+_SECRET_PARAMETER = re.compile(r"(^|_)(key|auth|sig|signature|pass|session|sid)$|^code$")
 _GRANTS_NOTHING = re.compile(
     r"(^|_)(page|next|prev|previous|continuation|cursor|pagination|sync|idempotency|websocket|credit)_?(token|key)$"
 )

@@ -303,3 +303,65 @@ def test_no_mix_of_modes_failures_selections_and_kills_loses_a_good_recording(re
         assert all(text in on_disk for text in paid - {answer for answer, _ in expected.values()})
         paid -= {answer for answer, _ in expected.values()}
     assert len(store.exchanges_in(path)) == len(expected) > 0
+
+
+def test_in_a_shared_cassette_without_names_a_drifted_twin_may_be_another_tests(recording, path, upstream):
+    counting(upstream)
+    with recording() as claude:
+        said(claude, "Q", system="French.")
+    with MockClaude(
+        cassette=Cassette(path, "", "german", shared=True), record="changed", upstream=upstream.url
+    ) as claude:
+        said(claude, "Q", system="German.")
+    assert texts(path) == ["Q 1", "Q 2"]
+
+
+def test_once_records_a_new_test_whose_question_another_has_asked_in_another_way(recording, upstream):
+    counting(upstream)
+    for number, test in enumerate(["French.", "German."], 1):
+        with recording("once", test) as claude:
+            assert said(claude, "Q", system=test) == f"Q {number}"
+
+
+@pytest.mark.parametrize("body", [b'{"data":[{"id', b"Service down", b"<h1>Login</h1>"])
+def test_a_failure_on_another_route_replaces_nothing(recording, path, upstream, body):
+    upstream.answers += [(200, JSON, [b'{"id":"a"}']), (200, {}, [body])]
+    with recording() as claude:
+        post(claude, {}, path="/v1/skills")
+    with pytest.warns(MockClaudeWarning, match="left as it was"), recording() as claude:
+        post(claude, {}, path="/v1/skills")
+    assert files.load(path).exchanges[0].response == {"id": "a"}
+
+
+def test_one_old_refusal_excuses_only_one_new_one(recording, path, upstream):
+    upstream.claude.error(400).reply("Good.").error(400, times=2)
+    with recording() as claude:
+        post(claude), post(claude, messages=[user("B")])
+    with pytest.warns(MockClaudeWarning, match="left as it was"), recording() as claude:
+        post(claude), post(claude, messages=[user("B")])
+
+
+@pytest.mark.parametrize("before", [0, 1])
+def test_keeping_one_failed_run_after_another_leaves_the_last(recording, path, upstream, before):
+    counting(upstream)
+    for run in range(before + 2):
+        with suppress(ZeroDivisionError), recording(test="A") as claude:
+            said(claude, "A"), 1 / (run < before)
+    for name in (".partial", ".2.partial"):
+        store.keep(Path(f"{path}{name}"))
+    assert texts(path) == [f"A {before + 2}"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"access_token=hunter2&a=1",
+        b'{"token":"hunter2"}\n{"a":1}\n',
+        b'{"api_key":{"value":"hunter2"},"tokens":["hunter2"]}',
+    ],
+)
+def test_a_credential_is_found_in_any_form_of_body(recording, path, upstream, body):
+    upstream.answers.append((200, {}, [body]))
+    with recording(keep_errors=True) as claude:
+        post(claude, {}, path="/v1/vaults?code=hunter2")
+    assert "hunter2" not in path.read_text()

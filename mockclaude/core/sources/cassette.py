@@ -39,7 +39,7 @@ class CassetteSource(Source):
             )
         answers = call.review.answers
         outdated = drift or (answers and answers.cursor is OBSERVED)  # what follows a new reply is new too
-        if recording is None or (outdated and self._recorder and self._recorder.mode == "changed"):
+        if recording is None or (outdated and self._recorder and self._recorder.mode in ("changed", "once")):
             return None
 
         def take() -> Answer:
