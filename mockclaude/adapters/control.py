@@ -1,5 +1,6 @@
 """The control routes under /_mockclaude/."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from urllib.parse import parse_qsl
 
@@ -15,6 +16,7 @@ from ..engine.engine import Engine
 from ..journal.received import ReceivedRequest
 from ..routes.batch import Plan, make_plan
 from ..routes.batches import BatchesRoute
+from ..routes.files import FilesRoute, metadata
 
 PREFIX = "/_mockclaude"
 _PRIVATE = [("cache-control", "no-store"), ("x-content-type-options", "nosniff"), ("referrer-policy", "no-referrer")]
@@ -94,6 +96,30 @@ def _batch(engine: Engine, request: HttpRequest) -> object:
     return {"status": "ok"}
 
 
+def _provide_file(engine: Engine, request: HttpRequest) -> object:
+    body = dict(_body(engine, request))
+    given = {name: body.pop(name) for name in ("text", "base64") if name in body}
+    if list(map(type, given.values())) != [str] or not body.keys() <= {"filename", "mime_type", "id"}:
+        raise ValueError("expected a string in either text or base64, and any of filename, mime_type, id")
+    content = given["text"] if "text" in given else b64decode("".join(given["base64"].split()), validate=True)
+    with engine.locked():
+        return metadata(engine.route(FilesRoute).files.provide(content, **body))
+
+
+def _files(engine: Engine, request: HttpRequest) -> object:
+    """Content can be large, so only a file that is asked for by its id comes with it."""
+    id = dict(parse_qsl(request.query)).get("id")
+    with engine.locked():
+        files = dict(engine.route(FilesRoute).files.by_id)
+    if id is None:
+        return [metadata(file) | {"deleted": file.deleted} for file in files.values()]
+    if id not in files:
+        raise ValueError(f"there is no file with the id {id[:100]!r}")
+    file = files[id]
+    content = None if file.content is None else b64encode(file.content).decode()
+    return metadata(file) | {"deleted": file.deleted, "base64": content}
+
+
 _ROUTES: dict[str, tuple[str, Callable[[Engine, HttpRequest], object]]] = {
     "/health": ("GET", lambda engine, request: {"status": "ok"}),
     "/requests": ("GET", _requests),
@@ -102,6 +128,8 @@ _ROUTES: dict[str, tuple[str, Callable[[Engine, HttpRequest], object]]] = {
     "/reset": ("POST", _reset),
     "/clock": ("POST", _clock),
     "/batch": ("POST", _batch),
+    "/file": ("POST", _provide_file),
+    "/files": ("GET", _files),
 }
 
 

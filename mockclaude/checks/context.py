@@ -8,6 +8,7 @@ from functools import cached_property
 
 from ..api.blocks import SERVER_CALLS, blocks_of, is_server_result
 from ..common.values import Json, as_dict
+from ..conversation.files import Files
 from ..conversation.history import History, Spot, Turn, turns_of
 from ..conversation.request import Request
 from .echo.ledger import Issued, Ledger
@@ -23,6 +24,7 @@ class Context:
     answers: Issued | None  # the reply that the last assistant turn came from
     resigned: set[str]  # paths of blocks whose signature is not the one that was sent
     strict_models: bool
+    files: Files
 
     @property
     def sent(self) -> list[History]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..api.blocks import token_of
 from ..common.values import Json
+from ..conversation.files import Files
 from ..conversation.request import Request
 from .checkpoints import Checkpoints, last_round
 from .context import Context
@@ -41,8 +42,8 @@ class Review(NamedTuple):
 
 
 class Reviewer:
-    def __init__(self, policy: Policy, strict_models: bool, limit: int | None) -> None:
-        self._policy, self._strict_models = policy, strict_models
+    def __init__(self, policy: Policy, strict_models: bool, limit: int | None, files: Files) -> None:
+        self._policy, self._strict_models, self.files = policy, strict_models, files
         self.ledger, self.checkpoints = Ledger(limit), Checkpoints(limit)
 
     def review(self, request: Request, number: int | None = None, objections: Sequence[Hit] = ()) -> Review:
@@ -52,11 +53,14 @@ class Reviewer:
             return Review(request, ledger, (), check_echo(request, ledger, last_round(request), waives).answers)
         part = self.checkpoints.unchecked(request)
         changes, answers, resigned, loose = check_echo(request, ledger, part, waives)
-        context = Context(request, ledger, part.links, part.turns, part.tools, answers, resigned, self._strict_models)
+        context = Context(
+            request, ledger, part.links, part.turns, part.tools, answers, resigned, self._strict_models, self.files
+        )
         found = [*objections, *apply_rules(context)]
         transformations = [each.values["transformation"] for each in found if "transformation" in each.values]
         hits = [each for each in found if not waives(each)]
-        faults = [*(each.where for each in hits), *(each.spot for each in transformations)]
+        faults = [each.where for each in hits if "rechecked" not in each.values]  # those need hold back no checkpoint
+        faults += [each.spot for each in transformations]
         self.checkpoints.mark(request, part, loose, faults)
         rejections = [each for each in hits if RULES[each.rule].verdict == "rejected"]
         notices = [each for each in hits if RULES[each.rule].verdict == "notice"]

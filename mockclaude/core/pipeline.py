@@ -43,6 +43,7 @@ from ..checks.rules.threads import check_found, is_recovered_from
 from ..checks.table import RULES
 from ..common.http import Forward, Response
 from ..common.values import as_dict, as_list, as_str, digest, dumps, to_bytes
+from ..conversation.files import Files
 from ..conversation.history import History
 from ..conversation.parsing import BodyParser
 from ..conversation.request import Request
@@ -70,7 +71,7 @@ class Pipeline:
         settings = self.settings
         self.journal.clear()
         self.clock, self._threads = Clock(settings.real_time), Threads(settings.history)
-        self.reviewer = Reviewer(settings.policy, settings.strict_models, settings.history)
+        self.reviewer = Reviewer(settings.policy, settings.strict_models, settings.history, Files(self.clock.now))
         self._occurrences: FIFOCache[bytes, int] = FIFOCache(settings.history or math.inf)
         self._in_transit: Sequence[Issued] = ()  # the streamed reply that `answer` committed, until `close`
 

@@ -1,8 +1,9 @@
 """The API's routes. The first whose `paths` fit an operation handles it."""
 
 from .batches import BatchesRoute
+from .files import FilesRoute
 from .messages import MessagesRoute
 from .models import ModelsRoute
 from .route import Route
 
-ROUTES: list[type[Route]] = [MessagesRoute, BatchesRoute, ModelsRoute, Route]
+ROUTES: list[type[Route]] = [MessagesRoute, BatchesRoute, FilesRoute, ModelsRoute, Route]

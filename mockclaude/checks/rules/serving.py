@@ -19,8 +19,9 @@ FAMILY = Family(
     ),
     _unmatched(
         "route-unsupported",
-        "A route that mockclaude does not serve, such as batches or files.",
-        "{route} is not served. Only messages, count_tokens and models are; other routes can be recorded and replayed.",
+        "A route that mockclaude does not serve, such as skills or agents.",
+        "{route} is not served. Only messages, count_tokens, batches, files and models are; "
+        "other routes can be recorded and replayed.",
         status=404,
     ),
     _unmatched("upstream-unreachable", "The upstream could not be reached while recording.", status=502),
