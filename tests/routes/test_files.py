@@ -191,7 +191,7 @@ def test_real_ids_raise_no_alarm(upstream, tmp_path, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", upstream.url)
     with watch() as watched:
         app(anthropic.Anthropic(api_key="fake", base_url=upstream.url))
-    assert len(watched.requests) == 3
+    assert [each.path for each in watched.requests] == ["/v1/messages"]
     assert recording.findings == replaying.findings == watched.findings == replaying.files == []
 
     changed = MockClaude(cassette=cassette)
