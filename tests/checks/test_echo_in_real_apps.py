@@ -22,6 +22,7 @@ from tests.support import (
 
 T, U = thinking("Reasons."), weather_call()
 ANSWER = "The capital of France is Paris, on the Seine.\n"
+ONCE_FALSE = (884, 1386, 5539, 6347, 205917)  # canned replies with repairs; summaries with repeated questions
 DAMAGED = [
     (ANSWER, ANSWER[:11]),
     (ANSWER, ANSWER[:20] + "..."),
@@ -37,7 +38,7 @@ def reply_to(claude, messages, *script, **params):
 
 
 def test_generated_apps_raise_no_false_alarm_and_their_damage_is_caught():
-    outcomes = [trial(seed) for seed in range(300)]
+    outcomes = [trial(seed) for seed in (*range(300), *ONCE_FALSE)]
     assert [(each.seed, each.false_alarms) for each in outcomes if each.false_alarms] == []
     assert share_caught(outcomes) >= 0.98  # a small sample; the full measurement holds 99%
 

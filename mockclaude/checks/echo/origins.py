@@ -43,7 +43,10 @@ def belongs(reply: Issued, before: History, displaced: list[Issued], ledger: Led
     if is_at_home(reply, before):
         return True
     if asked_the_same([reply], before):  # two users can ask the same, each after exchanges of their own
-        theirs = _previous_turn(reply.before).message
+        ours, theirs = _previous_turn(before), _previous_turn(reply.before).message
+        last = ledger.with_content(ours.message.digest)
+        if not (last and asked_the_same([last], ours.parent)):
+            return True  # what precedes is a summary or an example, which could stand for any history
         if not ledger.with_content(theirs.digest) or any(x.message.digest == theirs.digest for x in before.backwards()):
             return True
     else:

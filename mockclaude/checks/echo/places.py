@@ -69,9 +69,12 @@ def last_message(history: History) -> bytes:
 
 
 def question_of(history: History) -> str:
-    """The text of the user's last turn."""
+    return "\n".join(text_of(message.blocks) for message in _last_user_turn(history)).strip()
+
+
+def _last_user_turn(history: History) -> list[Message]:
     links = takewhile(lambda link: link.message.role != "assistant", history.backwards())
-    return "\n".join([text_of(link.message.blocks) for link in links if link.message.role == "user"][::-1]).strip()
+    return [link.message for link in links if link.message.role == "user"][::-1]
 
 
 def last_exchange(history: History) -> bytes | None:
@@ -86,7 +89,8 @@ def last_exchange(history: History) -> bytes | None:
         return None
     # Apps shrink old tool results, and the calls' ids already say which results they are.
     by_id = "tool_result" in history.message.features and any(len(anchor_of(b)) >= UNIQUE_LENGTH for b, _ in kept)
-    return digest(*(part for _, part in kept), b"" if by_id else last_message(history))
+    answer = [] if by_id else [message.digest for message in _last_user_turn(history)]
+    return digest(*(part for _, part in kept), *answer)
 
 
 def is_distinctive(blocks: list[Json]) -> bool:

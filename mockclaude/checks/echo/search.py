@@ -75,9 +75,10 @@ class Search(NamedTuple):
         if ledger.forgot_place(before):
             return None
         owners, copies = ledger.owners(request, before), ledger.same_text(blocks)
-        if any(reply in copies and not reply.interrupted for reply in owners):
+        said, exact = text_of(blocks), [reply for reply in copies if reply.content == turn.digest]
+        if not exact and any(text_of(reply.blocks) == said and not reply.interrupted for reply in owners):
             return self._closest(self._standing(owners), turn.spots)
-        for reply in asked_the_same((reply for reply in copies if reply.content == turn.digest), before):
+        for reply in asked_the_same(exact, before):
             if is_at_home(reply, before) and not reply.came_after(turn):
                 return Tie(reply)
         nearby = self._nearby()
