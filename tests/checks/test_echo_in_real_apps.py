@@ -2,15 +2,14 @@
 
 import pytest
 
-from mockclaude import MockClaude, thinking, tool_use
-from tests.checks.cases import HAIKU, change
+from mockclaude import CheckFailed, MockClaude, thinking, tool_use
+from tests.checks.cases import HAIKU
 from tests.checks.generated.measure import share_caught, trial
 from tests.checks.test_echo import chat
 from tests.support import (
     PARAMS,
     QUESTION,
     assistant,
-    echo_back,
     found,
     post,
     results_for,
@@ -132,12 +131,14 @@ def test_a_classifier_does_not_claim_the_place(asked, own):
     assert claude.findings == []
 
 
-@pytest.mark.parametrize(("forbid", "status"), [([], 200), (["echo-turn-dropped"], 400)])
-def test_a_lost_tool_turn_is_a_notice_that_can_be_forbidden(forbid, status):
+@pytest.mark.parametrize("forbid", [[], ["echo-turn-dropped"]])
+def test_a_lost_tool_turn_is_a_notice_that_can_be_forbidden(forbid):
     claude = MockClaude(auto=True, forbid=forbid)
     reply_to(claude, [QUESTION], T, U)
-    assert post(claude, messages=[QUESTION, user("Tool result: 31°C")], **PARAMS).status_code == status
+    assert post(claude, messages=[QUESTION, user("Tool result: 31°C")], **PARAMS).status_code == 200
     assert found(claude) == [("echo-turn-dropped", "messages.1")]
+    with pytest.raises(CheckFailed, match="was left out") if forbid else pytest.warns(match="was left out"):
+        claude.verify()
 
 
 def test_a_pending_call_may_be_set_aside_for_a_summary():
@@ -158,7 +159,15 @@ def test_trimming_an_open_loop_fails_only_where_it_is_forbidden(forbid, closed):
     assert rules(claude) == ([] if closed else forbid)
 
 
-@pytest.mark.parametrize("allow", [[], ["echo-block-moved"], ["echo-tool-call-dropped", "echo-thinking-dropped"]])
+@pytest.mark.parametrize(
+    "allow",
+    [
+        [],
+        ["echo-block-moved"],
+        [lambda found: found.rule == "echo-block-moved"],
+        ["echo-tool-call-dropped", "echo-thinking-dropped"],
+    ],
+)
 def test_parallel_calls_split_into_turns_were_moved(allow):
     claude = MockClaude(auto=True, allow=allow)
     *first, second = reply_to(claude, [QUESTION], T, U, U)
@@ -177,8 +186,11 @@ def test_trimming_on_a_binding_model_reads_as_messages_removed():
     assert "2 messages were removed at messages.0." in finding.message and "'q2'" not in finding.message
 
 
-@pytest.mark.parametrize(("size", "expected"), [(3, ["input.0", "input.1", "input.2"]), (99, ["input"])])
-def test_each_changed_value_of_a_tool_input_is_a_finding(size, expected):
-    claude, _ = echo_back([tool_use("get_weather", {str(key): 1 for key in range(size)})], change(0, input={}))
-    paths = [path.removeprefix("messages.1.content.0.") for rule, path in found(claude) if rule.startswith("echo-")]
-    assert paths[-len(expected) :] == expected
+@pytest.mark.parametrize(("size", "expected"), [(3, ["input.note"]), (99, ["input"])])
+def test_waiving_some_values_of_a_tool_input_hides_no_other(size, expected):
+    claude = MockClaude(auto=True, allow=lambda finding: finding.sent == 1)
+    values = {"location": "Paris", **dict.fromkeys(map(str, range(size)), 1), "note": "Mine."}
+    [call] = reply_to(claude, [QUESTION], tool_use("get_weather", values))
+    emptied = {**call, "input": {"location": "Paris"}}
+    post(claude, messages=[QUESTION, assistant(emptied), user(*results_for([call]))], **PARAMS)
+    assert [path.removeprefix("messages.1.content.0.") for _, path in found(claude)] == expected

@@ -29,7 +29,8 @@ class Moves:
             if spot is None:
                 yield change
             elif spot.link.length > turn.before.length or reply.before.user_side == turn.before.user_side:
-                yield hit("echo-block-moved", change.where, **change.values | {"to": spot.path, "echoed": spot.block})
+                shown = {name: change.values[name] for name in ("kind", "change", "sent")}
+                yield hit("echo-block-moved", change.where, **shown, to=spot.path, echoed=spot.block)
             # Otherwise this turn is the part that was moved, and the turn that it left says so.
 
     def _find(self, block: Json, turn: Turn, reply: Issued) -> Spot | None:
