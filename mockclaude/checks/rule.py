@@ -16,7 +16,6 @@ RECORDED = "recorded"
 DOCUMENTED = "documented"
 INFERRED = "inferred"
 OURS = "mockclaude's own check"
-MOST_PER_REQUEST = 50
 
 
 @dataclass(frozen=True)

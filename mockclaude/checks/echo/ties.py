@@ -6,10 +6,10 @@ from typing import NamedTuple
 from ...conversation.history import History, Turn
 from ...conversation.request import Request
 from ..checkpoints import Unchecked
-from ..rule import MOST_PER_REQUEST, Hit, hit
+from ..rule import Hit, hit
 from .ledger import Issued, Ledger
 from .missing import Moves, lost_turn, trimmed_loop
-from .search import Search, Tie
+from .search import Search
 
 
 class Echo(NamedTuple):
@@ -28,8 +28,7 @@ def check_echo(request: Request, ledger: Ledger, unchecked: Unchecked, waived: C
     for turn in sorted([*unchecked.loose, *said, *emptied], key=lambda turn: turn.before.length):
         is_last = said[-1:] == [turn]
         final = is_last and turn is unchecked.turns[-1]
-        wanted = is_last or len(changes) < MOST_PER_REQUEST
-        tie = Search(request, ledger, turn, final, waived).tie() if wanted else Tie()
+        tie = Search(request, ledger, turn, final, waived).tie()
         standing = [change for change in tie.changes if not waived(change)]
         if standing and tie.reply and not (is_last and tie.reply.before.user_side == turn.before.user_side):
             explained = moves.explain(standing, turn, tie.reply)
