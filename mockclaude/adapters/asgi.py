@@ -38,12 +38,13 @@ class App:
         if body is None:
             return
         path, session = scope["path"], headers.get("x-mockclaude-session", "")
+        raw_path = (scope.get("raw_path") or b"").decode("latin-1")
         if prefixed := _SESSION_PATH.fullmatch(path):
             session, path = prefixed.groups()
+            raw_path = raw[2] if (raw := _SESSION_PATH.fullmatch(raw_path)) else ""
         too_large = max(declared, len(body)) > MAX_BODY_BYTES
-        request = HttpRequest(
-            scope["method"], path, scope["query_string"].decode("latin-1"), headers, body, None, too_large
-        )
+        query = scope["query_string"].decode("latin-1")
+        request = HttpRequest(scope["method"], path, query, headers, body, None, too_large, raw_path=raw_path)
 
         extra: list[tuple[str, str]] = []
         outcome = self._route(request, session, extra)

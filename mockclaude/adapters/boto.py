@@ -67,7 +67,7 @@ def _sign_with_fakes(request: dict[str, Any], *, is_async: bool) -> None:
 @contextmanager
 def _endpoint_for(endpoint: Any, request: dict[str, Any], operation: Any, *, is_async: bool) -> Iterator[Any]:
     claim = claims.current() if operation.service_model.service_name == "bedrock-runtime" else None
-    target = claim and targets.find(claim, targets.Url.parse(request["url"]))
+    target = claim and "bedrock" in claim.platforms and targets.find_for_botocore(claim, request["url"])
     if claim and (target or (endpoint.host.rstrip("/") in claims.own_servers and not claim.recording)):
         endpoint, context = copy(endpoint), request["context"]
         if target:

@@ -119,7 +119,8 @@ def _or_stand_in(stand_in: Callable[..., Any], needs_one: Callable[..., Any], or
 def _authorised(authorization: str) -> Callable[[Method], Method]:
     def needs_one(client: Any, request: Any) -> claims.Claim | None:
         has_own = any(getattr(client, name, None) for name in ("api_key", "access_token", "skip_auth", "_skip_auth"))
-        return None if has_own else _claim_for(request.url)
+        # A client that signs may also have picked up ANTHROPIC_API_KEY.
+        return None if has_own and not getattr(client, "_use_sigv4", False) else _claim_for(request.url)
 
     return partial(
         _or_stand_in, lambda client, request: request.headers.setdefault("authorization", authorization), needs_one

@@ -16,7 +16,7 @@ BASE_URL_VARIABLES = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_
 # Other makers' models are behind these too.
 _SHARED_VARIABLES = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEDROCK_RUNTIME_ENDPOINT", "AWS_ENDPOINT_URL")
 RUNTIME_VARIABLES = ("ANTHROPIC_BEDROCK_BASE_URL", *_SHARED_VARIABLES)
-_GOOGLE_CLOUD_PATH = f"/v1/projects/{FAKE_NAME}/locations/{GOOGLE_REGION}/workspaces/{FAKE_NAME}/invoke"
+_GOOGLE_CLOUD_PATH = "/v1/projects/{PROJECT}/locations/{LOCATION}/workspaces/{WORKSPACE_ID}/invoke"
 # Each with its platform, and that platform's path on our server.
 _CLOUD_URLS = {
     "ANTHROPIC_BEDROCK_BASE_URL": ("bedrock", ""),
@@ -91,7 +91,11 @@ def _first_party(url: str, recording: bool) -> Changes:
 
 
 def _cloud_urls(url: str, platforms: Collection[str]) -> Changes:
-    changes: Changes = {name: url + path for name, (owner, path) in _CLOUD_URLS.items() if owner in platforms}
+    defaults = {"PROJECT": os.environ.get("GOOGLE_CLOUD_PROJECT"), "LOCATION": GOOGLE_REGION, "WORKSPACE_ID": None}
+    parts = {x: os.environ.get(f"ANTHROPIC_GOOGLE_CLOUD_{x}") or defaults[x] or FAKE_NAME for x in defaults}
+    changes: Changes = {
+        name: url + path.format_map(parts) for name, (owner, path) in _CLOUD_URLS.items() if owner in platforms
+    }
     if "foundry" in platforms and "ANTHROPIC_FOUNDRY_RESOURCE" in os.environ:  # the SDK refuses it beside a base URL
         changes["ANTHROPIC_FOUNDRY_RESOURCE"] = None
     if "bedrock" in platforms and url != NOWHERE:

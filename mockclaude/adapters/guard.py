@@ -1,12 +1,13 @@
 """Stopping what would really reach Claude, while whatever a mock or a cassette answers goes on.
 
-An httpx request is judged by its URL, and stopped only if it gets as far as a connection. Other libraries are stopped
-when they look up one of the API's hosts.
+A request of httpx or botocore is judged by its URL, and stopped only if it gets as far as a connection. Other libraries
+are stopped when they look up one of the API's hosts.
 """
 
+import http.client
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial, wraps
 from importlib import import_module
@@ -16,12 +17,17 @@ from unittest.mock import patch
 from ..api.errors import envelope
 from ..checks.findings import Finding, describe
 from ..checks.rule import hit
+from ..common.http import Response, json_response
 from ..platforms import PLATFORMS
+from ..platforms.bedrock import ERROR_TYPE
 from . import claims, targets
+from .boto_wire import to_aiobotocore, to_botocore
 from .caller import locate_caller
 from .intercept import libraries
+from .patching import patch_modules
 
 _bound_for: ContextVar[str | None] = ContextVar("host", default=None)
+_HTTP = http.client.HTTPConnection  # vcrpy replaces the name
 
 
 class _Blocked(Exception):
@@ -35,14 +41,16 @@ def guarding(report: Callable[[Finding], None]) -> Iterator[None]:
         return f"mockclaude: {finding.message} [{finding.rule}]"
 
     def connection(original: Callable[..., Any]) -> Callable[..., Any]:
-        def handle(*arguments: Any) -> Any:
+        def handle(*arguments: Any, **named: Any) -> Any:
             if host := _bound_for.get():
                 raise _Blocked(block(host))
-            return original(*arguments)
+            return original(*arguments, **named)
 
         return wraps(original)(handle)
 
     def look_up(host: Any, *rest: Any, **named: Any) -> Any:
+        if bound_for := _bound_for.get():
+            raise _Blocked(block(bound_for))
         name = host.decode("ascii", "replace") if isinstance(host, bytes) else str(host)
         if not claims.active and any(platform.claims(name, "") for platform in PLATFORMS):
             raise socket.gaierror(socket.EAI_FAIL, block(name))
@@ -51,6 +59,16 @@ def guarding(report: Callable[[Finding], None]) -> Iterator[None]:
     real_look_up = socket.getaddrinfo
     with ExitStack() as patches:
         patches.enter_context(patch.object(socket, "getaddrinfo", look_up))
+        # urllib3 may have a connection open already, so that it looks nothing up.
+        patches.enter_context(patch.object(_HTTP, "putrequest", connection(_HTTP.putrequest)))
+        patch_modules(
+            patches,
+            {
+                "botocore.endpoint": [("Endpoint", "_send", _guarded_botocore)],
+                "aiobotocore.endpoint": [("AioEndpoint", "_send", _guarded_aiobotocore)],
+                "aiohttp.connector": [("BaseConnector", "connect", connection)],
+            },
+        )
         for library in libraries():
             core = import_module(library.__name__.replace("httpx", "httpcore"))
             wrappers: list[tuple[type, str, Callable[..., Any]]] = [
@@ -64,10 +82,19 @@ def guarding(report: Callable[[Finding], None]) -> Iterator[None]:
         yield
 
 
+def _judged(client: Any, url: Any) -> AbstractContextManager[None]:
+    forbidden = not (claims.active or hasattr(client, "bypasses_mockclaude")) and targets.find(None, url)
+    return _forbidding(url.host if forbidden else None)
+
+
+def _judged_botocore(url: str) -> AbstractContextManager[None]:
+    forbidden = not claims.active and targets.find_for_botocore(None, url)
+    return _forbidding(targets.Url.parse(url).host if forbidden else None)
+
+
 @contextmanager
-def _judged(client: Any, request: Any) -> Iterator[None]:
-    forbidden = not (claims.active or hasattr(client, "bypasses_mockclaude")) and targets.find(None, request.url)
-    token = _bound_for.set(request.url.host if forbidden else None)
+def _forbidding(host: str | None) -> Iterator[None]:
+    token = _bound_for.set(host)
     try:
         yield
     finally:
@@ -83,7 +110,7 @@ def _refusal(library: Any, request: Any, blocked: _Blocked) -> Any:
 def _guarded(library: Any, original: Callable[..., Any]) -> Callable[..., Any]:
     def send(client: Any, request: Any, **options: Any) -> Any:
         try:
-            with _judged(client, request):
+            with _judged(client, request.url):
                 return original(client, request, **options)
         except _Blocked as blocked:
             return _refusal(library, request, blocked)
@@ -94,9 +121,39 @@ def _guarded(library: Any, original: Callable[..., Any]) -> Callable[..., Any]:
 def _guarded_async(library: Any, original: Callable[..., Any]) -> Callable[..., Any]:
     async def send(client: Any, request: Any, **options: Any) -> Any:
         try:
-            with _judged(client, request):
+            with _judged(client, request.url):
                 return await original(client, request, **options)
         except _Blocked as blocked:
             return _refusal(library, request, blocked)
 
     return wraps(original)(send)
+
+
+def _bedrock_refusal(error: Exception) -> Response:
+    """botocore wraps what its connection raises. Any other error goes on."""
+    blocked = getattr(error, "kwargs", {}).get("error")
+    if not isinstance(blocked, _Blocked):
+        raise error
+    return json_response(400, {"message": str(blocked)}, [(ERROR_TYPE, "ValidationException")])
+
+
+def _guarded_botocore(original: Callable[..., Any]) -> Callable[..., Any]:
+    def _send(endpoint: Any, request: Any) -> Any:
+        try:
+            with _judged_botocore(request.url):
+                return original(endpoint, request)
+        except Exception as error:
+            return to_botocore(request, _bedrock_refusal(error))
+
+    return _send
+
+
+def _guarded_aiobotocore(original: Callable[..., Any]) -> Callable[..., Any]:
+    async def _send(endpoint: Any, request: Any) -> Any:
+        try:
+            with _judged_botocore(request.url):
+                return await original(endpoint, request)
+        except Exception as error:
+            return await to_aiobotocore(request, _bedrock_refusal(error))
+
+    return _send

@@ -1,17 +1,20 @@
-"""Looking at httpx and httpx2 requests on their way to whatever answers them, and changing no byte."""
+"""Looking at requests on their way to whatever answers them, and changing no byte."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from threading import Lock
 from typing import Any
 from unittest.mock import patch
 
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
+from ..common.http import HttpRequest
 from ..engine.observer import MOST_BYTES, Observer, Reading
 from ..platforms import PLATFORMS
+from . import boto_tap, targets
 from .intercept import libraries
+from .patching import patch_modules
 from .transport import to_core
 
 _observers: list[tuple[Observer, Callable[[], object]]] = []
@@ -26,6 +29,8 @@ def tapping(observer: Observer, wanted: Callable[[], object] = lambda: True) -> 
         for library in () if _observers else libraries():
             _patches.enter_context(patch.object(library.Client, "send", _tapped(library.Client.send)))
             _patches.enter_context(patch.object(library.AsyncClient, "send", _tapped_async(library.AsyncClient.send)))
+        if not _observers:
+            patch_modules(_patches, boto_tap.patches_for(_observed))
         _observers.append((observer, wanted))
     try:
         yield
@@ -36,29 +41,32 @@ def tapping(observer: Observer, wanted: Callable[[], object] = lambda: True) -> 
                 _patches.close()
 
 
-def _base_path(request: Any) -> str | None:
+def _for_claude(client: Any, request: Any) -> HttpRequest | None:
     """None unless it asks Claude for a message. A mock or a gateway may be at any host, and is known by its header."""
     url = request.url
-    if request.method == "POST" and url.path.endswith((MESSAGES, COUNT_TOKENS)):
-        known = "anthropic-version" in request.headers or any(
-            platform.claims(url.host, url.path) for platform in PLATFORMS
-        )
-        return str(url.path.rpartition(MESSAGES)[0]) if known else None
-    return None
+    if request.method != "POST" or hasattr(client, "bypasses_mockclaude"):
+        return None
+    base_path = targets.by_path(url.path)
+    if url.path.endswith((MESSAGES, COUNT_TOKENS)):
+        claimed = [platform.name for platform in PLATFORMS if platform.claims(url.host, url.path)]
+        if claimed or "anthropic-version" in request.headers:
+            # A cloud is known by the start of its paths.
+            base_path = "" if claimed and claimed != ["anthropic"] else url.path.rpartition(MESSAGES)[0]
+    return None if base_path is None else to_core(request, base_path)
 
 
 @contextmanager
-def _observed(client: Any, request: Any) -> Iterator[Callable[[Any], Any]]:
-    """Gives the function through which the response is to be returned."""
+def _observed(for_claude: Callable[[], HttpRequest | None]) -> Iterator[Reading | None]:
+    """Gives where to note the response; None if no one is looking."""
     reading, seen = Reading(), False
-    for observer, wanted in () if _sending.get() or hasattr(client, "bypasses_mockclaude") else tuple(_observers):
+    for observer, wanted in () if _sending.get() else tuple(_observers):
         with observer.never_raising():
-            if (base_path := _base_path(request)) is not None and wanted():
-                observer.see(to_core(request, base_path), reading)
+            if wanted() and (http := for_claude()):
+                observer.see(http, reading)
                 seen = True
     token = _sending.set(seen or _sending.get())
     try:
-        yield (lambda response: _follow(response, reading)) if seen else lambda response: response
+        yield reading if seen else None
     except BaseException:
         reading.ended = True
         raise
@@ -69,8 +77,9 @@ def _observed(client: Any, request: Any) -> Iterator[Callable[[Any], Any]]:
 def _tapped(original: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(original)
     def send(client: Any, request: Any, **options: Any) -> Any:
-        with _observed(client, request) as follow:
-            return follow(original(client, request, **options))
+        with _observed(partial(_for_claude, client, request)) as reading:
+            response = original(client, request, **options)
+            return _follow(response, reading) if reading else response
 
     return send
 
@@ -78,8 +87,9 @@ def _tapped(original: Callable[..., Any]) -> Callable[..., Any]:
 def _tapped_async(original: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(original)
     async def send(client: Any, request: Any, **options: Any) -> Any:
-        with _observed(client, request) as follow:
-            return follow(await original(client, request, **options))
+        with _observed(partial(_for_claude, client, request)) as reading:
+            response = await original(client, request, **options)
+            return _follow(response, reading) if reading else response
 
     return send
 

@@ -60,3 +60,19 @@ def find(claim: claims.Claim | None, url: Url) -> Target | None:
         if is_under and (variable not in RUNTIME_VARIABLES or target_of(url.path.removeprefix(path))):
             return Target(name, path)
     return None
+
+
+def by_path(path: str) -> str | None:
+    """The base path, if this path names Claude as Bedrock or Vertex does. A mock or a gateway may be at any host."""
+    base, start, rest = path.partition("/model/")
+    if target_of(start + rest):
+        return base
+    is_vertex = "/publishers/anthropic/models/" in path and path.endswith(("rawPredict", "RawPredict"))
+    return path.partition("/projects/")[0] if is_vertex else None
+
+
+def find_for_botocore(claim: claims.Claim | None, url: str) -> Target | None:
+    """A gateway that is Claude's for one client may serve botocore with other models and services."""
+    parsed = Url.parse(url)
+    base_path = by_path(parsed.path)
+    return Target("bedrock", base_path) if base_path is not None and find(claim, parsed) else None

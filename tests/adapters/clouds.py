@@ -4,6 +4,7 @@ import asyncio
 import json
 from functools import cache
 
+import aiobotocore.session
 import anthropic
 import boto3
 import botocore.session
@@ -82,7 +83,7 @@ class Blocking:
     """An aiobotocore client behind boto3's interface. Each body is read to its end."""
 
     def __init__(self, **options):
-        self.session, self.options = pytest.importorskip("aiobotocore.session").get_session(), options
+        self.session, self.options = aiobotocore.session.get_session(), options
         self.session.register_component("data_loader", _loader())
 
     def __getattr__(self, operation):
