@@ -5,6 +5,7 @@ from .checks.report import CheckFailed, MockClaudeWarning
 from .double import MockClaude
 from .journal.received import ReceivedRequest
 from .replies.builders import THINK_TOOL, redacted_thinking, text, think, thinking, tool_use
+from .replies.server_tools.builders import cite, code_execution, mcp_call, tool_search, web_fetch, web_search
 from .replies.stored_history import signed_history
 from .watching import watch
 
@@ -15,11 +16,17 @@ __all__ = [
     "MockClaude",
     "MockClaudeWarning",
     "ReceivedRequest",
+    "cite",
+    "code_execution",
+    "mcp_call",
     "redacted_thinking",
     "signed_history",
     "text",
     "think",
     "thinking",
+    "tool_search",
     "tool_use",
     "watch",
+    "web_fetch",
+    "web_search",
 ]

@@ -1,7 +1,7 @@
 """A message as stream events, and stream events as a message."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from ..common.values import Json, as_dict, as_int, as_list, as_str, to_bytes
 from .blocks import CALLS
 from .sse import PING
 
+RAW_INPUT = "raw_input"  # of a scripted call: the text of its deltas, in place of its input's JSON
 _STOP_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container")
 _DELTA_USAGE = (
     *("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"),
@@ -58,11 +59,13 @@ def opening(block: Json) -> Json:
 def streamed_text(block: Json) -> str:
     """The text that a block's deltas add up to."""
     if block["type"] in CALLS:
+        if RAW_INPUT in block:
+            return as_str(block[RAW_INPUT])
         return json.dumps(block["input"], ensure_ascii=False) if block.get("input") else ""
     return as_str(block.get(block["type"]))
 
 
-def _deltas(block: Json, style: Style, cut_input: str | None) -> Iterator[Json]:
+def _deltas(block: Json, style: Style, raw_input: str | None) -> Iterator[Json]:
     kind = block["type"]
     if kind == "compaction" and not block.get("signature"):
         yield {**block, "type": "compaction_delta"}
@@ -70,7 +73,7 @@ def _deltas(block: Json, style: Style, cut_input: str | None) -> Iterator[Json]:
         return
     for citation in as_list(block.get("citations")):
         yield {"type": "citations_delta", "citation": citation}
-    text = streamed_text(block) if cut_input is None else cut_input
+    text = streamed_text(block) if raw_input is None else raw_input
     size = style.input_delta_size if kind in CALLS else style.delta_size
     pieces = [text[start : start + size] for start in range(0, len(text), size)]
     if kind in CALLS:
@@ -84,8 +87,8 @@ def _deltas(block: Json, style: Style, cut_input: str | None) -> Iterator[Json]:
         yield {"type": "signature_delta", "signature": block.get("signature")}
 
 
-def to_events(message: Json, style: Style, cut_input: str | None = None) -> list[Json]:
-    """`cut_input` is the unfinished JSON of a last block that is a call."""
+def to_events(message: Json, style: Style, raw_inputs: Mapping[int, str] = {}) -> list[Json]:
+    """`raw_inputs` has, by index, the text of each call whose JSON is unfinished or malformed."""
     usage = as_dict(message.get("usage"))
     early_usage = {key: value for key, value in usage.items() if key not in _LATE_USAGE}
     early_usage["output_tokens"] = min(2, as_int(usage.get("output_tokens")) or 0)
@@ -100,7 +103,7 @@ def to_events(message: Json, style: Style, cut_input: str | None = None) -> list
         events.append({"type": "content_block_start", "index": index, "content_block": opening(block)})
         if index == 0 and style.pings != "never":
             events.append(PING)
-        for delta in _deltas(block, style, cut_input if index == len(message["content"]) - 1 else None):
+        for delta in _deltas(block, style, raw_inputs.get(index)):
             events.append({"type": "content_block_delta", "index": index, "delta": delta})
             if style.pings == "often":
                 events.append(PING)
@@ -142,6 +145,26 @@ def to_message(events: list[Json]) -> Json | None:
             text, start = "".join(pieces), blocks[index].get(field)
             blocks[index][field] = parse_input(text, start) if field == "input" else as_str(start) + text
     return {**message, "content": [*as_list(message.get("content")), *blocks.values()]}
+
+
+def broken_calls(events: list[Json]) -> frozenset[str]:
+    """The ids of the calls whose deltas do not add up to JSON."""
+    pieces: dict[str, list[str]] = {}
+    current: list[str] = []
+    for event in events:
+        if "content_block" in event:
+            current = pieces[as_str(as_dict(event["content_block"]).get("id"))] = []
+        elif piece := as_str(as_dict(event.get("delta")).get("partial_json")):
+            current.append(piece)
+    return frozenset(id for id, texts in pieces.items() if texts and not is_json("".join(texts)))
+
+
+def is_json(text: str) -> bool:
+    try:
+        from_json(to_bytes(text), allow_inf_nan=False)
+    except ValueError:
+        return False
+    return True
 
 
 def parse_input(text: str, start: Any) -> Any:

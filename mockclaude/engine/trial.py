@@ -40,18 +40,21 @@ class Trial:
             self._followed_up |= bool(review.answers and review.answers.request is self._served)
         elif self._tool and self._tool not in request.declared_tools():
             self._reason = f"no request declares the tool {self._tool!r}"
-        elif obstacle := why_no_thinking(request) or self._shape.obstacle(request):
+        elif obstacle := self._obstacle(request):
             self._reason = obstacle
         else:
             self._served = request
             return Reply(self._content(request), shape=self._shape.name, automatic=self._tool_input is None)
         return automatic_reply(review)
 
+    def _obstacle(self, request: Request) -> str | None:
+        return (None if self._shape.on_server else why_no_thinking(request)) or self._shape.obstacle(request)
+
     def _content(self, request: Request) -> list[Json]:
+        content, calls = [] if why_no_thinking(request) else [_THINKING], 0
         if not self._tool:
-            return [_THINKING, _TEXT]
+            return [*content, _TEXT]
         tool = request.declared_tools()[self._tool]
-        content, calls = [_THINKING], 0
         for part in self._shape.probe_reply.split():
             if part == "text":
                 content.append(_TEXT)
@@ -71,7 +74,7 @@ class Trial:
                 return Score(self._shape.name, verdict, finding=finding)
         if self._followed_up:
             return Score(self._shape.name, "exact")
-        if self._served and not self._tool:
+        if self._served and not self._tool and not self._shape.pauses:
             return Score(self._shape.name, "not tested", "no follow-up came; pass --tool NAME to start a tool loop")
         return Score(
             self._shape.name, "not tested", "the client never sent the reply back" if self._served else self._reason

@@ -9,6 +9,8 @@ from ..conversation.request import Request
 from .fitting import why_no_thinking
 from .instances import instance_of
 from .script import Reply
+from .server_tools.builders import cite
+from .server_tools.samples import sample, usable
 
 REDACTION_TRIGGER = (
     "ANTHROPIC_MAGIC_STRING_TRIGGER_REDACTED_THINKING_46C9A13E193C177646C7398A98432ECCCE4C1253D5E2D82641AC0E52CC2876CB"
@@ -26,8 +28,14 @@ def automatic_reply(review: Review, named_tools: Collection[str] = ()) -> Reply:
             content += [{"type": "redacted_thinking"}] * (2 if request.stream else 1)
         else:
             content.append({"type": "thinking", "thinking": "I should work out what is needed, then answer plainly."})
-    if calls := _calls(request, said, named_tools):
+    names, on_server = _tools_to_use(request, said, named_tools), usable(request)
+    used = [name for name in names if name in on_server and not request.prefill()]
+    content += [block for name in used for block in sample(request, name, said)]
+    if calls := [call_of(request.declared_tools()[name]) for name in names if name not in on_server]:
         return Reply(content + calls, automatic=True)
+    if "web_search" in used and not request.output_format:
+        opening = {"type": "text", "text": "This is an automatic reply from mockclaude. "}
+        return Reply([*content, opening, cite("The search found this.")], automatic=True)
     if request.output_format:
         answer = dumps(instance_of(as_dict(request.output_format.get("schema"))))
     elif request.in_tool_loop:
@@ -42,8 +50,9 @@ def call_of(tool: Json, variant: int = 0) -> Json:
     return {"type": "tool_use", "name": as_str(tool.get("name")), "input": arguments}
 
 
-def _calls(request: Request, said: str, named_tools: Collection[str]) -> list[Json]:
+def _tools_to_use(request: Request, said: str, named_tools: Collection[str]) -> list[str]:
     tools, choice = request.declared_tools(), request.tool_choice
+    tools = tools | {name: {} for name in usable(request) if name not in tools}
     if not tools or choice.get("type") == "none":
         return []
     ordered = _ORDER_TO_CALL.match(said)
@@ -56,7 +65,7 @@ def _calls(request: Request, said: str, named_tools: Collection[str]) -> list[Js
         names = []  # so that the loop ends
     if choice.get("disable_parallel_tool_use"):
         names = names[:1]
-    return [call_of(tools[name]) for name in names if name in tools]
+    return [name for name in names if name in tools]
 
 
 def _forced_pick(request: Request, tools: dict[str, Json], named: list[str]) -> str:

@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..common.values import Json
+from ..api.stream import RAW_INPUT, parse_input
+from ..common.values import Json, as_dict
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -47,7 +48,14 @@ def redacted_thinking(data: str | None = None) -> Json:
     return to_block({"type": "redacted_thinking", **({"data": data} if data else {})})
 
 
-def tool_use(name: str, input: "Mapping[str, Any] | BaseModel | None" = None, *, id: str | None = None) -> Json:
+def tool_use(
+    name: str, input: "Mapping[str, Any] | BaseModel | None" = None, *, id: str | None = None, raw: str | None = None
+) -> Json:
+    """A call of the client's tool. `raw` is streamed in place of the input's JSON, and may be malformed or cut."""
+    if raw is not None:
+        if input is not None or not isinstance(raw, str):
+            raise TypeError("raw is a string that takes the place of input, so give one or the other")
+        return {**tool_use(name, as_dict(parse_input(raw, {})), id=id), RAW_INPUT: raw}
     input = json.loads(_as_json(input)) if _is_model(input) else input
     arguments = dict(input) if isinstance(input, Mapping) else {} if input is None else input
     return to_block({"type": "tool_use", **({"id": id} if id else {}), "name": name, "input": arguments})
@@ -102,7 +110,7 @@ def to_block(block: object) -> Json:
     required = _REQUIRED.get(copy["type"], {})
     if "input" in required:
         copy.setdefault("input", {})
-    for field, kind in {**required, **{name: str for name in ("id", "signature") if copy.get(name)}}.items():
+    for field, kind in {**required, **{name: str for name in ("id", "signature", RAW_INPUT) if copy.get(name)}}.items():
         if not isinstance(copy.get(field), kind):
             wanted = "a string" if kind is str else "an object"
             raise TypeError(f"the {field!r} of a {copy['type']} block must be {wanted}; got {copy.get(field)!r:.80}")

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..api import betas, signatures
-from ..api.blocks import CALLS, DIRECT, SERVER_CALLS, THINKING, is_server_result, token_field
+from ..api.blocks import CALLS, DIRECT, THINKING, is_server_result, token_field
 from ..api.ids import CALL_PREFIXES, make_id
 from ..api.size import size_of, text_units
-from ..api.stream import Style
+from ..api.stream import RAW_INPUT, Style
 from ..checks.review import Review
 from ..checks.rule import Hit, hit
 from ..common.values import Json, as_dict, as_list, as_str
@@ -17,8 +17,13 @@ from ..conversation.prompt_cache import CacheUse
 from ..conversation.request import Request
 from . import shapes
 from .fitting import Limited, apply_limits, leave_out, shown_thinking
+from .raw_input import ends_unfinished, impossible_inputs
 from .realism import broken_schemas, mistyped_options, unrealistic
-from .script import Reply
+from .script import Reply, stop_details_of
+from .server_tools.citations import with_whole_citations
+from .server_tools.declared import as_declared
+from .server_tools.results import container_of, new_container, requests_made, whole_result
+from .server_tools.samples import results_due
 
 _HAVE_CALLER = ("tool_use", "server_tool_use", "web_search_tool_result", "web_fetch_tool_result")
 REDACTED_UNITS = 80
@@ -34,11 +39,15 @@ class Draft(NamedTuple):
 
 
 def draft(request: Request, reply: Reply, content: list[Json], default_shape: str | None, source: bytes) -> Draft:
-    content, hits = leave_out(request, content)
+    content, hits = leave_out(request, as_declared(request, content))
+    if not reply.stop_reason and ends_unfinished(content):
+        reply = replace(reply, stop_reason="max_tokens")
+    hits += map(unrealistic, impossible_inputs(request, content, reply.stop_reason))
     hits += map(unrealistic, mistyped_options(reply))
     if not reply.automatic:
         hits += map(unrealistic, broken_schemas(request, reply, content))
-    limited = apply_limits(request, content)
+    due = results_due(request, content, automatic=reply.automatic)
+    limited = apply_limits(request, due + content)
     name = reply.shape or default_shape
     shape = shapes.mixed(request, source) if name == shapes.MIXED else shapes.BY_NAME[name or "plain"]
     if obstacle := shape.obstacle(request):
@@ -46,10 +55,14 @@ def draft(request: Request, reply: Reply, content: list[Json], default_shape: st
             hits.append(hit("reply-unrealistic", text=f"the shape {shape.name} was not served: {obstacle}"))
         shape = _PLAIN
     if shape is not _PLAIN and content and limited.stop_reason != "max_tokens":
-        shaped = apply_limits(request, shape.arrange(content))
-        # Added thinking must not push the scripted content past `max_tokens`.
-        if shaped.stop_reason != "max_tokens":
+        if reply.shape or shape.use != "shake":  # shake adds no call
+            content = shape.prepare(request, content)
+        shaped = apply_limits(request, due + shape.arrange(content))
+        # A shape must not push the scripted content past `max_tokens`, or split a stop sequence.
+        if shaped.stop_reason == limited.stop_reason:
             limited = shaped
+            if shape.pauses and not reply.stop_reason and all(block["type"] != "tool_use" for block in content):
+                reply = replace(reply, stop_reason="pause_turn")
     if shape.cut_at and not reply.fault:
         reply = replace(reply, fault="end", at=shape.cut_at)
     style = replace(shape.style, token_estimates=True) if betas.THINKING_TOKEN_COUNT in request.betas else shape.style
@@ -80,15 +93,16 @@ def filled_in(
 ) -> Json:
     kind = block["type"]
     if kind == "text":
-        return dict(block)
+        return with_whole_citations(request, block, earlier, source)
     missing: Json = {}
+    if RAW_INPUT in block:
+        block = {key: value for key, value in block.items() if key != RAW_INPUT}
     if kind in CALLS and not block.get("id"):
         prefix = CALL_PREFIXES[kind]
         block = {"type": kind, "id": None, **block} | {"id": make_id(prefixes.get(prefix, prefix), source)}
     elif is_server_result(block):
-        answered = [other.get("tool_use_id") for other in earlier]
-        open_calls = (call for call in (*earlier, *reversed(request.prefill())) if call["type"] in SERVER_CALLS)
-        missing["tool_use_id"] = next((call.get("id") for call in open_calls if call.get("id") not in answered), "")
+        whole = whole_result(request, block, earlier, source)
+        block = {**block, **whole}  # the scripted keys keep their places
     elif kind == "fallback":
         target = as_dict(next(iter(as_list(request.fields.get("fallbacks"))), None)).get("model")
         to = request.models.get(as_str(target) or "claude-opus-4-8").id
@@ -114,18 +128,17 @@ def build_message(review: Review, draft: Draft, content: list[Json], source: byt
     served_by = next(
         (as_dict(block["to"]).get("model") for block in reversed(content) if block["type"] == "fallback"), None
     )
+    first_sequence = next(iter(as_list(request.fields.get("stop_sequences"))), None)
     message: Json = {
         "model": served_by or request.model.id,
         "id": make_id(draft.id_prefixes.get("msg_011C", "msg_011C"), source),
         "type": "message",
         "role": "assistant",
         "content": content,
-        "container": None,
+        "container": container_of(request, content, source),
         "stop_reason": stop_reason,
-        "stop_sequence": limited.stop_sequence,
-        "stop_details": {"type": "refusal", "category": None, "explanation": None}
-        if stop_reason == "refusal"
-        else None,
+        "stop_sequence": limited.stop_sequence or (first_sequence if stop_reason == "stop_sequence" else None),
+        "stop_details": stop_details_of(stop_reason),
         "usage": usage,
         "diagnostics": None,
     }
@@ -135,7 +148,17 @@ def build_message(review: Review, draft: Draft, content: list[Json], source: byt
         message["input_transformations"] = [
             {"type": kind, "path": spot.path, "reason": reason} for kind, spot, reason in review.transformations
         ]
-    return message
+    return message | scripted_fields(draft, message)
+
+
+def scripted_fields(draft: Draft, message: Json) -> Json:
+    """What the script sets at the top level, as far as it still applies to this message."""
+    fields = dict(draft.reply.fields)
+    if draft.limited.stop_reason not in (None, draft.reply.stop_reason):  # it never reached its scripted end
+        fields = {name: value for name, value in fields.items() if name not in ("stop_sequence", "stop_details")}
+    if isinstance(container := fields.get("container"), dict):
+        fields["container"] = {**new_container(message["id"].encode()), **as_dict(message["container"]), **container}
+    return fields
 
 
 def build_usage(request: Request, limited: Limited, total: int, cache: CacheUse, scripted: Mapping[str, Any]) -> Json:
@@ -158,6 +181,6 @@ def build_usage(request: Request, limited: Limited, total: int, cache: CacheUse,
         (request.fields.get("inference_geo") or "global") if request.model.inference_geo else "not_available"
     )
     usage["speed"] = request.fields.get("speed") or "standard"
-    if names := [block["name"] for block in limited.content if block["type"] == "server_tool_use"]:
-        usage["server_tool_use"] = {f"{tool}_requests": names.count(tool) for tool in ("web_search", "web_fetch")}
+    if made := requests_made(limited.content):
+        usage["server_tool_use"] = made
     return {**usage, **scripted}

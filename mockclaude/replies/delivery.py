@@ -5,6 +5,7 @@ from ..api.stream import to_events, to_message
 from ..checks.rule import Hit, hit
 from ..common.values import Json, as_dict
 from .compose import Draft
+from .raw_input import raw_inputs
 from .script import Failure, Point
 
 _OVERLOADED: Json = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
@@ -13,17 +14,18 @@ _OVERLOADED: Json = {"type": "error", "error": {"type": "overloaded_error", "mes
 def deliver(message: Json, draft: Draft, stream: bool, source: bytes, request_id: str) -> tuple[Result, list[Hit]]:
     reply, style, hits = draft.reply, draft.style, list[Hit]()
     delivery = Delivery(reply.delay, reply.pace, reply.fault, source * style.padding, style.split_characters)
+    headers = {name.lower(): value for name, value in reply.headers.items()}
     if not stream:  # there is no middle, so a fault takes the whole response
-        whole = Result(200, None if reply.fault else message, delivery=delivery)
+        whole = Result(200, None if reply.fault else message, None, headers, delivery)
         return Failure(529).result(request_id) if reply.fault == "error" else whole, hits
-    events = to_events(message, style, draft.limited.cut_input)
+    events = to_events(message, style, raw_inputs(draft.limited.content))
     if not reply.fault:
-        return Result(200, message, events, delivery=delivery), hits
+        return Result(200, message, events, headers, delivery), hits
     if (cut := _cut_index(events, reply.at)) is None:
         text = f"the reply has no point {reply.at!r}, so the fault comes just before its end"
         hits.append(hit("reply-unrealistic", text=text))
     events = events[: -2 if cut is None else cut] + [_OVERLOADED] * (reply.fault == "error")
-    return Result(200, to_message(events), events, delivery=delivery), hits
+    return Result(200, to_message(events), events, headers, delivery), hits
 
 
 def _cut_index(events: list[Json], point: Point | int) -> int | None:

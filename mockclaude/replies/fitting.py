@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from ..api.blocks import CALLS, THINKING
 from ..api.size import text_units
-from ..api.stream import parse_input, streamed_text
+from ..api.stream import RAW_INPUT, parse_input, streamed_text
 from ..checks.rule import Hit, hit
-from ..common.values import Json, as_list, as_str
+from ..common.values import Json, as_dict, as_list, as_str
 from ..conversation.request import Request
 from ..conversation.tokens import weights
+from .server_tools.declared import undeclared
 
 _TOKENS_PER_CALL = 30
 _TITLE_LENGTH = 60
@@ -70,7 +71,7 @@ def leave_out(request: Request, content: list[Json]) -> tuple[list[Json], list[H
 
 
 def _check_calls(request: Request, content: list[Json]) -> list[Hit]:
-    hits: list[Hit] = []
+    hits = list(undeclared(request, content))
     called = [block["name"] for block in content if block["type"] == "tool_use"]
     if called and not request.has_unlisted_tools:
         declared = request.declared_tools()
@@ -79,7 +80,10 @@ def _check_calls(request: Request, content: list[Json]) -> list[Hit]:
             hit("tool-not-declared", "tools", name=name, declared=listing) for name in called if name not in declared
         ]
     forced = request.tool_choice.get("name")
-    if request.forces_tool and not (forced in called if forced else any(block["type"] in CALLS for block in content)):
+    calls = [block["name"] for block in content if block["type"] in CALLS]
+    if "code_execution" in " ".join(calls):  # one tool, whose calls have several names
+        calls.append("code_execution")
+    if request.forces_tool and not (forced in calls if forced else calls):
         text = f"tool_choice forces a call of {forced or 'a tool'}, but the scripted reply makes none"
         hits.append(hit("reply-unrealistic", "tool_choice", text=text))
     return hits
@@ -90,7 +94,6 @@ class Limited(NamedTuple):
     tokens: list[int]  # of each block
     stop_reason: str | None = None  # set if the reply was cut short
     stop_sequence: str | None = None
-    cut_input: str | None = None  # the JSON text of a call that `max_tokens` cut off
 
 
 def apply_limits(request: Request, content: list[Json]) -> Limited:
@@ -111,10 +114,11 @@ def apply_limits(request: Request, content: list[Json]) -> Limited:
             if left <= 0:
                 return Limited(kept, costs, "max_tokens")
             part = text[: max(1, len(text) * left // cost)]
-            cut = (
-                {**block, "input": parse_input(part, {})} if kind in CALLS else {**block, kind: part} if text else block
-            )
-            return Limited([*kept, cut], [*costs, left], "max_tokens", cut_input=part if kind in CALLS else None)
+            if kind in CALLS:
+                cut = {**block, "input": as_dict(parse_input(part, {})), RAW_INPUT: part}
+            else:
+                cut = {**block, kind: part} if text else block
+            return Limited([*kept, cut], [*costs, left], "max_tokens")
         if stops:
             last = [{**block, "text": text}] if text else []
             return Limited(kept + last, costs + [cost] * len(last), "stop_sequence", min(stops)[1])

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from ..conversation.request import Request
 from .realism import did_you_mean
+from .server_tools.samples import usable
 
 _MOST_REMEMBERED = 1000
 
@@ -19,7 +20,7 @@ class NamedTools:
     def note(self, request: Request) -> None:
         if self.undeclared:
             self._any_request = True
-            declared = request.declared_tools()
+            declared = [*request.declared_tools(), *usable(request)]
             self.undeclared.difference_update(declared)
             if len(self._declared) < _MOST_REMEMBERED:
                 self._declared.update(declared)

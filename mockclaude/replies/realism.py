@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Any, NoReturn
 
 from ..api.blocks import THINKING
+from ..api.stream import RAW_INPUT
 from ..checks.findings import excerpt
 from ..checks.rule import Hit, hit
 from ..common.values import Json, as_dict
@@ -27,6 +28,10 @@ USAGE_KEYS: dict[str, tuple[str, ...]] = {
     "output_tokens_details": ("thinking_tokens",),
     "server_tool_use": ("web_search_requests", "web_fetch_requests"),
 }
+MESSAGE_FIELDS = (
+    *("id", "type", "role", "model", "container", "stop_sequence", "stop_details", "diagnostics"),
+    *("context_management", "input_transformations"),
+)
 _CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal", "schema_enforcement_failed")
 
 
@@ -43,6 +48,7 @@ def did_you_mean(name: object, known: Collection[str]) -> str:
 def mistyped_options(reply: Reply) -> Iterator[str]:
     if reply.stop_reason and reply.stop_reason not in STOP_REASONS:
         yield _unknown("stop reason", reply.stop_reason, STOP_REASONS)
+    yield from (_unknown("field", name, MESSAGE_FIELDS) for name in reply.fields if name not in MESSAGE_FIELDS)
     for key, value in reply.usage.items():
         if key not in USAGE_KEYS:
             yield _unknown("usage key", key, USAGE_KEYS)
@@ -65,7 +71,7 @@ def lint(conversations: Sequence[Conversation]) -> Iterator[str]:
 def broken_schemas(request: Request, reply: Reply, content: list[Json]) -> Iterator[str]:
     # A reply that is scripted to stop early may end in anything.
     for block in content[:-1] if reply.stop_reason in _CUT_SHORT else content:
-        if block["type"] == "tool_use":
+        if block["type"] == "tool_use" and RAW_INPUT not in block:
             schema = request.declared_tools().get(block["name"], {}).get("input_schema")
             if problem := _violation(block["input"], schema):
                 yield f"the scripted input of {block['name']!r} breaks the tool's input_schema: {problem}"

@@ -1,5 +1,6 @@
 """What a script can say: a reply, an error, and the requests that each is for."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ Point = Literal[
     "middle",
 ]
 When = str | re.Pattern[str] | Mapping[str, str | re.Pattern[str]] | Callable[[ReceivedRequest], object]
+_FRAMING_HEADERS = frozenset({"content-length", "content-encoding", "transfer-encoding"})
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Reply:
     delay: float = 0
     pace: float = 0
     automatic: bool = False  # nobody scripted it, so nobody is told where it misses a schema
+    headers: Mapping[str, str] = field(default_factory=dict)
+    fields: Mapping[str, Any] = field(default_factory=dict)  # of the message, in place of those it would have
 
     def __post_init__(self) -> None:
         if self.fault is not None and self.fault not in get_args(Fault):
@@ -47,9 +51,42 @@ class Reply:
             raise ValueError("at says where a fault happens, so it needs fault as well")
         if not (self.delay >= 0 and self.pace >= 0):
             raise ValueError("delay and pace are seconds, and cannot be negative")
+        _check_headers(self.headers)
+        if framing := _FRAMING_HEADERS.intersection(map(str.lower, self.headers)):
+            raise ValueError(f"the header {min(framing)!r} says how the body is sent, and cannot be scripted")
 
     def __str__(self) -> str:
         return "a computed reply" if callable(self.content) else f"[{', '.join(map(_sketch, self.content))}]"
+
+
+def ending(
+    stop_reason: str | None, stop_details: Mapping[str, Any] | None, fields: Mapping[str, Any] | None
+) -> tuple[str | None, Json]:
+    """A reply's stop reason and its fields, as a private copy. A stop reason and its companions imply each other."""
+    try:
+        given = {**(fields or {}), **({} if stop_details is None else {"stop_details": {**stop_details}})}
+        copy: Json = json.loads(json.dumps(given, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"fields and stop_details must be dicts of JSON values: {error}") from None
+    for name in ("content", "usage", "stop_reason"):
+        if name in copy:
+            raise ValueError(f"{name} has an argument of its own, so it does not go in fields")
+    if copy.get("stop_sequence") is not None:
+        stop_reason = stop_reason or "stop_sequence"
+    if isinstance(details := copy.get("stop_details"), dict):
+        stop_reason = stop_reason or as_str(details.get("type")) or "refusal"
+        copy["stop_details"] = {**(stop_details_of(stop_reason) or {"type": stop_reason}), **details}
+    return stop_reason, copy
+
+
+def stop_details_of(stop_reason: str) -> Json | None:
+    return {"type": "refusal", "category": None, "explanation": None} if stop_reason == "refusal" else None
+
+
+def _check_headers(headers: Mapping[str, str]) -> None:
+    for name, value in headers.items():
+        if not (re.fullmatch(r"[A-Za-z0-9-]+", name) and isinstance(value, str) and re.fullmatch(r"[ -~]*", value)):
+            raise ValueError(f"the header {name!r} must be printable ASCII on one line")
 
 
 def _sketch(block: Json) -> str:
@@ -67,9 +104,7 @@ class Failure:
     def __post_init__(self) -> None:
         if not (isinstance(self.status, int) and 400 <= self.status <= 599):
             raise ValueError(f"an error's status is from 400 to 599; got {self.status!r}")
-        for name, value in self.headers.items():
-            if not re.fullmatch(r"[A-Za-z0-9-]+", name) or not re.fullmatch(r"[ -~]*", value):
-                raise ValueError(f"the header {name!r} must be printable ASCII on one line")
+        _check_headers(self.headers)
 
     def __str__(self) -> str:
         return f"error {self.status}"

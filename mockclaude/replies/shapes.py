@@ -13,6 +13,7 @@ from ..conversation.request import Request
 from .builders import think
 from .fitting import why_no_thinking
 from .script import Point
+from .server_tools import arranging
 
 Arrange = Callable[[list[Json]], list[Json]]
 Obstacle = Callable[[Request], str | None]
@@ -107,6 +108,10 @@ class Shape:
     use: Literal["shake", "probe", "repair"] = "shake"
     probe_reply: str = "text call"  # what `probe` scripts after the thinking
     cut_at: Point | None = None
+    # Adds the server tool that the shape is about, where the script has none.
+    prepare: Callable[[Request, list[Json]], list[Json]] = lambda request, content: content
+    pauses: bool = False
+    on_server: bool = False  # it is about server tools
 
 
 def _cut(point: Point, about: str) -> Shape:
@@ -170,8 +175,43 @@ SHAPES = (
         obstacle=_streaming,
         style=Style(delta_size=10**9, input_delta_size=10**9, pings="never", padding=False),
     ),
+    Shape(
+        "cited-text",
+        "After a web search, the text in several blocks, some with citations.",
+        arranging.cited_in_parts,
+        arranging.why_no_citations,
+        prepare=arranging.with_a_use,
+        on_server=True,
+    ),
+    Shape(
+        "thinking-around-search",
+        "Thinking before a server tool's call, and again after its result.",
+        lambda content: arranging.thinking_after_results(_opening(None)(content)),
+        lambda request: arranging.why_no_server_tool(request) or _interleaving(request),
+        prepare=arranging.with_a_use,
+        on_server=True,
+    ),
     Shape("plain", "The reply as scripted.", obstacle=lambda request: None),
     Shape("think-tool", "A call of the think tool ahead of the other calls.", _think_first, _think_tool, use="probe"),
+    Shape(
+        "server-tool-error",
+        "A server tool that fails, and is called again.",
+        arranging.failed_first,
+        arranging.why_no_server_tool,
+        use="probe",
+        prepare=arranging.with_a_use,
+        on_server=True,
+    ),
+    Shape(
+        "pause-turn",
+        "The turn pauses on a server tool's call. The client must send it back, and the next reply has the result.",
+        obstacle=arranging.why_no_pause,
+        use="probe",
+        probe_reply="text",
+        prepare=arranging.with_a_waiting_call,
+        pauses=True,
+        on_server=True,
+    ),
     Shape(
         "empty-text-between",
         "An empty text block between two thinking blocks. The client must put some text in it.",
@@ -207,9 +247,9 @@ def check_shape(name: str | None) -> str | None:
 
 
 def mixed(request: Request, source: bytes) -> Shape:
-    """A seeded pick among the shapes that fit, streamed in a seeded style."""
+    """A seeded pick among the shapes that fit, streamed in a seeded style. A seed keeps its pick for good."""
     random = Random(source)
-    shape = random.choice([shape for shape in SHAKEN if not shape.obstacle(request)])
+    shape = random.choice([shape for shape in SHAKEN if not shape.on_server and not shape.obstacle(request)])
     style = Style(
         delta_size=random.choice([1, 2, 3, 7, 25, 120]),
         input_delta_size=random.choice([1, 2, 5, 11, 1000]),

@@ -15,6 +15,7 @@ from ..conversation.history import History
 from ..conversation.request import Request
 from .builders import is_sdk_message, to_blocks
 from .compose import REDACTED_UNITS, filled_in
+from .server_tools.declared import as_declared
 
 
 def signed_history(
@@ -68,6 +69,7 @@ def _copy(message: Any, index: int) -> Json:
 
 def _sign(review: Review, blocks: list[Json]) -> list[Json]:
     request = review.request
+    blocks = as_declared(request, blocks)
     unsigned = [{**block, token_field(block): ""} if block["type"] in THINKING else block for block in blocks]
     source = digest(request.history.digest, stable_bytes(["stored", request.model_name, unsigned]))
     content: list[Json] = []

@@ -29,6 +29,9 @@ def _reply(step: Step) -> Any:
     reply: Json = {"content": [_block(block) for block in blocks_of(response.get("content"))]}
     if response.get("stop_reason") not in (None, "end_turn", "tool_use", "stop_sequence"):
         reply["stop_reason"] = response["stop_reason"]
+    details = as_dict(response.get("stop_details"))
+    if reasons := {key: details[key] for key in ("category", "explanation") if details.get(key)}:
+        reply["stop_details"] = reasons
     return reply
 
 
