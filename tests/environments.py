@@ -4,10 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parent.parent
 FOLDER = ROOT / ".envs"
+LOOPBACK = ROOT / "tests/clients/loopback"
 # Keeps third-party libraries off the network.
 OFFLINE = {
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -16,6 +19,7 @@ OFFLINE = {
     "LANGSMITH_TRACING": "false",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_RUST": "false",  # native code would go round the guard in LOOPBACK
     "OTEL_SDK_DISABLED": "true",
 }
 
@@ -23,6 +27,18 @@ OFFLINE = {
 def offline(**more):
     kept = {name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")}
     return {**kept, **OFFLINE, **more}
+
+
+@cache
+def _empty_home():
+    return TemporaryDirectory()
+
+
+def confined(**more):
+    """The variables for a third-party client: it finds no credentials, and fails if it reaches beyond loopback."""
+    kept = {name: os.environ[name] for name in ("PATH", "LANG", "LC_ALL", "TMPDIR") if name in os.environ}
+    guards = {"PYTHONPATH": str(LOOPBACK), "NODE_OPTIONS": f'--require "{LOOPBACK / "preload.cjs"}"'}
+    return {**kept, **OFFLINE, **guards, "HOME": _empty_home().name, **more}
 
 
 def uv(*arguments):
