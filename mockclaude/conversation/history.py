@@ -71,6 +71,11 @@ def with_nested(blocks: list[Json]) -> Iterator[Json]:
             yield from blocks_of(block.get("content"))
 
 
+def is_summary(block: Json) -> bool:
+    """The API ignores a compaction block that has no content."""
+    return block["type"] == "compaction" and bool(block.get("content"))
+
+
 NO_MESSAGE = Message({}, freeze({}))
 
 
@@ -129,12 +134,12 @@ class History:
         for raw in rest:
             link = history.latest_child()
             if link is None or not frozen.startswith(link.message.key, offset):
-                link = history._then(self.intern(raw))
+                link = history.then(self.intern(raw))
                 history.latest_child = ref(link)
             history, offset = link, offset + len(link.message.key)
         return history
 
-    def _then(self, message: Message) -> "History":
+    def then(self, message: Message) -> "History":
         key = (self, message)
         link: History = self._known.get(key) or self._known.setdefault(key, History(self, message))
         return link
@@ -152,9 +157,14 @@ class History:
     def before_summary(self) -> "History":
         """The messages that the latest compaction block stands for. The API does not read them."""
         for link in self.backwards() if "compaction" in self.features else ():
-            if any(block["type"] == "compaction" and block.get("content") for block in link.message.blocks):
+            if any(map(is_summary, link.message.blocks)):
                 return link.parent
         return EMPTY
+
+    def summary(self) -> Json:
+        """The latest compaction block that has content; empty if there is none."""
+        links = self.backwards() if "compaction" in self.features else ()
+        return next((block for link in links for block in reversed(link.message.blocks) if is_summary(block)), {})
 
     def links(self, start: int = 0) -> list["History"]:
         """One link for each message from index `start` on."""

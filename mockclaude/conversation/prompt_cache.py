@@ -1,14 +1,16 @@
 """Prompt caching: which prefixes a request writes and reads."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import takewhile
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from cachetools import FIFOCache
 
-from ..api.blocks import THINKING, is_blank_text
+from ..api.blocks import CALLS, THINKING, is_blank_text
 from ..api.size import size_of
-from ..common.values import Json, as_dict, as_str, digest, fingerprint
-from .history import History
+from ..common.values import Json, as_dict, as_str, digest, fingerprint, stable_bytes
+from .history import History, Message
 from .request import Request
 from .tokens import content_tokens, weights
 
@@ -16,6 +18,8 @@ LIFETIMES = {"5m": 300, "1h": 3600}
 _LOOKBACK = 20
 _NEVER_CACHED = 3  # `input_tokens` is never 0, even with the last block marked
 _MAX_ENTRIES = 5_000
+_block_keys: WeakKeyDictionary[Message, list[bytes]] = WeakKeyDictionary()
+_history_keys: WeakKeyDictionary[History, bytes] = WeakKeyDictionary()
 
 
 class Marker(NamedTuple):
@@ -72,6 +76,36 @@ def settings(request: Request) -> tuple[Json, Json, Json]:
     )
 
 
+def key_order(value: Any, path: str = "input") -> Iterator[tuple[str, list[str]]]:
+    """The keys of each object in a tool's input. The model reads them in this order, so the cache depends on it."""
+    if isinstance(value, dict):
+        yield path, list(value)
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value if type(value) is list else ()):
+        if isinstance(item, dict | list):
+            yield from key_order(item, f"{path}.{key}")
+
+
+def block_keys(message: Message) -> list[bytes]:
+    if CALLS.isdisjoint(message.features):
+        return message.digests
+    if message not in _block_keys:
+        _block_keys[message] = [
+            digest(key, stable_bytes([keys for _, keys in key_order(block["input"])])) if "input" in block else key
+            for key, block in zip(message.digests, message.blocks, strict=True)
+        ]
+    return _block_keys[message]
+
+
+def _history_key(history: History) -> bytes:
+    if known := _history_keys.get(history) if history.size.calls else history.digest:
+        return known
+    unknown = takewhile(lambda link: link not in _history_keys and link.size.calls, history.backwards())
+    for link in reversed(list(unknown)):
+        before = _history_keys.get(link.parent, link.parent.digest)
+        _history_keys[link] = digest(before, link.digest, *block_keys(link.message))
+    return _history_keys.get(history, history.digest)
+
+
 class _Position(NamedTuple):
     key: bytes
     tokens: int
@@ -104,10 +138,10 @@ def _positions(request: Request) -> list[_Position]:
         tokens += (request.system.size if whole else size_of([block])).text * row.text
         add(key, tokens, block)
     for link in _within_reach(request.history):
-        message, start = link.message, digest(key, messages_salt, link.parent.digest)
+        message, start = link.message, digest(key, messages_salt, _history_key(link.parent))
         so_far = tokens + content_tokens(link.parent.size, request.model)
-        for index, block in enumerate(message.blocks):
-            start = digest(start, message.digests[index])
+        for index, (block, block_key) in enumerate(zip(message.blocks, block_keys(message), strict=True)):
+            start = digest(start, block_key)
             if index == len(message.blocks) - 1:
                 so_far = tokens + content_tokens(link.size, request.model)
             else:

@@ -134,10 +134,12 @@ class Request:
         return "omitted" if display == "titles" and not self.stream else display
 
     def declared_tools(self) -> dict[str, Json]:
-        """By name: the `tools` list, and the definitions that system messages add."""
+        """By name: the `tools` list, and the definitions that system messages or a summary add."""
         tools = self.tools.by_name
-        if "tool_addition" in self.history.features:
-            blocks = (block for link in self.history.links() for block in link.message.blocks)
+        if "tool_addition" in self.history.features or "compaction" in self.history.features:
+            blocks = [*map(as_dict, as_list(self.history.summary().get("tool_changes")))]
+            if "tool_addition" in self.history.features:
+                blocks += [block for link in self.history.links() for block in link.message.blocks]
             added = (as_dict(as_dict(block.get("tool")).get("definition")) for block in blocks)
             tools = tools | {as_str(tool.get("name")): tool for tool in added if tool}
         return tools
@@ -146,7 +148,13 @@ class Request:
     def has_unlisted_tools(self) -> bool:
         """Whether a toolset, an MCP server or a summary brings tools whose names the request does not give."""
         toolsets = any("toolset" in kind for kind in self.tools.built_in)
-        return toolsets or bool(self.fields.get("mcp_servers")) or "compaction" in self.history.features
+        return toolsets or bool(self.fields.get("mcp_servers")) or self.summary_may_hide_tools
+
+    @property
+    def summary_may_hide_tools(self) -> bool:
+        """A signed summary lists the tools that were added before it. What becomes of them under another is unknown."""
+        summary = self.history.summary()
+        return bool(summary) and not summary.get("signature") and self.may_have_beta(*betas.TOOL_CHANGES)
 
     def last_turn(self) -> list[History]:
         """The messages of the final turn."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..api.blocks import canonical
 from ..checks.findings import contrast
-from ..common.values import ABSENT, Difference, as_int, first_difference
+from ..common.values import ABSENT, Difference, as_dict, as_int, dumps, first_difference
 from ..conversation import prompt_cache
 from ..conversation.request import Request
 from ..conversation.tools import definition
@@ -39,6 +39,10 @@ def explain_miss(request: Record, earlier: Sequence[Record]) -> str | None:
     got = f"it read {read} of the {_tokens(previous, 'read', 'creation')} tokens that request {previous.number} cached"
     if edit:
         return "\n".join([f"{got}: {edit.path} changed", *contrast(edit, "was", "now")])
+    if as_dict(as_dict(request.response).get("context_management")).get("applied_edits"):
+        return f"{got}: context editing cleared a part of that prefix"
+    if now.history.summary() != previous.request.history.summary():
+        return f"{got}: a summary took the place of that prefix"
     if request.cache.expired:
         return f"{got}: the entry had expired"
     return f"{got}: none of its markers is at the end of that prefix, or within 20 blocks after it"
@@ -57,7 +61,10 @@ def _parts(request: Request) -> Iterator[tuple[str, Any, bool]]:
     for link in request.history.links():
         for index, block in enumerate(link.message.blocks):
             automatic = link is request.history and request.fields.get("cache_control")
-            yield f"{link.path}.content.{index}", canonical(block), bool(block.get("cache_control") or automatic)
+            path, marked = f"{link.path}.content.{index}", bool(block.get("cache_control") or automatic)
+            yield path, canonical(block), marked
+            for inner, keys in prompt_cache.key_order(block.get("input")):
+                yield f"the order of the keys in {path}.{inner}", dumps(keys), marked
 
 
 def _first_edit(before: Request, now: Request) -> tuple[int, Difference | None]:

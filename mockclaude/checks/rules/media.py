@@ -64,10 +64,11 @@ def images_and_documents(context: Context) -> Hits:
             elif source.get("type") == "url" and not as_str(source.get("url")).lower().startswith("https://"):
                 yield hit("media-url", path)
 
-    images = len(context.with_nested("image", request.history.links()))
+    read = request.history.links(request.history.before_summary().length)
+    images = len(context.with_nested("image", read))
     limit = 100 if request.context_window == 200_000 else 600
-    if images > limit and not request.context_edits and "compaction" not in request.history.features:
-        documents = len(context.with_nested("document", request.history.links()))
+    if images > limit and not request.context_edits:
+        documents = len(context.with_nested("document", read))
         yield hit("media-too-many", "messages", images=images, documents=documents, limit=limit)
 
 

@@ -142,11 +142,12 @@ def _system_group(group: list[History], before: History | None, after: History |
 
 @FAMILY.check(*_TOOL_CHANGES)
 def tool_changes(context: Context) -> Hits:
-    if "compaction" in context.request.history.features:
-        return  # a summary carries the tools that were added before it
+    if context.request.summary_may_hide_tools:
+        return
+    summarised = context.request.history.before_summary().length
     declared = context.request.declared_tools()
     for kind in _TOOL_CHANGES:
         for spot in context.spots(kind):
-            tool: Json = as_dict(spot.block.get("tool"))
+            tool: Json = as_dict(spot.block.get("tool")) if spot.link.length > summarised else {}
             if tool.get("type") == "tool_reference" and as_str(tool.get("name")) not in declared:
                 yield hit("tool-change-unresolved", spot, name=tool.get("name"))

@@ -86,20 +86,26 @@ def server_calls(context: Context) -> Hits:
     request = context.request
     seen: set[str] = set()
     pending: dict[str, Spot] = {}
+    summary = request.history.summary()
+    summarised = request.history.before_summary().length
     for turn in context.all_turns:
         for spot in turn.spots:
             block = spot.block
-            if block["type"] in SERVER_CALLS:
+            if block is summary:
+                pending.clear()
+            elif block["type"] in SERVER_CALLS:
                 seen.add(as_str(block.get("id")))
                 pending[as_str(block.get("id"))] = spot
             elif is_server_result(block):
                 id = as_str(block.get("tool_use_id"))
                 id = next((call for call in pending if id not in seen and _results_sent(context, call, id)), id)
                 pending.pop(id, None)
-                if id not in seen and "compaction" not in request.history.features:
+                # A call can be made before a summary and answered after it.
+                excused = summary and (spot.link.length <= summarised or _was_left_open(context, id))
+                if id not in seen and not excused:
                     yield hit("server-result-orphan", spot, kind=block["type"], id=id)
                 yield from _tampered_search(context, spot, id)
-            elif turn.role == "user" and block["type"] != "tool_result":
+            elif turn.role == "user" and block["type"] != "tool_result" and spot.link.length > summarised:
                 for id, call in pending.items():
                     yield hit("server-tool-unresolved", call, name=call.block.get("name"), id=id)
                 pending.clear()
@@ -107,6 +113,10 @@ def server_calls(context: Context) -> Hits:
         name = as_str(call.block.get("name"))
         if name in ("web_search", "web_fetch") and name not in request.declared_tools():
             yield hit("server-tool-undeclared", call, name=name, id=id)
+
+
+def _was_left_open(context: Context, call_id: str) -> bool:
+    return bool(context.ledger.holding(call_id)) and not _results_sent(context, call_id, call_id)
 
 
 def _results_sent(context: Context, call_id: str, result_id: str) -> list[Json]:

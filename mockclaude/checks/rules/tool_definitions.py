@@ -90,6 +90,8 @@ def names_in_use(context: Context) -> Hits:
         yield hit("tool-choice-unknown-tool", "tool_choice.name", name=choice.get("name"))
     if choice.get("type") == "any" and not declared:
         yield hit("tool-choice-without-tools", "tool_choice")
-    for path, block in context.with_nested("tool_reference"):
+    summarised = request.history.before_summary().length
+    read = [link for link in context.sent if link.length > summarised] if summarised else None
+    for path, block in context.with_nested("tool_reference", read):
         if as_str(block.get("tool_name")) not in declared:
             yield hit("tool-reference-unknown", path, name=block.get("tool_name"))

@@ -10,7 +10,8 @@ from ...replies.scenario import Scenarios
 from ..interfaces import Source
 from ..pipeline import Pipeline
 from .cassette import CassetteSource
-from .scripted import AutomaticSource, Composer, NamedToolsSource, QueueSource, ScenarioSource
+from .composer import Composer
+from .scripted import AutomaticSource, NamedToolsSource, QueueSource, ResumedSource, ScenarioSource, SummarySource
 from .upstream import UpstreamSource
 
 
@@ -31,11 +32,14 @@ class Sources:
         replayed = [self.cassette] if self.cassette else []
         self.of_the_api = [*replayed, *self.upstream]  # these can answer any route
         names, notices = named_tools_of(automatic), [notice for file in files for notice in file.notices]
+        scripted = bool(automatic or conversations) or not self.of_the_api
         self.all = [
             *([NamedToolsSource(names)] if names else []),
+            ResumedSource(composer),
             QueueSource(composer, self.queue),
             *replayed,
             *([ScenarioSource(composer, Scenarios(conversations), notices)] if conversations else []),
+            SummarySource(composer, lambda: scripted or bool(self.queue.waiting)),
             *([AutomaticSource(composer, automatic)] if automatic else []),
             *self.upstream,
         ]

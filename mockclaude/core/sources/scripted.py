@@ -1,74 +1,34 @@
-"""The sources that compose their replies: the queue, scenarios and automatic replies."""
+"""The sources that compose their replies: the queue, scenarios, automatic replies and the server's own work."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from cachetools import FIFOCache
-
-from ...api.blocks import token_of
+from ...checks.echo.ledger import Issued
 from ...checks.review import Review
 from ...checks.rule import Hit, hit
 from ...common.http import Forward
-from ...common.values import as_dict, digest, stable_bytes
-from ...conversation.prompt_cache import PromptCache
+from ...common.values import as_str
 from ...journal.received import ReceivedRequest
-from ...replies import compose
-from ...replies.builders import to_blocks
-from ...replies.delivery import deliver
 from ...replies.named_tools import NamedTools
 from ...replies.queue import Queue
 from ...replies.realism import unrealistic
 from ...replies.scenario import Scenarios
-from ...replies.script import Asked, Choice, Failure, Reply
+from ...replies.script import Asked, Choice, Reply
+from ..context import seen_in
 from ..interfaces import Answer, Call, Offer, Source
-from ..pipeline import Pipeline
-
-
-class Composer:
-    """Turns what a script chose into an offer of the API's message."""
-
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._settings, self._journal, self._cache = pipeline.settings, pipeline.journal, PromptCache()
-        self._attempts: FIFOCache[bytes, int] = FIFOCache(pipeline.settings.history or math.inf)
-
-    def offer(self, call: Call, choice: Choice) -> Offer:
-        request, settings, script = call.review.request, self._settings, choice.script
-        if isinstance(script, Failure):
-            return Offer(choice.name, lambda: choice.take() or Answer(script.result(call.request_id)))
-        content = to_blocks(script.content(ReceivedRequest(call.entry))) if callable(script.content) else script.content
-        # Ids follow from the conversation and not from the order of arrival, so threads get the same bytes each run.
-        asked = (request.history.digest, request.system.digest, request.tools.digest)
-        key = digest(*asked, stable_bytes([settings.seed, request.model_name, content]))
-        attempt = self._attempts.get(key, 0)
-        source = digest(key, b"%d" % attempt)
-        reply = replace(script, pace=settings.pace) if settings.pace and not script.pace else script
-        draft = compose.draft(request, reply, content, settings.shape, source)
-        draft = draft._replace(id_prefixes=call.operation.platform.id_prefixes)
-
-        def take() -> Answer:
-            choice.take()
-            self._attempts[key] = attempt + 1
-            return self._finish(call, draft, source, choice.cursor)
-
-        return Offer(choice.name, take, draft.hits)
-
-    def _finish(self, call: Call, draft: compose.Draft, source: bytes, cursor: object) -> Answer:
-        review, request = call.review, call.review.request
-        content, seals = compose.finish_content(review, draft, source)
-        total = compose.count_input(review)
-        cache = self._cache.use(request, total, call.arrived_at)
-        self._journal.amend(call.entry, cache=cache)
-        usage = compose.build_usage(request, draft.limited, total, cache, draft.reply.usage)
-        message = compose.build_message(review, draft, content, source, usage)
-        result, notices = deliver(message, draft, request.stream, source, call.request_id)
-        sent = result.body if result.status == 200 else None
-        seals = {token: seals[token] for token in map(token_of, as_dict(sent).get("content", ())) if token in seals}
-        return Answer(result, sent, seals, cursor, notices)
+from .compaction import summary_block, wants_only_a_summary
+from .composer import Composer
 
 
 def _asked(call: Call) -> Asked:
     return Asked(call.review.request, ReceivedRequest(call.entry))
+
+
+def _last_reply(review: Review) -> Issued | None:
+    """A signed summary can come back in a user message, with no assistant turn left."""
+    if review.answers or "compaction" not in review.request.history.features:
+        return review.answers
+    return next(reversed(review.ledger.holding(as_str(review.request.history.summary().get("signature")))), None)
 
 
 @dataclass
@@ -94,10 +54,9 @@ class ScenarioSource(Source):
     untold: list[str]  # notices about the files. They go with the first reply, so that a test which fails shows them
 
     def offer(self, call: Call) -> Offer | None:
-        choice = self.scenarios.choose(_asked(call), call.review.answers)
-        if isinstance(choice, str):
+        choice = self.scenarios.choose(_asked(call), _last_reply(call.review))
+        if isinstance(choice, str) or (offer := self.composer.offer(call, choice)) is None:
             return None
-        offer = self.composer.offer(call, choice)
 
         def take() -> Answer | Forward:
             self.untold = []
@@ -106,7 +65,7 @@ class ScenarioSource(Source):
         return Offer(offer.name, take, [*map(unrealistic, self.untold), *offer.hits]) if self.untold else offer
 
     def explain_miss(self, call: Call) -> str:
-        return "\n".join([str(self.scenarios.choose(_asked(call), call.review.answers)), *self.untold])
+        return "\n".join([str(self.scenarios.choose(_asked(call), _last_reply(call.review))), *self.untold])
 
     def leftovers(self) -> list[Hit]:
         unused = (hit("recording-unused", text=text) for text in self.scenarios.unused())
@@ -131,5 +90,29 @@ class AutomaticSource(Source):
     composer: Composer
     improvise: Callable[[Review], Reply]
 
-    def offer(self, call: Call) -> Offer:
+    def offer(self, call: Call) -> Offer | None:
         return self.composer.offer(call, Choice(self.improvise(call.review), "an automatic reply"))
+
+
+@dataclass
+class ResumedSource(Source):
+    composer: Composer
+
+    def offer(self, call: Call) -> Offer | None:
+        return self.composer.offer_the_rest(call)
+
+
+@dataclass
+class SummarySource(Source):
+    """Writes the summary that no script has, and leaves every script where it was."""
+
+    composer: Composer
+    is_scripted: Callable[[], bool]  # otherwise the summary is for a cassette or the upstream to give
+
+    def offer(self, call: Call) -> Offer | None:
+        request = call.review.request
+        asks = "compaction" in request.fields or "context_management" in request.fields
+        if not (asks and self.is_scripted() and wants_only_a_summary(seen_in(call.review))):
+            return None
+        reply, last = Reply([summary_block(request)], "compaction", automatic=True), _last_reply(call.review)
+        return self.composer.offer(call, Choice(reply, "an automatic summary", cursor=last and last.cursor))
