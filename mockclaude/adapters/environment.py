@@ -50,6 +50,7 @@ _NEEDED = {
     "vertex": {"CLOUD_ML_REGION": GOOGLE_REGION, "ANTHROPIC_VERTEX_PROJECT_ID": FAKE_NAME},
     "foundry": {"ANTHROPIC_FOUNDRY_API_KEY": FAKE_KEY},
     "aws": {"ANTHROPIC_AWS_WORKSPACE_ID": FAKE_NAME},
+    "google-cloud": {"ANTHROPIC_GOOGLE_CLOUD_WORKSPACE_ID": FAKE_NAME},
 }
 
 Changes = dict[str, str | None]  # None removes the variable
