@@ -22,6 +22,7 @@ from .checks.policy import Mode, Waiver, make_policy
 from .checks.report import CheckFailed
 from .checks.table import rule_ids
 from .common.secrets import Secrets
+from .conversation.files import File
 from .core.recording import open_cassette
 from .core.settings import Settings
 from .engine.engine import Engine
@@ -30,8 +31,9 @@ from .journal.received import ReceivedRequest
 from .platforms import NAMES
 from .replies.automatic import automatic_reply
 from .replies.builders import to_blocks
-from .replies.script import Failure, Point, Reply, Step, When
+from .replies.script import Failure, Point, Reply, Step, When, ending
 from .replies.shapes import check_shape
+from .routes.files import FilesRoute
 from .run import Run
 
 if TYPE_CHECKING:
@@ -134,10 +136,25 @@ class MockClaude:
         at: Point | int = "middle",
         delay: float = 0,
         pace: float = 0,
+        headers: Mapping[str, str] | None = None,
+        stop_details: Mapping[str, Any] | None = None,
+        fields: Mapping[str, Any] | None = None,
     ) -> Self:
         """Queues one response: its blocks, or one function that computes them from the request."""
         content = blocks[0] if len(blocks) == 1 and callable(blocks[0]) else to_blocks(blocks)
-        reply = Reply(content, stop_reason, usage or {}, check_shape(shape), fault, at, delay, pace)
+        stop_reason, fields = ending(stop_reason, stop_details, fields)
+        reply = Reply(
+            content,
+            stop_reason,
+            usage or {},
+            check_shape(shape),
+            fault,
+            at,
+            delay,
+            pace,
+            headers=dict(headers or {}),
+            fields=fields,
+        )
         return self._queue(Step(reply, when, times))
 
     def error(
@@ -158,6 +175,19 @@ class MockClaude:
         with self._engine.locked():
             self._engine.sources.queue.add(step)
         return self
+
+    def add_file(
+        self, content: bytes | str, *, filename: str | None = None, mime_type: str | None = None, id: str | None = None
+    ) -> str:
+        """Provides a file that can be downloaded, as if a tool had made it, and returns its id."""
+        with self._engine.locked():
+            return self._engine.route(FilesRoute).files.provide(content, filename, mime_type, id).id
+
+    @property
+    def files(self) -> list[File]:
+        """What was uploaded or provided, oldest first, with the files that have since been deleted."""
+        with self._engine.locked():
+            return list(self._engine.route(FilesRoute).files.by_id.values())
 
     def expect(self, rule: str) -> Self:
         """Requires the rule to fire. It still refuses the request, but does not fail the test."""

@@ -30,10 +30,12 @@ def parameters(function):
 def test_the_python_names():
     assert " ".join(mockclaude.__all__) == (
         "THINK_TOOL CheckFailed Finding MockClaude MockClaudeWarning ReceivedRequest "
-        "redacted_thinking signed_history text think thinking tool_use watch"
+        "cite code_execution mcp_call redacted_thinking signed_history text think thinking tool_search tool_use "
+        "watch web_fetch web_search"
     )
     assert public(mockclaude.MockClaude()) == (
-        "advance assert_cache_hit async_client client error expect findings mount reply requests transport url verify"
+        "add_file advance assert_cache_hit async_client client error expect files "
+        "findings mount reply requests transport url verify"
     )
     assert public(mockclaude.ReceivedRequest) == (
         "body findings headers messages method model number path platform response status system "
@@ -43,7 +45,10 @@ def test_the_python_names():
         "check allow scenario cassette record upstream seed serve auto shape models strict_models "
         "scrub mask drift keep_errors forbid platforms"
     )
-    assert parameters(mockclaude.MockClaude.reply) == "blocks when times stop_reason usage shape fault at delay pace"
+    assert (
+        parameters(mockclaude.MockClaude.reply)
+        == "blocks when times stop_reason usage shape fault at delay pace headers stop_details fields"
+    )
     assert parameters(mockclaude.MockClaude.error) == "status message when times error_code retry_after headers"
 
 

@@ -33,6 +33,7 @@ from ..api.blocks import token_of
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
 from ..api.ids import make_id
 from ..api.result import Result, error_result
+from ..api.stream import broken_calls
 from ..cassette.exchange import Exchange
 from ..cassette.playback import as_result
 from ..checks.echo.ledger import Issued
@@ -163,7 +164,11 @@ class Pipeline:
         self.reviewer.checkpoints.note_reply(content)
         stop_reason = as_str(message.get("stop_reason")) or None
         seen = call.operation.platform.as_seen(content)
-        return self.reviewer.ledger.remember(request, seen, seals, stop_reason, answer.cursor)
+        forms = self.reviewer.ledger.remember(request, seen, seals, stop_reason, answer.cursor)
+        if answer.result.events and any("input" in block for block in content):
+            for issued in forms:
+                issued.broken_calls = broken_calls(answer.result.events)
+        return forms
 
     def close(self, call: Call, result: Result) -> Response:
         self.journal.amend(call.entry, result=result)

@@ -55,6 +55,9 @@ class Anthropic(Platform):
         return respond(result, {"content-type": sse.CONTENT_TYPE, "cache-control": "no-cache", **headers}, frames)
 
     def read(self, operation: Operation, response: UpstreamResponse) -> Result:
+        if response.status == 200 and operation.path.startswith("/v1/files/") and operation.path.endswith("/content"):
+            delivery = Delivery(fault="drop" if response.dropped else None)
+            return Result(200, response.body, None, response.headers, delivery)  # a file that is JSON keeps its bytes
         return read_json_or_events(response)
 
 

@@ -468,7 +468,7 @@ CASES = {
 
     "reply-failed": (scripted(lambda request: 1 / 0), scripted(lambda request: request.model)),
     "tool-not-declared": (scripted(tool_use("other"), **with_tool()), scripted(U, **with_tool())),
-    "route-unsupported": ({"path": "/v1/messages/batches"}, {"path": "/v1/messages?beta=true"}),
+    "route-unsupported": ({"path": "/v1/skills"}, {"path": "/v1/messages?beta=true"}),
     "block-left-out": (scripted(T, "Hi."), scripted(T, "Hi.", model=BOUND)),
     "reply-unrealistic": (scripted("Hi.", **FORCED), scripted(U, **FORCED)),
 }

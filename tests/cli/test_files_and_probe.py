@@ -96,9 +96,13 @@ def probe(*bug, options=("--tool", "get_weather")):
 def test_a_correct_client_is_exact_wherever_it_was_tested():
     status, rows = probe()
     untested = {name: row["reason"] for name, row in rows.items() if row["result"] != "exact"}
-    assert status == 0 and len(rows) == 13
+    assert status == 0 and len(rows) == 17
     assert untested == dict.fromkeys(["tiny-deltas", "whole-deltas"], "the request does not stream") | {
-        "think-tool": "the request declares no think tool"
+        "think-tool": "the request declares no think tool",
+        "cited-text": "the request does not declare web search",
+        **dict.fromkeys(
+            ["thinking-around-search", "server-tool-error", "pause-turn"], "the request declares no server tool"
+        ),
     }
 
 

@@ -200,6 +200,14 @@ def test_real_ids_raise_no_alarm(upstream, tmp_path, monkeypatch):
     assert rules(changed) == ["no-reply"] * 2
 
 
+@pytest.mark.parametrize("content", [b'{"a":  1}\n', b"12\n", b"id:,b\n1,2", b""])
+def test_a_download_replays_byte_for_byte(upstream, tmp_path, content):
+    id, cassette = upstream.claude.add_file(content), tmp_path / "a.json"
+    for arguments in ({"record": "all", "upstream": upstream.url}, {}):
+        with MockClaude(cassette=cassette, **arguments) as claude:
+            assert strict(claude).files.download(id).read() == content
+
+
 def test_the_oldest_uploads_lose_their_content_first(double, monkeypatch):
     monkeypatch.setattr(store, "MOST_KEPT_BYTES", 16)
     double.add_file(b"Kept")

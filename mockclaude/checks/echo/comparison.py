@@ -123,6 +123,8 @@ class _Comparison:
 
     def _is_repair(self, i: int, j: int, field: str, found: Difference) -> bool:
         last_echoed = j == len(self.spots) - 1
+        if field == "input" and anchor_of(self.sent[i]) in self.issued.broken_calls:
+            return True  # it cannot go back as it came
         if field == "input" and self.issued.undelivered and self.issued.stop_reason not in (None, "max_tokens"):
             arrived = dumps(self.spots[j].block.get("input")).rstrip('"]}')
             return last_echoed and dumps(self.sent[i].get("input")).startswith(arrived)

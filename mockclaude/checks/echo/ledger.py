@@ -57,6 +57,7 @@ class Issued:
     number: int  # a later reply has a higher one
     joined_text: bool = False  # it continues the client's own text, which clients join in many ways
     undelivered: bool = False  # its stream has not been read to the end
+    broken_calls: frozenset[str] = frozenset()  # the ids of those whose streamed input was not JSON
     _question: str | None = None
 
     @property
