@@ -1,7 +1,7 @@
 """`MockClaude`: the public face of the double."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -33,6 +33,8 @@ from .replies.automatic import automatic_reply
 from .replies.builders import to_blocks
 from .replies.script import Failure, Point, Reply, Step, When, ending
 from .replies.shapes import check_shape
+from .routes.batch import make_plan
+from .routes.batches import BatchesRoute
 from .routes.files import FilesRoute
 from .run import Run
 
@@ -188,6 +190,14 @@ class MockClaude:
         """What was uploaded or provided, oldest first, with the files that have since been deleted."""
         with self._engine.locked():
             return list(self._engine.route(FilesRoute).files.by_id.values())
+
+    def batch(
+        self, *, polls: int = 0, expired: str | Collection[str] = (), canceled: str | Collection[str] = ()
+    ) -> Self:
+        """Says how the next batch goes: how many polls find it in progress, and the custom ids that never run."""
+        with self._engine.locked():
+            self._engine.route(BatchesRoute).plans.append(make_plan(polls, expired, canceled))
+        return self
 
     def expect(self, rule: str) -> Self:
         """Requires the rule to fire. It still refuses the request, but does not fail the test."""

@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import anthropic
 import pytest
@@ -106,3 +107,21 @@ def test_a_key_that_one_double_saw_is_an_ordinary_word_to_the_next():
     first, second = MockClaude(), MockClaude()
     assert word not in post(first, messages=messages, headers={"x-api-key": word}).text
     assert word in json.dumps(post(second, model=MODEL, messages=messages).json())
+
+
+def test_a_double_that_a_finished_coroutine_entered_is_the_innermost():
+    async def set_up():
+        return stack.enter_context(MockClaude()).reply("Inner.")
+
+    with MockClaude(), ExitStack() as stack:
+        asyncio.run(set_up())
+        assert ask(anthropic.Anthropic()).content[0].text == "Inner."
+
+
+def test_a_thread_can_enter_a_double_inside_another_and_use_a_pool():
+    def work():
+        with MockClaude().reply("Inner."), ThreadPoolExecutor(1) as inner:
+            return inner.submit(ask, anthropic.Anthropic()).result()
+
+    with MockClaude(), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(work).result().content[0].text == "Inner."

@@ -34,7 +34,7 @@ def test_the_python_names():
         "watch web_fetch web_search"
     )
     assert public(mockclaude.MockClaude()) == (
-        "add_file advance assert_cache_hit async_client client error expect files "
+        "add_file advance assert_cache_hit async_client batch client error expect files "
         "findings mount reply requests transport url verify"
     )
     assert public(mockclaude.ReceivedRequest) == (
@@ -60,9 +60,10 @@ def test_the_commands_and_their_flags():
         for name, command in main.commands.items()
     }
     assert flags == {
-        "serve": "host port check allow forbid tool auto shape pace seed mask drift model strict-models history quiet",
-        "record": "upstream host port append changed keep-errors scrub check allow forbid quiet",
-        "watch": "upstream host port check allow forbid model scrub quiet",
+        "serve": "host port check allow forbid tool auto shape pace seed mask drift platform model "
+        "strict-models history quiet",
+        "record": "upstream host port append changed keep-errors platform scrub check allow forbid quiet",
+        "watch": "upstream host port check allow forbid platform model scrub quiet",
         "check": "check allow forbid model format",
         "show": "html check allow",
         "convert": "to resign scrub",

@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
-from ..api.endpoints import MAX_BODY_BYTES
+from ..api.endpoints import max_body_bytes
 from ..common.http import Chunk, Drop, Forward, HttpRequest, Pause, Response
 from ..engine.engine import Engine
 from . import control
@@ -34,15 +34,17 @@ class App:
     async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
         headers = headers_of(scope["headers"])
         declared = int(headers.get("content-length", 0))
-        body = b"" if declared > MAX_BODY_BYTES else await _read(receive)
+        limit = max_body_bytes(scope["path"])
+        body = b"" if declared > limit else await _read(receive, limit)
         if body is None:
             return
         path, session = scope["path"], headers.get("x-mockclaude-session", "")
         raw_path = (scope.get("raw_path") or b"").decode("latin-1")
         if prefixed := _SESSION_PATH.fullmatch(path):
             session, path = prefixed.groups()
+            headers["x-forwarded-prefix"] = f"/_session/{session}"  # for URLs that must lead back to it
             raw_path = raw[2] if (raw := _SESSION_PATH.fullmatch(raw_path)) else ""
-        too_large = max(declared, len(body)) > MAX_BODY_BYTES
+        too_large = max(declared, len(body)) > limit
         query = scope["query_string"].decode("latin-1")
         request = HttpRequest(scope["method"], path, query, headers, body, None, too_large, raw_path=raw_path)
 
@@ -79,13 +81,13 @@ class App:
             return control.handle(engine, request, self._sessions)
 
 
-async def _read(receive: Receive) -> bytes | None:
+async def _read(receive: Receive, limit: int) -> bytes | None:
     """The body, up to just past the limit; None if the client left."""
     parts, size = [], 0
     while (message := await receive())["type"] == "http.request":
         parts.append(message["body"])
         size += len(parts[-1])
-        if not message["more_body"] or size > MAX_BODY_BYTES:
+        if not message["more_body"] or size > limit:
             return b"".join(parts)
     return None
 

@@ -5,12 +5,13 @@ gets the newest double, provided that the active ones are nested and not side by
 """
 
 import os
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
-from threading import Lock, RLock
+from threading import Lock, RLock, Thread, current_thread, main_thread
 from typing import Any
 
 from ..checks.rule import hit
@@ -21,6 +22,12 @@ from . import environment
 _entered: ContextVar[tuple["Claim", ...]] = ContextVar("claims", default=())
 
 
+def _current_task() -> Any:
+    with suppress(KeyError, RuntimeError):  # asyncio is not imported, or not running
+        return sys.modules["asyncio"].current_task()
+    return None
+
+
 @dataclass(eq=False)
 class Claim:
     engine: Engine
@@ -29,6 +36,13 @@ class Claim:
     url: str | None  # of its server
     platforms: Collection[str]
     outer: tuple["Claim", ...] = field(default_factory=_entered.get)
+    thread: Thread = field(default_factory=current_thread)
+    task: Any = field(default_factory=_current_task)
+
+    @property
+    def is_handed_over(self) -> bool:
+        """Whatever entered it has ended, as a set-up coroutine does, so it is meant for those that remain."""
+        return not self.thread.is_alive() or bool(self.task and self.task.done())
 
     @property
     def recording(self) -> bool:
@@ -50,7 +64,7 @@ def _beside(claim: Claim) -> list[Claim]:
 def current() -> Claim | None:
     for claim in reversed(_entered.get()):
         if claim in active:
-            return claim
+            return next((x for x in reversed(active) if claim in x.outer and x.is_handed_over), claim)
     for claim in active[-1:]:
         objection = hit("double-ambiguous", count=len(active))
         return replace(claim, handle=partial(claim.engine.handle, objection=objection)) if _beside(claim) else claim
@@ -88,7 +102,10 @@ def intercepting(claim: Claim, patch_clients: Callable[[ExitStack], None]) -> It
         _users_base_urls.update((x, url) for x in environment.PLATFORM_OF_VARIABLE if (url := os.environ.get(x)))
         active.append(claim)
         _point_environment_at([claim])
-    claim.outer = tuple(outer for outer in claim.outer if outer in active)
+    # A new thread has no context, but what the main one entered outside any task surrounds it all the same.
+    around = [x for x in active if x is not claim and x.thread is main_thread() and not x.task]
+    in_a_thread = claim.thread is not main_thread()
+    claim.outer = tuple(x for x in active if x in claim.outer or (in_a_thread and x in around))
     _entered.set((*claim.outer, claim))
     try:
         yield

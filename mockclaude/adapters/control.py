@@ -7,8 +7,10 @@ from urllib.parse import parse_qsl
 from ..api.errors import envelope
 from ..cassette.scrub import Scrubber
 from ..checks.findings import Finding, describe
+from ..checks.report import format_report
 from ..checks.rule import Hit
 from ..checks.rules.envelope import read_body
+from ..checks.table import rule_ids
 from ..common.http import HttpRequest, Response, json_response
 from ..common.secrets import hide_keys
 from ..common.values import Json, to_bytes
@@ -73,6 +75,24 @@ def _replies(engine: Engine, request: HttpRequest) -> object:
         return {"queued": len(engine.sources.queue.waiting)}
 
 
+def _expect(engine: Engine, request: HttpRequest) -> object:
+    rule = _body(engine, request).get("rule")
+    if not isinstance(rule, str):
+        raise ValueError('expected {"rule": ID}')
+    with engine.locked():
+        engine.journal.expected |= rule_ids(rule)
+    return {"status": "ok"}
+
+
+def _verify(engine: Engine, request: HttpRequest) -> object:
+    """The caller's test now answers for these failures, so they no longer count towards the exit status."""
+    with engine.locked():
+        failing, _ = engine.outcome()
+        engine.journal.acknowledge()
+    report = hide_keys(format_report(failing, "--allow {}".format))
+    return {"ok": not failing, "report": report, "findings": list(map(_finding, failing))}
+
+
 def _reset(engine: Engine, request: HttpRequest) -> object:
     engine.reset()
     return {"status": "ok"}
@@ -125,6 +145,8 @@ _ROUTES: dict[str, tuple[str, Callable[[Engine, HttpRequest], object]]] = {
     "/requests": ("GET", _requests),
     "/findings": ("GET", _findings),
     "/replies": ("POST", _replies),
+    "/expect": ("POST", _expect),
+    "/verify": ("POST", _verify),
     "/reset": ("POST", _reset),
     "/clock": ("POST", _clock),
     "/batch": ("POST", _batch),

@@ -32,7 +32,7 @@ PLATFORM_OF_VARIABLE = {
     **dict.fromkeys(_SHARED_VARIABLES, "bedrock"),
 }
 # What a cloud client reads as it is built, and should not find changed if it is in this process.
-CLOUD_VARIABLES = (*_CLOUD_URLS, _SHARED_VARIABLES[0], "ANTHROPIC_FOUNDRY_RESOURCE")
+CLOUD_VARIABLES = (*_CLOUD_URLS, *_SHARED_VARIABLES[:2], "ANTHROPIC_FOUNDRY_RESOURCE")
 
 _CUSTOM_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 _CREDENTIALS = (
@@ -100,7 +100,7 @@ def _cloud_urls(url: str, platforms: Collection[str]) -> Changes:
     if "foundry" in platforms and "ANTHROPIC_FOUNDRY_RESOURCE" in os.environ:  # the SDK refuses it beside a base URL
         changes["ANTHROPIC_FOUNDRY_RESOURCE"] = None
     if "bedrock" in platforms and url != NOWHERE:
-        changes["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"] = url
+        changes |= dict.fromkeys(_SHARED_VARIABLES[:2], url)  # the second is LiteLLM's
     return changes
 
 
@@ -137,6 +137,6 @@ def apply(changes: Mapping[str, str | None]) -> Changes:
     return previous
 
 
-def for_command(url: str, *, recording: bool = False) -> dict[str, str]:
-    merged = {**os.environ, **changes_for(url, recording=recording)}
+def for_command(url: str, *, recording: bool = False, platforms: Collection[str] = NAMES) -> dict[str, str]:
+    merged = {**os.environ, **changes_for(url, recording=recording, platforms=platforms)}
     return {name: value for name, value in merged.items() if value is not None}

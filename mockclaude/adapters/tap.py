@@ -7,6 +7,7 @@ from functools import partial, wraps
 from threading import Lock
 from typing import Any
 from unittest.mock import patch
+from weakref import WeakKeyDictionary
 
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
 from ..common.http import HttpRequest
@@ -19,6 +20,7 @@ from .transport import to_core
 
 _observers: list[tuple[Observer, Callable[[], object]]] = []
 _sending = ContextVar("sending", default=False)  # a transport may pass a request on through a client of its own
+_readings: WeakKeyDictionary[Any, Reading] = WeakKeyDictionary()  # by response, which stays as it is
 _lock, _patches = Lock(), ExitStack()
 
 
@@ -29,6 +31,9 @@ def tapping(observer: Observer, wanted: Callable[[], object] = lambda: True) -> 
         for library in () if _observers else libraries():
             _patches.enter_context(patch.object(library.Client, "send", _tapped(library.Client.send)))
             _patches.enter_context(patch.object(library.AsyncClient, "send", _tapped_async(library.AsyncClient.send)))
+            for name in ("iter_bytes", "aiter_bytes"):
+                original = getattr(library.Response, name)
+                _patches.enter_context(patch.object(library.Response, name, _tapped_body(original)))
         if not _observers:
             patch_modules(_patches, boto_tap.patches_for(_observed))
         _observers.append((observer, wanted))
@@ -95,16 +100,24 @@ def _tapped_async(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _follow(response: Any, reading: Reading) -> Any:
-    """Every way to read a body goes through these two methods, also where a mock has loaded it already."""
     with suppress(Exception):  # a test's stand-in for a response may lack any of this
         reading.status, reading.headers = response.status_code, dict(response.headers)
         if response.is_closed and response.content.lstrip().startswith(b"{"):
             reading.body, reading.exhausted = bytearray(response.content), True
         else:
-            read, read_async = response.iter_bytes, response.aiter_bytes
-            response.iter_bytes = lambda *options, **named: _Chunks(read(*options, **named), reading)
-            response.aiter_bytes = lambda *options, **named: _Chunks(read_async(*options, **named), reading)
+            _readings[response] = reading
     return response
+
+
+def _tapped_body(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Every way to read a body goes through `iter_bytes` or `aiter_bytes`, also where a mock has loaded it already."""
+
+    @wraps(original)
+    def chunks(response: Any, *options: Any, **named: Any) -> Any:
+        found, reading = original(response, *options, **named), _readings.get(response)
+        return _Chunks(found, reading) if reading else found
+
+    return chunks
 
 
 class _Chunks:

@@ -19,7 +19,7 @@ from ..platforms import eventstream
 T = TypeVar("T")
 
 _PER_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "upgrade", "expect", "proxy-authorization"}
-_NOT_SENT = _PER_HOP | {"host", "content-length", "accept-encoding", "x-mockclaude-session"}
+_NOT_SENT = _PER_HOP | {"host", "content-length", "accept-encoding", "x-mockclaude-session", "x-forwarded-prefix"}
 _NOT_RETURNED = _PER_HOP | {"content-length", "content-encoding"}
 _STREAMS = ("text/event-stream", eventstream.CONTENT_TYPE)
 _SIGNED_HEADERS = re.compile(r"AWS4-.*SignedHeaders=([^, ]+)")
@@ -123,6 +123,8 @@ def send(forward: Forward, *, whole: bool = False) -> Response | Relay:
     while not (chunks and isinstance(chunks[-1], Drop)) and (chunk := relay.read()) is not None:
         chunks.append(chunk)
     relay.close()
+    if forward.rewrite and all(isinstance(chunk, bytes) for chunk in chunks):
+        chunks = [forward.rewrite(b"".join(chunk for chunk in chunks if isinstance(chunk, bytes)))]
     return Response(relay.status, relay.headers, chunks or [b""])
 
 

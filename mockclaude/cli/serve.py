@@ -18,6 +18,7 @@ from ..checks.policy import Mode, Policy
 from ..common.secrets import Secrets
 from ..core.recording import open_cassette, upstream_url
 from ..core.settings import Settings
+from ..platforms import NAMES as PLATFORM_NAMES
 from ..replies.automatic import automatic_reply
 from ..replies.shapes import NAMES
 from .library import Library
@@ -41,6 +42,13 @@ _port_option = click.option(
     "--port", type=click.IntRange(0, 65535), help=f"0 picks a free one.  [default: {DEFAULT_PORT}; 0 with a COMMAND]"
 )
 _upstream_option = click.option("--upstream", metavar="URL", help="[default: ANTHROPIC_BASE_URL, or the live API]")
+_platform_option = click.option(
+    "--platform",
+    "platforms",
+    multiple=True,
+    type=click.Choice(PLATFORM_NAMES),
+    help="Point only these clients of COMMAND here.",
+)
 _quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only the requests that have findings.")
 
 
@@ -58,6 +66,7 @@ _quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only the
 @click.option("--seed", type=int, default=0, help="Varies ids, signatures and the shape mixed.")
 @click.option("--mask", multiple=True, metavar="REGEX", help="Ignore this when matching; or timestamps, or ids.")
 @click.option("--drift", type=click.Choice(["notice", "fail"]), default="notice", show_default=True)
+@_platform_option
 @models_option
 @click.option("--strict-models", is_flag=True, help="Answer 404 for unknown and retired models.")
 @click.option("--history", type=click.IntRange(1), default=HISTORY, show_default=True, help="Requests to keep.")
@@ -81,6 +90,7 @@ def serve(
     strict_models: bool,
     history: int,
     quiet: bool,
+    platforms: Sequence[str],
     command: list[str],
 ) -> int:
     """Serve scenarios and cassettes, or automatic replies.
@@ -112,7 +122,7 @@ def serve(
             real_time=True,
             remedy=_remedy(paths[0] if len(paths) == 1 and paths[0].is_file() else Path("FILE")),
         )
-    return ServerRun(settings, library.files, None, quiet, library).until_done(host, port, command)
+    return ServerRun(settings, library.files, None, quiet, library).until_done(host, port, command, platforms)
 
 
 @click.command(cls=TakesCommand)
@@ -123,6 +133,7 @@ def serve(
 @click.option("--append", is_flag=True, help="Replay what FILE has, and add only what is new.")
 @click.option("--changed", is_flag=True, help="Replay what still matches, and record again what does not.")
 @click.option("--keep-errors", is_flag=True, help="Record the upstream's failures as they are.")
+@_platform_option
 @scrub_option
 @check_option
 @allow_option
@@ -142,6 +153,7 @@ def record(
     allow: frozenset[str],
     forbid: frozenset[str],
     quiet: bool,
+    platforms: Sequence[str],
     command: list[str],
 ) -> int:
     """Record a cassette, as a proxy in front of the API.
@@ -161,7 +173,7 @@ def record(
     policy, secrets = Policy(mode, allow, forbid), Secrets(patterns)
     settings = Settings(policy, history=HISTORY, real_time=True, remedy=cassette.remedy, secrets=secrets)
     settings = replace(settings, upstream=recorder.upstream) if recorder and upstream else settings
-    return ServerRun(settings, replayed, recorder, quiet).until_done(host, port, command)
+    return ServerRun(settings, replayed, recorder, quiet).until_done(host, port, command, platforms)
 
 
 def _remedy(path: Path) -> str:
@@ -175,6 +187,7 @@ def _remedy(path: Path) -> str:
 @check_option
 @allow_option
 @forbid_option
+@_platform_option
 @models_option
 @scrub_option
 @_quiet_option
@@ -189,6 +202,7 @@ def watch(
     models: ModelTable,
     scrub: Sequence[str],
     quiet: bool,
+    platforms: Sequence[str],
     command: list[str],
 ) -> int:
     """Check real traffic, as a proxy in front of the API. Nothing is saved.
@@ -201,4 +215,4 @@ def watch(
         upstream, secrets = upstream_url(upstream), Secrets(compile_patterns(scrub))
     policy = Policy(mode, allow, forbid)
     settings = Settings(policy, models, history=HISTORY, real_time=True, upstream=upstream, secrets=secrets)
-    return ServerRun(settings, (), None, quiet).until_done(host, port, command)
+    return ServerRun(settings, (), None, quiet).until_done(host, port, command, platforms)

@@ -17,6 +17,7 @@ from ..checks.report import format_report, printable
 from ..core.settings import Settings
 from ..engine.sessions import Sessions
 from ..journal.records import Record
+from ..platforms import NAMES
 from ..views.terminal import log_line
 from .library import Library
 from .options import as_usage_error
@@ -50,7 +51,7 @@ class ServerRun:
         if record.findings or not self._quiet:
             self._unprinted.append((session, record))
 
-    def until_done(self, host: str, port: int | None, command: list[str]) -> int:
+    def until_done(self, host: str, port: int | None, command: list[str], platforms: Sequence[str]) -> int:
         signals = Signals()
         url = self._listen(host, port if port is not None else 0 if command else DEFAULT_PORT)
         # The history is many long-lived objects with no cycles, which the collector would scan again and again.
@@ -58,7 +59,8 @@ class ServerRun:
         click.echo(f"mockclaude is listening on {url}")
         status: int | None = None
         if command:
-            child = Child(command, environment.for_command(url, recording=bool(self._upstream)), signals)
+            variables = environment.for_command(url, recording=bool(self._upstream), platforms=platforms or NAMES)
+            child = Child(command, variables, signals)
             try:
                 while (status := child.wait(_TICK)) is None:
                     self._tick()

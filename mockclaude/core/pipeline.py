@@ -156,14 +156,14 @@ class Pipeline:
         content = message.get("content")
         if call.operation.path != MESSAGES or answer.result.status != 200 or not isinstance(content, list):
             return []
+        seen = call.operation.platform.as_seen(content)
         if seals is None:  # the API's own signatures are bound to this request as ours would be
-            tokens = list(map(token_of, content))
-            by_index = call.review.seal(content, digest(to_bytes("".join(tokens))))
+            tokens = list(map(token_of, seen))
+            by_index = call.review.seal(seen, digest(to_bytes("".join(tokens))))
             seals = {tokens[index]: seal for index, seal in by_index.items() if tokens[index]}
         self._threads.store(request, message, self.clock.now())
         self.reviewer.checkpoints.note_reply(content)
         stop_reason = as_str(message.get("stop_reason")) or None
-        seen = call.operation.platform.as_seen(content)
         forms = self.reviewer.ledger.remember(request, seen, seals, stop_reason, answer.cursor)
         if answer.result.events and any("input" in block for block in content):
             for issued in forms:

@@ -35,6 +35,9 @@ class Anthropic(Platform):
         return f"https://{host}" == API_URL
 
     def decode(self, http: HttpRequest, parser: BodyParser) -> Operation | None:
+        # Some clients take the base URL to end in /v1, as their default does.
+        if http.path in ("/messages", "/messages/count_tokens") and not self.claims(http.host, http.path):
+            http = http._replace(path=f"/v1{http.path}", raw_path="")
         return self.operation(http, http.path, parser)
 
     def operation(self, http: HttpRequest, path: str, parser: BodyParser) -> Operation:

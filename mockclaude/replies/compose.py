@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 from ..api import betas, signatures
 from ..api.blocks import CALLS, DIRECT, THINKING, is_server_result, token_field
 from ..api.ids import CALL_PREFIXES, make_id
-from ..api.size import size_of, text_units
+from ..api.size import text_units
 from ..api.stream import RAW_INPUT, Style
 from ..checks.review import Review
 from ..checks.rule import Hit, hit
 from ..common.values import Json, as_dict, as_list, as_str
-from ..conversation import tokens
 from ..conversation.prompt_cache import CacheUse
 from ..conversation.request import Request
 from . import shapes
@@ -114,11 +113,6 @@ def filled_in(
     if kind in _HAVE_CALLER:
         missing["caller"] = dict(DIRECT)
     return {**block, **{key: value for key, value in missing.items() if key not in block}}
-
-
-def count_input(review: Review) -> int:
-    dropped = [each.spot.block for each in review.transformations if each.type == "thinking_dropped"]
-    return tokens.input_tokens(review.request, size_of(dropped).thinking if dropped else 0)
 
 
 def build_message(review: Review, draft: Draft, content: list[Json], source: bytes, usage: Json) -> Json:

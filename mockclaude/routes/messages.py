@@ -4,8 +4,8 @@ import re
 
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
 from ..api.result import Result, error_result
+from ..core.context import token_count
 from ..core.interfaces import Call, Outcome
-from ..replies.compose import count_input
 from .route import Route
 
 
@@ -27,6 +27,6 @@ class MessagesRoute(Route):
         return error_result(405, "Method Not Allowed", None, {"allow": "POST"})
 
     def _count(self, call: Call) -> Result:
-        count = {"input_tokens": count_input(call.review)}
+        count = token_count(call.review)
         self.pipeline.journal.amend(call.entry, response=count)
         return Result(200, count)

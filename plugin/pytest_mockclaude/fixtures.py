@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from .options import FIXTURES, arguments_for
+from .options import FIXTURES, arguments_for, count_cassette
 from .prune import note_use
 from .shake import note_run, shake_arguments
 from .summary import note_findings
@@ -87,6 +87,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     names = getattr(item, "fixturenames", None)
     if names is not None and FIXTURES.isdisjoint(names) and item.get_closest_marker("mockclaude"):
         names.append("claude")
+    count_cassette(item)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -11,6 +12,7 @@ import pytest
 from .default_cassette import default_cassette
 
 FIXTURES = frozenset({"claude", "claude_server"})
+_USERS = pytest.StashKey[Counter[Path]]()
 _OPPOSITE = {"allow": "forbid", "forbid": "allow"}
 _LISTS = ("allow", "forbid", "scrub", "mask")  # these add up; any other argument is replaced
 
@@ -107,6 +109,8 @@ def arguments_for(request: pytest.FixtureRequest) -> dict[str, Any]:
     arguments |= {
         name: value for name in ("record", "upstream") if (value := item.config.getoption(f"mockclaude_{name}"))
     }
+    if item.config.getoption("mockclaude_prune"):  # it judges by a replay
+        arguments["record"] = "none"
     arguments.pop("shake", None)
 
     if not uses_cassette(marked):
@@ -123,6 +127,13 @@ def arguments_for(request: pytest.FixtureRequest) -> dict[str, Any]:
     return arguments
 
 
+def count_cassette(item: pytest.Item) -> None:
+    """Notes a collected test's cassette, before any is deselected."""
+    path = next((x.kwargs["cassette"] for x in item.iter_markers("mockclaude") if "cassette" in x.kwargs), None)
+    if isinstance(path, str | Path):
+        item.config.stash.setdefault(_USERS, Counter())[_locate(item, Path(path))] += 1
+
+
 def _name_in_cassette(item: pytest.Item, cassette: Path) -> str:
     """The same wherever pytest is started from."""
     module = Path(os.path.relpath(item.path, cassette.parent)).as_posix()
@@ -134,8 +145,9 @@ def _describe_cassette(item: pytest.Item, path: Path, *, own: bool) -> object:
     from mockclaude.common.secrets import hide_keys
 
     test = f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{item.nodeid.partition('::')[2]}"
+    shared = item.config.stash.get(_USERS, Counter())[path] > 1
     remedy = f"pytest {quote(test)} --mockclaude-record=changed"
-    return Cassette(path, remedy, None if own else hide_keys(_name_in_cassette(item, path)), own)
+    return Cassette(path, remedy, None if own else hide_keys(_name_in_cassette(item, path)), own, shared)
 
 
 def _locate(item: pytest.Item, path: Path) -> Path:

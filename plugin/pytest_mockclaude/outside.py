@@ -54,6 +54,15 @@ class Outside:
         return format_report([*blocked, *watched], "--mockclaude-allow={}".format)
 
     @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """A call at import time is its module's fault, and not that of the first test to run."""
+        report = yield
+        if self._blocked:
+            report.outcome, report.longrepr = "failed", format_report(self._blocked)
+            self._blocked.clear()
+        return report
+
+    @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None, object, object]:
         __tracebackhide__ = True
         return (yield from judging(lambda passed: self._failure()))

@@ -16,7 +16,7 @@ _SELECTING = ("keyword", "markexpr", "deselect", "lf", "stepwise")
 
 def note_use(item: pytest.Item, run: "Run") -> None:
     source = run.engine.sources.cassette
-    if source and item.config.getoption("mockclaude_prune") and not run.engine.recorder:
+    if source and item.config.getoption("mockclaude_prune"):
         used = [each.exchange.identity for each in source.replay.recordings if each.used]
         item.stash[_USE] = [source.file_names[0], used]
 
@@ -46,6 +46,10 @@ class Pruner:
             self._skipped.add(file)
         if use := getattr(report, "mockclaude_use", None):
             self._used[Path(use[0])].update(use[1])
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.skipped:
+            self._skipped.add((self._root / report.nodeid.partition("::")[0]).resolve())
 
     def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int, config: pytest.Config) -> None:
         if hasattr(config, "workerinput"):

@@ -91,6 +91,8 @@ def test_tool_uses_are_cleared_and_the_counts_agree(stream, options, cleared):
     assert [edit.cleared_tool_uses for edit in applied] == [cleared] * bool(cleared)
     saved = sum(edit.cleared_input_tokens for edit in applied)
     assert message.usage.input_tokens == whole - saved and saved >= 2_000 * cleared
+    count = api(claude).count_tokens(model=MODEL, messages=history, tools=[WEATHER], betas=BETAS, **clearing(**options))
+    assert (count.input_tokens, count.context_management.original_input_tokens) == (whole - saved, whole)
 
 
 def test_inputs_are_cleared_only_when_asked():
@@ -326,6 +328,18 @@ def test_a_recorded_answer_stands(tmp_path, upstream, params):
         recorded = ask(recorder, [HUGE], **params)
     assert recorded.content[0].content == "So far."
     assert ask(MockClaude(cassette=path, auto=True), [HUGE], **params) == recorded
+
+
+def test_a_loop_that_is_trimmed_after_a_summary_is_found():
+    claude = MockClaude(forbid=["echo-loop-trimmed"]).reply(tool_use("get_weather", {"location": "Paris"}), times=None)
+    history = [assistant(SUMMARY), QUESTION]
+    for _ in range(2):
+        content = post(claude, messages=history, tools=[WEATHER], thinking=SUMMARIZED, headers=HEADERS).json()[
+            "content"
+        ]
+        history += [assistant(*content), user(*results_for(content))]
+    post(claude, messages=history[:2] + history[4:], tools=[WEATHER], thinking=SUMMARIZED, headers=HEADERS)
+    assert rules(claude) == ["echo-loop-trimmed"]
 
 
 def test_scripted_fields_win_and_a_scripted_refusal_keeps_its_token():

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ...api.blocks import anchor_of, block_digest, text_of
 from ...common.values import Json
-from ...conversation.history import History, Spot, Turn, turns_of
+from ...conversation.history import History, Spot, Turn, is_summary, turns_of
 from ...conversation.request import Request
 from ..rule import Hit, Hits, hit
 from .ledger import Issued, Ledger
@@ -63,7 +63,7 @@ def trimmed_loop(request: Request, turn: Turn, reply: Issued) -> Hit | None:
     """`turn` is the last assistant turn. The loop that led to its reply must still be there while it is open."""
     if reply.before.user_side == turn.before.user_side or "tool_result" not in reply.before.message.features:
         return None
-    if "compaction" in request.history.features or not request.tool_results():
+    if not request.tool_results() or request.history.summary() != reply.before.summary():  # a new one stands for it
         return None
     kept = {anchor_of(block) for link in request.history.backwards() for block in _calls(link.message.blocks)}
     gone = [call for call in _loop_calls(reply.before) if anchor_of(call) not in kept][::-1]
@@ -84,3 +84,5 @@ def _loop_calls(history: History) -> Iterator[Json]:
         if link.message.role == "user" and "tool_result" not in link.message.features:
             return
         yield from reversed(_calls(link.message.blocks))
+        if any(map(is_summary, link.message.blocks)):
+            return

@@ -39,6 +39,7 @@ class Composer:
         seen = seen_in(call.review)
         if compaction.wants_only_a_summary(seen) and not compaction.scripts_a_summary(script, content):
             return None
+        content = [block for block in content if call.operation.platform.as_seen([block])]
         # Ids follow from the conversation and not from the order of arrival, so threads get the same bytes each run.
         asked = (request.history.digest, request.system.digest, request.tools.digest)
         key = digest(*asked, stable_bytes([settings.seed, request.model_name, content]))
