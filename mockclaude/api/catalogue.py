@@ -1,11 +1,11 @@
 """The bodies of `GET /v1/models`."""
 
 import re
-from collections.abc import Mapping
+from urllib.parse import parse_qsl
 
 from ..common.values import Json
 from . import paging
-from .models import EFFORTS, THINKING_TYPES, Model
+from .models import EFFORTS, THINKING_TYPES, Model, ModelTable
 
 _LINES = ("haiku", "sonnet", "opus", "fable", "mythos")
 
@@ -22,18 +22,25 @@ def describe(model: Model) -> Json:
         "max_tokens": model.max_output,
         "capabilities": _capabilities(model),
         "lifecycle": model.lifecycle,
-        "deprecated_at": None,
+        "deprecated_at": model.deprecated and f"{model.deprecated}T00:00:00Z",
         "retires_at": model.retires and f"{model.retires}T00:00:00Z",
     }
 
 
 def _capabilities(model: Model) -> Json:
     """A capability that the table does not track is given as supported, since no rule refuses it."""
-    yes = {"supported": True}
+    yes, compaction = {"supported": True}, {"supported": model.compaction}
     return {
-        **dict.fromkeys(("async_tools", "batch", "code_execution", "image_input", "pdf_input"), yes),
+        **dict.fromkeys(("async_tools", "batch", "image_input", "pdf_input"), yes),
         "citations": {"supported": model.citations},
-        "context_management": yes,
+        "code_execution": {"supported": model.programmatic_calls},
+        "compaction": {**compaction, "summarize": compaction},
+        "context_management": {
+            **yes,
+            "clear_tool_uses_20250919": yes,
+            "clear_thinking_20251015": yes,
+            "compact_20260112": compaction,
+        },
         "effort": {"supported": bool(model.efforts), **{x: {"supported": x in model.efforts} for x in EFFORTS}},
         "server_tools": {**yes, "code_execution": yes, "web_search": yes},
         "structured_outputs": {"supported": model.structured_output},
@@ -41,7 +48,11 @@ def _capabilities(model: Model) -> Json:
     }
 
 
-def page(models: list[Model], query: Mapping[str, str]) -> Json:
+def page(models: ModelTable, query: str) -> Json:
     """Raises ValueError for a query that cannot be followed."""
-    by_id = {model.id: model for model in models}
-    return paging.page(list(by_id), query, lambda id: describe(by_id[id]), "model")
+    pairs = parse_qsl(query)
+    stages = [stage for name, value in pairs if name in ("lifecycle", "lifecycle[]") for stage in value.split(",")]
+    if not set(stages) <= {"active", "deprecated", "retired"}:
+        raise ValueError("lifecycle: Input should be 'active', 'deprecated' or 'retired'")
+    by_id = {model.id: model for model in models.listed(stages)}
+    return paging.page(list(by_id), dict(pairs), lambda id: describe(by_id[id]), "model")

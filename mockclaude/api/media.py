@@ -1,18 +1,43 @@
-"""What the first bytes of an image say about it."""
+"""What the bytes of an image or a PDF say about it.
 
+An image's format and size come from its header, which costs no import. Pillow and pypdf are loaded only to read a whole
+file, and never for one that would be dear to unpack.
+"""
+
+import logging
+import re
 import struct
 from base64 import b64decode
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from io import BytesIO
+from threading import Lock
+from typing import Any, Literal, NamedTuple
+
+from cachetools import LRUCache, cached
 
 from ..common.values import Json, as_dict, as_str
 
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_MOST_PIXELS_DECODED = 16_000_000
+_LONGEST_PLACEHOLDER = 32
+_PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
+_PYPDF_LOG = Lock()
+
+# "doubtful" is what our reader fails on and a more forgiving one may not.
+Condition = Literal["sound", "doubtful", "broken", "locked"]
 
 
 class Image(NamedTuple):
     media_type: str
     width: int = 0  # 0 where the header does not say
     height: int = 0
+
+
+class Pdf(NamedTuple):
+    condition: Condition
+    pages: int | None = None
 
 
 def inline_data(block: Json) -> bytes | None:
@@ -36,7 +61,7 @@ def identify(data: bytes) -> Image | None:
     if data.startswith(b"\xff\xd8"):
         return Image("image/jpeg", *_jpeg_size(data))
     if data.startswith(b"RIFF") and data[8:12] == b"WEBP":
-        return Image("image/webp")
+        return Image("image/webp", *_webp_size(data))
     return None
 
 
@@ -51,3 +76,81 @@ def _jpeg_size(data: bytes) -> tuple[int, ...]:
             return _unpack(">HH", data, offset + 5)[::-1]
         offset += 2 + segment[2]
     return ()
+
+
+def _webp_size(data: bytes) -> tuple[int, ...]:
+    kind = data[12:16]
+    if kind == b"VP8X" and len(data) >= 30:
+        return tuple(int.from_bytes(data[start : start + 3], "little") + 1 for start in (24, 27))
+    if kind == b"VP8L" and (bits := _unpack("<I", data, 21)):
+        return (bits[0] & 0x3FFF) + 1, (bits[0] >> 14 & 0x3FFF) + 1
+    return tuple(side & 0x3FFF for side in _unpack("<HH", data, 26)) if kind == b"VP8 " else ()
+
+
+def _is_placeholder(data: bytes) -> bool:
+    """A bare header is a test's stand-in for a file, and no fault of the program that sends it."""
+    return len(data.rstrip(b"\0")) <= _LONGEST_PLACEHOLDER
+
+
+def _key(data: bytes) -> bytes:
+    return sha256(data).digest()
+
+
+@cached(LRUCache[bytes, Condition](1024), key=_key, lock=Lock())
+def image_condition(data: bytes) -> Condition:
+    header = identify(data)
+    if header is None:
+        return "broken"
+    if _is_placeholder(data) or header.width * header.height > _MOST_PIXELS_DECODED:
+        return "sound"
+    from PIL import Image as pillow
+
+    try:
+        with pillow.open(BytesIO(data), formats=[header.media_type.removeprefix("image/").upper()]) as image:
+            if image.width * image.height <= _MOST_PIXELS_DECODED:
+                image.load()
+    except pillow.UnidentifiedImageError:
+        return "broken"
+    except Exception as error:  # a decoder fails in many ways, and some decoders show what they have of a JPEG
+        return "broken" if header.media_type == "image/png" and isinstance(error, OSError) else "doubtful"
+    return "sound"
+
+
+def pdf_pages(data: bytes) -> int | None:
+    """None if the file cannot be read."""
+    return read_pdf(data).pages
+
+
+@cached(LRUCache[bytes, Pdf](1024), key=_key, lock=Lock())
+def read_pdf(data: bytes) -> Pdf:
+    if b"%PDF" not in data[:1024]:
+        return Pdf("broken")
+    if _is_placeholder(data):
+        return Pdf("sound")
+    import pypdf
+
+    try:
+        with _quiet_pypdf():
+            reader = pypdf.PdfReader(BytesIO(data))
+            if reader.is_encrypted and not reader.decrypt(""):
+                return Pdf("locked")
+            # The declared count, since a small page tree can unfold into billions of pages.
+            root: Any = reader.root_object
+            return Pdf("sound", max(0, int(root["/Pages"]["/Count"])))
+    except pypdf.errors.DependencyError:  # AES, with no library for it installed
+        return Pdf("sound")
+    except Exception:  # pypdf fails in many ways
+        return Pdf("doubtful" if b"/ObjStm" in data or _PDF_PAGE.search(data) else "broken")
+
+
+@contextmanager
+def _quiet_pypdf() -> Iterator[None]:
+    """What it says of a damaged file would turn up in the log of the program under test."""
+    with _PYPDF_LOG:
+        logger = logging.getLogger("pypdf")
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
+            yield
+        finally:
+            logger.setLevel(level)

@@ -1,7 +1,6 @@
 """Listing models, and retrieving one."""
 
 import re
-from urllib.parse import parse_qsl
 
 from ..api import catalogue
 from ..api.result import Result, error_result
@@ -15,13 +14,15 @@ class ModelsRoute(Route):
     def own_answer(self, call: Call) -> Result:
         operation, models = call.operation, self.pipeline.settings.models
         if operation.sent.method != "GET":
-            return super().own_answer(call)
+            return error_result(405, "Method Not Allowed", None, {"allow": "GET"})
+        if (no_key := self.missing_key(call)) is not None:
+            return self.pipeline.refuse(call, [no_key])
         if operation.path != "/v1/models":
             model = models.get(name := operation.path.removeprefix("/v1/models/"))
             if model.lifecycle in ("unknown", "retired"):
                 return error_result(404, f"model: {name}", call.request_id)
             return Result(200, catalogue.describe(model))
         try:
-            return Result(200, catalogue.page(models.listed(), dict(parse_qsl(operation.sent.query))))
+            return Result(200, catalogue.page(models, operation.sent.query))
         except ValueError as error:
             return error_result(400, str(error), call.request_id)

@@ -114,7 +114,7 @@ def test_beyond_loopback_control_routes_need_the_token(token, sent, status):
     url = Server(App(lambda session: engine, Access(exposed=True, token=token)), Listener()).url
     assert httpx.get(f"{url}/_mockclaude/requests", params={"token": sent}).status_code == status
     assert httpx.get(f"{url}/_mockclaude/", headers={"authorization": f"Bearer {sent}".strip()}).status_code == status
-    assert httpx.get(f"{url}/v1/models").status_code == 200
+    assert httpx.get(f"{url}/v1/models", headers=HEADERS).status_code == 200
 
 
 def test_the_token_comes_from_the_environment():
