@@ -191,7 +191,8 @@ class BatchesRoute(Route):
         if batch.ended_at is None:
             return error_result(400, f"Message Batch {batch.id} cannot be deleted until it has ended.", call.request_id)
         del self._batches[batch.id]
-        return Result(200, {"id": batch.id, "type": "message_batch_deleted"})
+        # Recordings have `id`, and the SDK's type has `message_batch_id`.
+        return Result(200, {"id": batch.id, "message_batch_id": batch.id, "type": "message_batch_deleted"})
 
     def _results(self, call: Call, batch: Batch) -> Result:
         if batch.ended_at is None or batch.is_archived(call.arrived_at):

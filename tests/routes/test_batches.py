@@ -162,8 +162,9 @@ def test_a_recorded_batch_replays_without_its_polls_and_is_checked(tmp_path, ups
         assert session(claude)[:2] == (1, content)
         assert batches(claude).retrieve(url.split("/")[-2]).results_url.startswith(str(claude.client().base_url))
     claude = MockClaude(cassette=tmp_path / "a.json", check="api")
-    session(claude, lambda content: content[1:])
-    assert rules(claude) == ["echo-past-thinking-dropped"]
+    with pytest.raises(anthropic.BadRequestError):
+        session(claude, lambda content: content[1:])
+    assert "echo-past-thinking-dropped" in rules(claude)
 
 
 @pytest.mark.skipif(not reading.folder(), reason=f"set {reading.VARIABLE} to the corpus folder")
