@@ -2,8 +2,9 @@
 
 from .batches import BatchesRoute
 from .files import FilesRoute
+from .hello import HelloRoute
 from .messages import MessagesRoute
 from .models import ModelsRoute
 from .route import Route
 
-ROUTES: list[type[Route]] = [MessagesRoute, BatchesRoute, FilesRoute, ModelsRoute, Route]
+ROUTES: list[type[Route]] = [MessagesRoute, BatchesRoute, FilesRoute, ModelsRoute, HelloRoute, Route]

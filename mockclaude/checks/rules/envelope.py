@@ -1,6 +1,9 @@
 """Rules on what surrounds the body: the key, the version, the betas, and whether the body can be read at all."""
 
+import gzip
+import zlib
 from collections.abc import Mapping
+from io import BytesIO
 
 from ...api import betas
 from ...api.endpoints import max_body_bytes
@@ -11,6 +14,7 @@ from ..context import Context
 from ..rule import OURS, Family, Hit, Hits, Rule, hit, notice
 
 _NOT_JSON = "The request body is not valid JSON: {reason}"
+_GZIP_MAGIC = b"\x1f\x8b"
 
 FAMILY = Family(
     "Headers and body",
@@ -46,16 +50,37 @@ def check_auth(headers: Mapping[str, str]) -> Hit | None:
 
 
 def read_body(request: HttpRequest, parser: BodyParser) -> Json | Hit:
-    if request.too_large or len(request.body) > max_body_bytes(request.path):
-        return hit("body-too-large", limit=max_body_bytes(request.path) >> 20)
+    limit, data = max_body_bytes(request.path), request.body
+    if len(data) <= limit and _is_gzipped(request):
+        try:
+            data = _gunzip(data, limit)
+        except (OSError, EOFError, zlib.error):
+            return hit("body-invalid-json", reason="its gzip data is damaged or cut short")
+    if request.too_large or len(data) > limit:
+        return hit("body-too-large", limit=limit >> 20)
     try:
-        body = parser.parse(request.body)
+        body = parser.parse(data)
     except ValueError as error:
         reason = str(error)
         if "recursion limit" in reason:
             return hit("body-too-deep", reason=reason)
         return hit("body-lone-surrogate" if "hex escape" in reason else "body-invalid-json", reason=reason)
     return body if isinstance(body, dict) else hit("body-not-object", kind=type(body).__name__)
+
+
+def _is_gzipped(request: HttpRequest) -> bool:
+    declared = request.headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip")
+    is_bedrock = "/model/" in request.path  # which is not known to take a compressed body
+    return declared and not is_bedrock and request.body.startswith(_GZIP_MAGIC)
+
+
+def _gunzip(data: bytes, limit: int) -> bytes:
+    """Stops just past the limit, however far the data would expand."""
+    unpacked = BytesIO()
+    with gzip.GzipFile(fileobj=BytesIO(data)) as packed:
+        while unpacked.tell() <= limit and (piece := packed.read(1 << 20)):
+            unpacked.write(piece)
+    return unpacked.getvalue()
 
 
 @FAMILY.check()
