@@ -12,7 +12,7 @@ from ..api.size import size_of
 from ..common.values import Json, as_dict, as_str, digest, fingerprint, stable_bytes
 from .history import History, Message
 from .request import Request
-from .tokens import content_tokens, weights
+from .tokens import content_tokens, system_size, tool_prompt_tokens
 
 LIFETIMES = {"5m": 300, "1h": 3600}
 _LOOKBACK = 20
@@ -115,7 +115,6 @@ class _Position(NamedTuple):
 
 def _positions(request: Request) -> list[_Position]:
     """Each place where a cached prefix can end, from as far back as a marker could look."""
-    row = weights(request.model)
     tools_salt, system_salt, messages_salt = map(fingerprint, settings(request))
     found: list[_Position] = []
 
@@ -125,17 +124,15 @@ def _positions(request: Request) -> list[_Position]:
         marker = next(filter(None, controls), None)
         found.append(_Position(key, round(tokens), ttl_of(marker) if marker else None, block))
 
-    key, tokens = tools_salt, row.tool_prompt * bool(request.tools.items)
-    for tool, tool_digest, length in zip(
-        request.tools.items, request.tools.digests, request.tools.lengths, strict=True
-    ):
-        key, tokens = digest(key, tool_digest), tokens + length * row.tool_characters
+    key, tokens = tools_salt, float(tool_prompt_tokens(request))
+    for tool, tool_digest, size in zip(request.tools.items, request.tools.digests, request.tools.sizes, strict=True):
+        key, tokens = digest(key, tool_digest), tokens + content_tokens(size, request.model)
         add(key, tokens, {**tool, "type": "tool"})
     key = digest(key, system_salt)
     for index, block in enumerate(request.system.blocks):
         key = digest(key, request.system.digests[index])
         whole = len(request.system.blocks) == 1
-        tokens += (request.system.size if whole else size_of([block])).text * row.text
+        tokens += content_tokens(system_size(request) if whole else size_of([block]), request.model)
         add(key, tokens, block)
     for link in _within_reach(request.history):
         message, start = link.message, digest(key, messages_salt, _history_key(link.parent))

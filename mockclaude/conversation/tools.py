@@ -3,6 +3,8 @@
 from typing import Any
 from weakref import WeakValueDictionary
 
+from ..api.size import Size, size_of_schema, total
+from ..api.token_weights import built_in_size
 from ..common.values import Json, as_dict, as_list, as_str, digest, dumps, fingerprint, freeze
 
 
@@ -20,6 +22,15 @@ def definition(tool: Json) -> Json:
     return kept
 
 
+def _size(tool: Json) -> Size:
+    if tool.get("defer_loading"):
+        return Size()
+    if not is_custom(tool):
+        return built_in_size(as_str(tool.get("type")))
+    shown = {"name": tool.get("name"), "description": tool.get("description") or ""}
+    return size_of_schema(shown | {key: tool[key] for key in ("input_schema", "input_examples") if tool.get(key)})
+
+
 class Tools:
     def __init__(self, raw: Any) -> None:
         self.raw = raw
@@ -27,8 +38,9 @@ class Tools:
         self.by_name = {as_str(tool.get("name")): tool for tool in self.items if "name" in tool}
         self.digests = [fingerprint(definition(tool)) for tool in self.items]
         self.digest = digest(*self.digests)
-        self.lengths = [0 if tool.get("defer_loading") else len(dumps(definition(tool))) for tool in self.items]
-        self.length = sum(self.lengths)
+        self.length = sum(len(dumps(definition(tool))) for tool in self.items if not tool.get("defer_loading"))
+        self.sizes = [_size(tool) for tool in self.items]
+        self.size = total(self.sizes)
         self.built_in = [as_str(tool.get("type")) for tool in self.items if not is_custom(tool)]
         self.marked = any(tool.get("cache_control") is not None for tool in self.items)
 
