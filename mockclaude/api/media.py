@@ -104,12 +104,13 @@ def image_condition(data: bytes) -> Condition:
     if _is_placeholder(data) or header.width * header.height > _MOST_PIXELS_DECODED:
         return "sound"
     from PIL import Image as pillow
+    from PIL import UnidentifiedImageError
 
     try:
         with pillow.open(BytesIO(data), formats=[header.media_type.removeprefix("image/").upper()]) as image:
             if image.width * image.height <= _MOST_PIXELS_DECODED:
                 image.load()
-    except pillow.UnidentifiedImageError:
+    except UnidentifiedImageError:
         return "broken"
     except Exception as error:  # a decoder fails in many ways, and some decoders show what they have of a JPEG
         return "broken" if header.media_type == "image/png" and isinstance(error, OSError) else "doubtful"

@@ -14,7 +14,7 @@ from mockclaude.adapters.asgi import App
 from mockclaude.adapters.server import Listener, Server
 from mockclaude.core.settings import Settings
 from mockclaude.engine.engine import Engine
-from tests.support import MODEL, QUESTION, ask, assistant, run_agent, running, sdk, user
+from tests.support import HEADERS, MODEL, QUESTION, ask, assistant, run_agent, running, sdk, user
 
 BODY = {"model": MODEL, "max_tokens": 99, "messages": [QUESTION]}
 KEY = "sk-ant-api03-" + "q" * 30
