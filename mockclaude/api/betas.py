@@ -15,6 +15,7 @@ LONG_BATCH_OUTPUT = "output-300k-2026-03-24"
 LONG_OUTPUT = "output-128k-2025-02-19"
 MCP = ("mcp-client-2025-04-04", "mcp-client-2025-11-20", "mcp-client-2026-09-15", "mcp-client-2026-11-21")
 PER_MESSAGE_EFFORT = ("mid-conversation-output-config-2026-07-01", "per-turn-control-2026-07-01")
+SAFEGUARDS = "dangerous-tool-use-2026-09-03"
 STRUCTURED_OUTPUTS = ("structured-outputs-2025-11-13", "structured-outputs-2025-12-15")
 THREADS = "message-threads-2026-08-12"
 THINKING_TOKEN_COUNT = "thinking-token-count-2026-05-13"
@@ -40,7 +41,7 @@ _OTHERS = """
 KNOWN = frozenset(
     {
         *(BINDING_CONTROLS, COMPACT_ON_DEMAND, COMPACT_AT_THRESHOLD, CONTEXT_1M, CONTEXT_MANAGEMENT, CLEAR_AT),
-        *(INTERLEAVED, LONG_OUTPUT, THREADS, THINKING_TOKEN_COUNT),
+        *(INTERLEAVED, LONG_OUTPUT, SAFEGUARDS, THREADS, THINKING_TOKEN_COUNT),
         *(*DISPLAY.values(), *MCP, *PER_MESSAGE_EFFORT, *STRUCTURED_OUTPUTS, *TOOL_CHANGES),
         *_OTHERS.split(),
     }

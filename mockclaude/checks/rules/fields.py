@@ -1,18 +1,21 @@
 """Rules on the shape of the body: fields, their types, and the betas that they need."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
-from pydantic_core import ErrorDetails, ValidationError
+from pydantic_core import ErrorDetails
 
 from ...api import betas, schema
+from ...api.schema.versions import is_newer_name
 from ...common.values import as_dict, as_str
 from ..context import Context
+from ..own_output import is_our_own_output
 from ..rule import DOCUMENTED, INFERRED, RECORDED, Family, Hit, Hits, Rule, hit, notice
 
 _EXTRA = "Extra inputs are not permitted"
 _WRONG_SHAPE = "Input does not match the expected shape."
-_SAMPLING = ("temperature", "top_p", "top_k")
+_ROLES = ("user", "assistant", "system")
 
 
 def _shape(id: str, trigger: str, reason: str = "{reason}", evidence: str = RECORDED) -> Rule:
@@ -36,6 +39,8 @@ FAMILY = Family(
     _shape("field-type", 'A field has the wrong JSON type. Nothing is coerced: `"16"` and `16.0` are not integers.'),
     _shape("field-null", "`null` where the SDK's type does not allow it."),
     _shape("field-value", "A value outside its allowed set, where no other rule covers it.", evidence=INFERRED),
+    _shape("field-length", "A string or an array is too long or too short, such as a document's `title`."),
+    _shape("field-range", "A number is out of range, such as `max_uses: 0`."),
     _shape("extra-field", "An unknown key, even with a null value.", _EXTRA),
     _shape("count-tokens-extra-field", "A field that `count_tokens` does not take, such as `max_tokens`.", _EXTRA),
     _shape("beta-field-without-header", "A beta field without its beta.", _EXTRA),
@@ -65,7 +70,11 @@ FAMILY = Family(
     ),
     _shape("tool-name-pattern", "A tool's name holds a bad character, or is over 128 long."),
     _shape("tool-schema-type", "A tool's `input_schema` is not an object of type `object`."),
-    _shape("tool-type-unknown", "A tool's `type` is not a built-in tool's, such as `function`.", evidence=INFERRED),
+    _shape(
+        "tool-type-unknown",
+        "A tool's `type` is not a built-in tool's, such as `function` or a misspelling.",
+        evidence=INFERRED,
+    ),
     _shape("output-format-type", "`format.type` is not `json_schema`."),
     _shape("cache-ttl-invalid", "A `ttl` other than 5m or 1h."),
     _shape("image-media-type", "An image's media type is not JPEG, PNG, GIF or WebP."),
@@ -81,6 +90,11 @@ FAMILY = Family(
         "field-unknown",
         "An unknown field, block or value, under a beta that mockclaude does not know.",
         "{location} is unknown to mockclaude. It passes because a beta in the request may add it.",
+    ),
+    notice(
+        "tool-version-unknown",
+        "An unknown version of a built-in tool or a context edit, or a tool dated after all that mockclaude knows.",
+        "{location}: mockclaude does not know {name!r}; the live API refuses it unless it is new.",
     ),
 )
 
@@ -98,11 +112,12 @@ _RULE_BY_LOCATION = [
         ("extra_forbidden", "", "extra-field"),
         ("union_tag_invalid", r"^thinking$", "thinking-type-unknown"),
         ("union_tag_invalid", r"\.content\.\d+$", "block-type-unknown"),
+        ("union_tag_invalid", r"^tools\.\d+$", "tool-type-unknown"),
         ("string_too_short", r"^model$", "model-empty"),
         ("greater_than_equal", r"^max_tokens$", "max-tokens-negative"),
         ("greater_than_equal", r"budget_tokens$", "budget-too-small"),
-        ("string_pattern_mismatch", r"\.tool_use\.id$", "tool-use-id-pattern"),
-        ("string_pattern_mismatch", r"\.server_tool_use\.id$", "server-tool-id-pattern"),
+        ("string_pattern_mismatch", r"\.(tool_use\.id|tool_result\.tool_use_id)$", "tool-use-id-pattern"),
+        ("string_pattern_mismatch", r"\.(server_tool_use\.id|tool_use_id)$", "server-tool-id-pattern"),
         ("string_pattern_mismatch string_too_long", r"\.custom\.name$", "tool-name-pattern"),
         ("dict_type", r"\.tool_use\.input$", "tool-input-not-object"),
         ("list_type", r"\.tool_result\.content$", "tool-result-content-type"),
@@ -113,14 +128,17 @@ _RULE_BY_LOCATION = [
         ("literal_error", r"\.image\.source\.base64\.media_type$", "image-media-type"),
         ("literal_error", r"\.media_type$", "document-media-type"),
         ("literal_error union_tag_invalid", "", "field-value"),
+        ("string_too_short string_too_long too_long", "", "field-length"),
+        ("greater_than greater_than_equal less_than_equal", "", "field-range"),
     ]
 ]
 _A_BETA_MAY_ADD = ("extra_forbidden", "union_tag_invalid", "literal_error")
 _SHAPED_OBJECTS = re.compile(r"^(messages\.\d+|metadata|output_config|.*\.input_schema)$")
-_DATED_TOOL = re.compile(r"[a-z0-9_]+_\d{8}|mcp_toolset|tool_search_tool_(bm25|regex)")
+_MESSAGE_BETAS = (("output_config", betas.PER_MESSAGE_EFFORT), ("clear_at", (betas.CLEAR_AT,)))
 _FIELD_BETAS = {
     "context_management": (betas.CONTEXT_MANAGEMENT, betas.COMPACT_AT_THRESHOLD),
     "thread": (betas.THREADS,),
+    "safeguards": (betas.SAFEGUARDS,),
 }
 
 
@@ -135,71 +153,87 @@ def early_beta_fields(context: Context) -> Hits:
 
 @FAMILY.check()
 def fields_and_types(context: Context) -> Hits:
-    request, sent = context.request, context.sent
-    body = dict(request.fields)
-    if body.get("messages") == []:
-        body["messages"] = [link.message.raw for link in sent]
-    if request.tools.items and not context.fresh_tools:
-        body.pop("tools", None)
-    if request.new_version and not body.keys().isdisjoint(_SAMPLING):  # `sampling-removed` speaks for these
-        for name in _SAMPLING:
-            body.pop(name, None)
-    try:
-        schema.validator(request.counting).validate_python(body)
-    except ValidationError as failure:
-        for error in failure.errors(include_url=False):
-            if not _is_our_own_output(context, error):
-                yield _explain(context, error, sent[0].length - 1 if sent else 0)
+    """Each field in the API's order, and then the keys that it does not know, in the body's."""
+    request = context.request
+    body, known = request.fields, schema.request_fields(request.counting)
+    for name, required in known.items():
+        if name not in body:
+            if required:
+                yield hit("field-required", name, location=name)
+        elif name not in schema.SAMPLING and not _lacks_its_beta(context, name):
+            yield from field_shape(context, name)
+            if name in _BEYOND_THE_SHAPE:
+                yield from _BEYOND_THE_SHAPE[name](context)
+    for name in body:
+        if name not in known and not (request.new_version and name in schema.SAMPLING):  # see `sampling-removed`
+            yield from _unknown_field(context, name)
+        elif _lacks_its_beta(context, name):
+            yield hit("beta-field-without-header", name, location=name)
 
 
-def _is_our_own_output(context: Context, error: ErrorDetails) -> bool:
-    """Whether the fault is a block or field that a reply held, or the null that an SDK adds for one it lacked."""
-    place = schema.visible_path(error)
-    if place[0] != "messages" or len(place) not in (4, 6):
-        return False
-    if len(place) == 4:
-        return context.ledger.has_sent(as_str(as_dict(error["input"]).get("type")), "type")
-    if error["type"] == "extra_forbidden":
-        return context.ledger.has_sent(str(place[4]), str(place[5]))
-    return place[5] == "caller" and error["input"] is None and context.ledger.has_sent(str(place[4]), "no caller")
+def field_shape(context: Context, name: str) -> Hits:
+    request = context.request
+    value = request.fields[name]
+    if name == "messages" and value == []:
+        value = [link.message.raw for link in context.sent]
+    elif name == "tools" and request.tools.items and not context.fresh_tools:
+        return
+    for error in schema.field_errors(name, value):
+        if not is_our_own_output(context, error):
+            yield _explain(context, error)
 
 
-def _explain(context: Context, error: ErrorDetails, first_index: int) -> Hit:
-    request, kind, reason = context.request, error["type"], error["msg"]
+def _lacks_its_beta(context: Context, name: str) -> bool:
+    request = context.request
+    return name in _FIELD_BETAS and request.fields[name] is not None and not request.may_have_beta(*_FIELD_BETAS[name])
+
+
+def _unknown_field(context: Context, name: str) -> Hits:
+    if not context.request.betas <= betas.KNOWN:
+        yield hit("field-unknown", name, location=name)
+        return
+    for link in context.sent:  # the API names a wrong role ahead of an unknown field
+        if link.message.role not in _ROLES:
+            yield hit("role-unknown", link, role=link.message.role)
+    yield hit("count-tokens-extra-field" if name in schema.NOT_FOR_COUNTING else "extra-field", name, location=name)
+
+
+def _explain(context: Context, error: ErrorDetails) -> Hit:
+    kind, details = error["type"], error.get("ctx", {})
     parts: list[Any] = schema.visible_path(error)
     if parts[0] == "messages" and len(parts) > 1:
-        parts[1] += first_index
+        parts[1] += context.sent[0].length - 1
     if kind == "union_tag_not_found" and isinstance(error["input"], dict):
         kind, parts = "missing", [*parts, "type"]
     location = ".".join(map(str, parts))
     path = re.sub(r"(\.content\.\d+|^tools\.\d+|^thinking|^tool_choice)\.\w+(?=\.)", r"\1", location)
-    if kind in _A_BETA_MAY_ADD and not request.betas <= betas.KNOWN:
+    if kind == "union_tag_invalid" and parts[0] == "tools" and len(parts) == 2:
+        path += ".type"
+    if kind in _A_BETA_MAY_ADD and not context.request.betas <= betas.KNOWN:
         return hit("field-unknown", path, location=location)
-    if kind == "extra_forbidden" and request.counting and location in schema.NOT_FOR_COUNTING:
-        return hit("count-tokens-extra-field", path, location=location)
-
-    if kind == "list_type":
-        reason = "Input should be a valid array"
-    elif kind in ("dict_type", "union_tag_not_found", "model_attributes_type"):
-        reason = _WRONG_SHAPE if _SHAPED_OBJECTS.match(location) else "Input should be an object"
+    name = as_str(details.get("tag", error["input"]))
+    if is_newer_name(name, details.get("expected_tags") or details.get("expected", "")) and parts[-1] != "name":
+        return hit("tool-version-unknown", path, location=location, name=name)
     other = "field-null" if error["input"] is None else "field-type"
     rule = next((rule for kinds, at, rule in _RULE_BY_LOCATION if kind in kinds and at.search(location)), other)
-    return hit(rule, path, location=location, reason=reason)
+    return hit(rule, path, location=location, reason=_reason(error, location))
 
 
-@FAMILY.check("new tools")
-def built_in_tool_types(context: Context) -> Hits:
-    for index, tool in enumerate(context.fresh_tools):
-        kind = tool.get("type")
-        if kind not in (None, "custom") and not _DATED_TOOL.fullmatch(as_str(kind)):
-            known = context.request.betas <= betas.KNOWN
-            reason = f"Input tag '{kind}' found using 'type' does not match any of the expected tags"
-            rule = "tool-type-unknown" if known else "field-unknown"
-            yield hit(rule, f"tools.{index}.type", location=f"tools.{index}", reason=reason)
+def _reason(error: ErrorDetails, location: str) -> str:
+    """Pydantic's words, but for the few that the API changes."""
+    kind = error["type"]
+    if kind == "list_type":
+        return "Input should be a valid array"
+    if kind in ("dict_type", "union_tag_not_found", "model_attributes_type"):
+        return _WRONG_SHAPE if _SHAPED_OBJECTS.match(location) else "Input should be an object"
+    if kind == "union_tag_invalid":
+        return error["msg"].replace(f"using {error['ctx']['discriminator']}", "using 'type'")
+    if kind == "string_type" and location.endswith(".role"):
+        return "Input should be " + ", ".join(map(repr, _ROLES))
+    return error["msg"]
 
 
-@FAMILY.check(".thinking")
-def thinking_options(context: Context) -> Hits:
+def _thinking_options(context: Context) -> Hits:
     request = context.request
     thinking = request.thinking
     place = f"thinking.{thinking.get('type')}"
@@ -212,24 +246,27 @@ def thinking_options(context: Context) -> Hits:
             yield hit("display-invalid", "thinking.display", location=f"{place}.display")
 
 
-@FAMILY.check(".context_management", ".thread", ".compaction")
-def beta_fields(context: Context) -> Hits:
+def _message_options(context: Context) -> Hits:
     request = context.request
-    for name, needed in _FIELD_BETAS.items():
-        if request.fields.get(name) is not None and not request.may_have_beta(*needed):
-            yield hit("beta-field-without-header", name, location=name)
-    if request.fields.get("compaction") and not request.may_have_beta(betas.COMPACT_ON_DEMAND):
-        yield hit("compaction-needs-beta", "compaction")
-
-
-@FAMILY.check("role:system", "compaction")
-def beta_content(context: Context) -> Hits:
-    request = context.request
+    if (count := request.history.length - request.first_sent) > schema.MOST_MESSAGES:
+        reason = f"List should have at most {schema.MOST_MESSAGES} items after validation, not {count}"
+        yield hit("field-length", "messages", location="messages", reason=reason)
     for link in context.sent:
-        for name, needed in (("output_config", betas.PER_MESSAGE_EFFORT), ("clear_at", (betas.CLEAR_AT,))):
-            if as_dict(link.message.raw).get(name) is not None and not request.may_have_beta(*needed):
+        message = as_dict(link.message.raw)
+        for name, needed in _MESSAGE_BETAS:
+            if message.get(name) is not None and not request.may_have_beta(*needed):
                 path = f"{link.path}.{name}"
                 yield hit("beta-field-without-header", path, location=path)
+
+
+_BEYOND_THE_SHAPE: dict[str, Callable[[Context], Hits]] = {"messages": _message_options, "thinking": _thinking_options}
+
+
+@FAMILY.check(".compaction", "compaction")
+def compaction_betas(context: Context) -> Hits:
+    request = context.request
+    if request.fields.get("compaction") and not request.may_have_beta(betas.COMPACT_ON_DEMAND):
+        yield hit("compaction-needs-beta", "compaction")
     if not request.may_have_beta(betas.COMPACT_AT_THRESHOLD, betas.COMPACT_ON_DEMAND):
         for spot in context.spots("compaction"):
             reason = "Input tag 'compaction' found using 'type' does not match any of the expected tags"

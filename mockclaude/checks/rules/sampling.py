@@ -1,12 +1,13 @@
 """Rules on `temperature`, `top_p` and `top_k`, which depend on the API version and the model."""
 
+from ...api.schema import SAMPLING
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit
+from .fields import field_shape
 
 THINKING_DOC = (
     "Please consult our documentation at https://platform.claude.com/docs/en/build-with-claude/extended-thinking"
 )
-_PARAMETERS = ("temperature", "top_p", "top_k")
 _UNSET = -1  # the API's own default for top_k and top_p
 
 
@@ -26,7 +27,12 @@ FAMILY = Family(
         "Version 2026-10-21 and any of the three, at any value.",
         "{path}: Extra inputs are not permitted",
     ),
-    Rule("sampling-range", "Version 2023-06-01, and `temperature` or `top_p` outside 0 to 1.", "{path}: range: 0..1"),
+    Rule(
+        "sampling-range",
+        "Version 2023-06-01, and `temperature` or `top_p` outside 0 to 1.",
+        "{path}: range: 0..1",
+        variants=("`temperature` cannot be set to -1 for this model.",),
+    ),
     _with_thinking("temperature-with-thinking", "`temperature` is not 1", "`temperature` may only be set to 1"),
     _with_thinking("top-k-with-thinking", "`top_k` is set", "`top_k` must be unset"),
     _with_thinking(
@@ -49,13 +55,16 @@ FAMILY = Family(
 def sampling(context: Context) -> Hits:
     request = context.request
     if request.new_version:
-        yield from (hit("sampling-removed", name) for name in request.fields if name in _PARAMETERS)
+        yield from (hit("sampling-removed", name) for name in request.fields if name in SAMPLING)
         return
-    given = {name: request.fields.get(name) for name in _PARAMETERS}
-    values = {name: value for name, value in given.items() if isinstance(value, int | float) and value != _UNSET}
-    yield from (
-        hit("sampling-range", name) for name, value in values.items() if name != "top_k" and not 0 <= value <= 1
-    )
+    values: dict[str, float] = {}
+    for name in filter(request.fields.__contains__, SAMPLING):
+        yield from field_shape(context, name)
+        value = request.fields[name]
+        if isinstance(value, int | float) and (value != _UNSET or name == "temperature"):
+            values[name] = value
+            if name != "top_k" and not 0 <= value <= 1:
+                yield hit("sampling-range", name, variant=int(value == _UNSET))
 
     if request.thinking.get("type") in ("adaptive", "enabled"):
         variant = int("adaptive" not in request.model.thinking_types)
