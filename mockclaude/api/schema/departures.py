@@ -12,6 +12,7 @@ SAMPLING = ("temperature", "top_p", "top_k")
 
 _THINKING = {"display?": ["str", "null"]}  # its values depend on betas, so `display-invalid` judges them
 _FILE_ID = {"file_id?": ["str", "null"]}  # replies hold it, and whether the API takes it back is disputed
+_ABORT_REASON = {"abort_reason?": "any"}  # recorded in replies, and taken back
 _UNTYPED = {"output_format?": ["JSONOutputFormat", "null"], "safeguards?": [{"list": "Safeguard"}, "null"]}
 
 # Fields that the SDK lacks, or that take more than it says.
@@ -27,6 +28,8 @@ FIELDS: dict[str, dict[str, Any]] = {
     "CitationCharLocation": _FILE_ID,
     "CitationPageLocation": _FILE_ID,
     "CitationContentBlockLocation": _FILE_ID,
+    "CodeExecutionResultBlock": _ABORT_REASON,
+    "EncryptedCodeExecutionResultBlock": _ABORT_REASON,
     "Safeguard": {"type": "'dangerous_tool_use'"},
     "ConnectorText": {"type": "'connector_text'"},
     "MidConversationSystem": {"type": "'mid_conv_system'"},
@@ -44,7 +47,6 @@ TAGGED = {"CacheControlEphemeral", "Safeguard"}
 _NOT_EMPTY = {"min_length": 1}
 _PLACE_NAME = {"min_length": 1, "max_length": 255}
 _CALL_ID = {"pattern": "^[a-zA-Z0-9_-]+$"}
-_SERVER_CALL_ID = {"pattern": "^srvtoolu_[a-zA-Z0-9_]+$"}
 
 # Lengths, ranges and patterns, which the SDK's types cannot say. The first row that fits applies.
 LIMITS: dict[str, dict[str, Any]] = {
@@ -60,13 +62,11 @@ LIMITS: dict[str, dict[str, Any]] = {
     "Tool.name": {"max_length": 128, "pattern": "^[a-zA-Z0-9_-]{1,128}$"},
     "ToolUseBlock.id": _CALL_ID,
     "ToolUseBlock.name": {"min_length": 1, "max_length": 200},
-    "ServerToolUseBlock.id": _SERVER_CALL_ID,
+    "ServerToolUseBlock.id": {"pattern": "^srvtoolu_[a-zA-Z0-9_]+$"},
     "RequestDocumentBlock.title": {"min_length": 1, "max_length": 500},
     "Web*.max_uses": {"gt": 0},
     # From the API's OpenAPI description, of which only older editions are public.
     "ToolResultBlock.tool_use_id": _CALL_ID,
-    "Web*ToolResultBlock.tool_use_id": _SERVER_CALL_ID,
-    "*CodeExecutionToolResultBlock.tool_use_id": _SERVER_CALL_ID,
     "RequestDocumentBlock.context": _NOT_EMPTY,
     "Citation*.document_index": {"ge": 0},
     "Citation*.search_result_index": {"ge": 0},
