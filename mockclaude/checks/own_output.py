@@ -10,6 +10,7 @@ from .echo.ledger import Issued
 
 _BLOCK = 4  # steps in the path of a block: messages.1.content.0
 _KEY = 6  # and of one of its keys: messages.1.content.0.text.citations
+_SEALED = ("encrypted_content", "encrypted_index")  # the rules on the echo name their loss, and show what was sent
 
 
 def is_our_own_output(context: Context, error: ErrorDetails) -> bool:
@@ -34,11 +35,14 @@ def is_our_own_output(context: Context, error: ErrorDetails) -> bool:
     replies = _possible_origins(context, int(place[1]))
     if not replies:  # it may have been forgotten, or changed beyond recognition
         return replies is not None and len(place) > _KEY and ledger.has_sent(kind, key)
+    if error["type"] == "missing" and place[-1] in _SEALED:
+        return True
     blocks = [block for reply in replies for block in reply.blocks if block["type"] == kind]
     faults = [schema.visible_path(fault) for block in blocks for fault in schema.block_errors(block)]
     inside = place[_BLOCK:]
+    may_be_added = len(place) > _KEY or any(key not in block for block in blocks)
     # An SDK fills in a block that it cannot parse, so what was missing or unknown comes back with nulls around it.
-    return any(inside[: len(fault)] == fault for fault in faults) or (is_null and len(place) > _KEY)
+    return any(inside[: len(fault)] == fault for fault in faults) or (is_null and may_be_added)
 
 
 def _possible_origins(context: Context, index: int) -> list[Issued] | None:

@@ -98,7 +98,7 @@ def _one_of_the_objects(names: list[str]) -> Schema:
         return _reference(names[0])
     objects = by_tag(names)
     choices = {tag: _reference(name) for tag, name in objects.items()}
-    union = cs.tagged_union_schema(choices, _tool_tag if "Tool" in names else "type", from_attributes=False)
+    union: Schema = cs.tagged_union_schema(choices, _tool_tag if "Tool" in names else "type", from_attributes=False)
     for alias, tag in departures.TAG_ALIASES.items():
         if tag in objects:
             union = _with_alias(union, alias, tag, choices[tag])
