@@ -49,6 +49,7 @@ REFUSED = [
     (tools(WEB | {"type": "web_serch_20250305"}), "tools.0: " + NO_TAG.format("web_serch_20250305") + "'advisor_"),
     (tools(WEB | {"type": "web_serch_20270101"}), "tools.0: " + NO_TAG.format("web_serch_20270101")),
     (tools(WEB | {"type": "web_search"}), "tools.0: " + NO_TAG.format("web_search")),
+    (tools(WEB | {"blocked_domains": []}), "tools.0.web_search_20250305.blocked_domains: Empty list of domains is"),
     (tools({"type": []}), "tools.0: " + NO_TAG.format("[]")),
     ({"fallbacks": 7}, "fallbacks: Input should be a valid array"),
     ({"fallbacks": "any"}, "fallbacks: Input should be 'default'"),

@@ -64,6 +64,8 @@ LIMITS: dict[str, dict[str, Any]] = {
     "ToolUseBlock.name": {"min_length": 1, "max_length": 200},
     "ServerToolUseBlock.id": {"pattern": "^srvtoolu_[a-zA-Z0-9_]+$"},
     "RequestDocumentBlock.title": {"min_length": 1, "max_length": 500},
+    "WebSearch*.allowed_domains": _NOT_EMPTY,
+    "WebSearch*.blocked_domains": _NOT_EMPTY,
     "Web*.max_uses": {"gt": 0},
     # From the API's OpenAPI description, of which only older editions are public.
     "ToolResultBlock.tool_use_id": _CALL_ID,

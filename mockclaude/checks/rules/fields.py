@@ -128,7 +128,7 @@ _RULE_BY_LOCATION = [
         ("literal_error", r"\.image\.source\.base64\.media_type$", "image-media-type"),
         ("literal_error", r"\.media_type$", "document-media-type"),
         ("literal_error union_tag_invalid", "", "field-value"),
-        ("string_too_short string_too_long too_long", "", "field-length"),
+        ("string_too_short string_too_long too_short too_long", "", "field-length"),
         ("greater_than greater_than_equal less_than_equal", "", "field-range"),
     ]
 ]
@@ -228,6 +228,8 @@ def _reason(error: ErrorDetails, location: str) -> str:
         return _WRONG_SHAPE if _SHAPED_OBJECTS.match(location) else "Input should be an object"
     if kind == "union_tag_invalid":
         return error["msg"].replace(f"using {error['ctx']['discriminator']}", "using 'type'")
+    if kind == "too_short" and location.endswith("_domains"):
+        return "Empty list of domains is ambiguous. Provide at least one domain or null."
     if kind == "string_type" and location.endswith(".role"):
         return "Input should be " + ", ".join(map(repr, _ROLES))
     return error["msg"]
