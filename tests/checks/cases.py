@@ -433,7 +433,7 @@ CASES = {
     "server-result-orphan": (replied(FOUND), then(assistant(SEARCH, CALL), user(result("a")), assistant(FOUND), QUESTION)),
     "server-tool-unresolved": (replied(SEARCH), then(assistant(SEARCH, CALL), user(result("a"))) | {"tools": [WEB]}),
     "server-tool-undeclared": (then(assistant(SEARCH)), then(assistant(SEARCH)) | {"tools": [WEB]}),
-    "search-result-tampered": edited([SEARCH, FOUND], change(1, content=[{**HIT, "encrypted_content": "ab"}])),
+    "search-result-tampered": edited([SEARCH, FOUND], change(1, content=[{**HIT, "encrypted_content": "ab"}]), tools=[WEB]),
     "compaction-trigger-low": (compact_at(49_999), compact_at(50_000)),
     "compaction-misplaced": (replied(SUMMARY) | COMPACT, replied({**SUMMARY, "signature": None}) | COMPACT),
     "compaction-multiple": (says(SUMMARY, SUMMARY) | COMPACT, says(SUMMARY, {**SUMMARY, "content": None}) | COMPACT),
