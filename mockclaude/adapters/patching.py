@@ -26,6 +26,7 @@ def patch_modules(patches: ExitStack, table: Mapping[str, Sequence[Patch]]) -> N
 
 
 def _apply(patches: ExitStack, module: ModuleType, entries: Iterable[Patch]) -> None:
+    """Every test pays for dozens of these, and `unittest.mock.patch` takes several times as long over each."""
     for class_name, name, wrap in entries:
         owner = getattr(module, class_name, None)
         if isinstance(owner, type) and (original := getattr(owner, name, None)):  # versions differ in what they have

@@ -3,7 +3,7 @@
 from ..common.values import Json
 from . import prompt_cache
 from .request import Request
-from .tokens import content_tokens, input_tokens, weights
+from .tokens import content_tokens, input_tokens, system_size
 
 
 def cache_miss_reason(before: Request, now: Request) -> Json | None:
@@ -21,7 +21,7 @@ def cache_miss_reason(before: Request, now: Request) -> Json | None:
     if before.tools.digests != now.tools.digests:
         return changed("tools", total)
     if before.system.digest != now.system.digest:
-        return changed("system", messages + before.system.size.text * weights(before.model).text)
+        return changed("system", messages + content_tokens(system_size(before), before.model))
     if old_parameters != new_parameters:
         return {"type": "unavailable"}
     new_links = now.history.links()

@@ -1,9 +1,9 @@
-"""Parsing a request's body, without parsing again the messages that it repeats from the last one."""
+"""Parsing a request's body, without parsing again the messages that it repeats from a recent one."""
 
 import os
 from contextlib import suppress
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from pydantic_core import from_json
 
@@ -11,6 +11,7 @@ from ..common.values import as_dict, as_list, dumps, freeze, to_bytes
 from .history import History, Message
 
 _OPENING = b'"messages":['
+_MOST_BRANCHES = 32  # conversations that take turns
 _SHORT_BODY = 4096  # parsed sooner than searched
 _STAND_IN = os.urandom(8).hex()  # no client can send it
 
@@ -19,6 +20,7 @@ class BodyParser:
     def __init__(self, root: History) -> None:
         self._root = root
         self._wire_forms: WeakKeyDictionary[Message, bytes] = WeakKeyDictionary()
+        self._forks: WeakKeyDictionary[History, tuple[ref[History], ...]] = WeakKeyDictionary()  # earlier children
 
     def parse(self, body: bytes) -> Any:
         """The same value, or the same ValueError, as parsing all of it."""
@@ -35,15 +37,29 @@ class BodyParser:
         return _parse(body)
 
     def _known_messages(self, body: bytes, offset: int) -> tuple[list[Any], int]:
-        known, link = [], self._root.latest_child()
-        while link:
-            message = link.message
-            wire = self._wire_forms.get(message) or self._wire_forms.setdefault(message, _wire(message))
-            if not wire or not body.startswith(wire, offset):
-                break
-            known.append(message.raw)
-            offset, link = offset + len(wire), link.latest_child()
+        known, link = [], self._root
+        while child := link.latest_child():
+            wire = self._wire_of(child.message)
+            if not (wire and body.startswith(wire, offset)):
+                if not (child := self._other_branch(link, body, offset)):
+                    break
+                wire = self._wire_of(child.message)
+            known.append(child.message.raw)
+            offset, link = offset + len(wire), child
         return known, offset
+
+    def _wire_of(self, message: Message) -> bytes:
+        return self._wire_forms.get(message) or self._wire_forms.setdefault(message, _wire(message))
+
+    def _other_branch(self, fork: History, body: bytes, offset: int) -> History | None:
+        earlier = [each() for each in self._forks.get(fork, ())]
+        children = dict.fromkeys(child for child in (fork.latest_child(), *earlier) if child)
+        self._forks[fork] = tuple(map(ref, children))[:_MOST_BRANCHES]
+        for child in children:
+            if (wire := self._wire_of(child.message)) and body.startswith(wire, offset):
+                fork.latest_child = ref(child)
+                return child
+        return None
 
 
 def _parse(data: bytes) -> Any:

@@ -79,3 +79,18 @@ PLACES = st.integers(0, 70) | st.integers(len(BODY) - 220, len(BODY))
 @given(PLACES, st.integers(0, 3), st.text('"[]{},:\\ 1e', max_size=3))
 def test_any_edit_of_the_bytes(place, removed, added):
     assert_read_in_full(BODY[:place] + added.encode() + BODY[place + removed :])
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), max_size=12))
+def test_conversations_that_take_turns(turns):
+    root = History()
+    parser, held = BodyParser(root), []
+    for first, second in turns:
+        messages = [{**LONG, "n": first}, {**CALL, "n": second}, LAST]
+        read = parser.parse(compact({"messages": messages}))["messages"]
+        assert read == messages
+        earlier = next(
+            (each.links()[0].message.raw for each in held if each.links()[0].message.raw["n"] == first), None
+        )
+        assert earlier is None or read[0] is earlier
+        held.append(root.extend(read))

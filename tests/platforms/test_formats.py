@@ -1,5 +1,7 @@
 """The SDK's cloud clients against our server, each with credentials given by hand."""
 
+import os
+
 import anthropic
 import pytest
 from botocore.eventstream import EventStreamBuffer
@@ -53,6 +55,7 @@ def script(claude):
 def test_a_tool_loop_and_a_planted_bug(name, stream):
     platform, model, prefix, client = CLIENTS[name]
     with MockClaude(serve=True) as claude:
+        del os.environ["ANTHROPIC_CUSTOM_HEADERS"]  # its stand-in for a token would keep clients from signing
         script(script(claude)).expect("echo-text-dropped")
         first, last = run_agent(client(claude.url), model=model, stream=stream)
         assert first.content[-1].id.startswith(prefix) and last.content[0].text == "It is 31°C."

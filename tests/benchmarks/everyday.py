@@ -1,0 +1,125 @@
+"""The tests that people write, each against the same SDK calls with no mockclaude, taking turns within each round."""
+
+import gc
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+
+import anthropic
+import httpx2
+
+from mockclaude import MockClaude, thinking, tool_use, watch
+from tests.benchmarks import traffic
+
+BEDROCK = {"aws_access_key": "fake", "aws_secret_key": "fake", "aws_region": "us-east-1"}
+TEST = [
+    *([thinking(traffic.THOUGHT), tool_use("get_weather", {"location": f"{n}"})] for n in range(3)),
+    [traffic.ANSWER],
+]
+
+
+def conversations(script, count, build):
+    """The requests of `count` tool loops that take turns, with the responses that they got."""
+    claude, requests, responses = MockClaude(), [], []
+    histories = [[{"role": "user", "content": f"Tour {n}."}] for n in range(count)]
+    client = build(claude.transport())
+    for blocks in script:
+        for messages in histories:
+            claude.reply(blocks)
+            requests.append({"model": client.model, "max_tokens": 1024, "messages": list(messages), **traffic.LOOP})
+            responses.append(
+                client.messages.with_raw_response.create(**requests[-1], stream=client.streams).http_response
+            )
+            responses[-1].read()
+            content = claude.requests[-1].response["content"]
+            result = {"type": "tool_result", "tool_use_id": content[-1].get("id"), "content": traffic.ANSWER * 5}
+            messages += [{"role": "assistant", "content": content}, {"role": "user", "content": [result]}]
+    return requests, responses
+
+
+def client_on(transport, *, streams=False, bedrock=False):
+    # With no transport, a request that was not intercepted would reach only a closed port.
+    http = httpx2.Client(transport=transport) if transport else httpx2.Client(proxy="http://127.0.0.1:1")
+    client = (partial(anthropic.AnthropicBedrock, **BEDROCK) if bedrock else partial(anthropic.Anthropic, api_key="k"))(
+        http_client=http
+    )
+    client.streams, client.model = streams, "us.anthropic." * bedrock + traffic.MODEL
+    return client
+
+
+def send(client, requests):
+    for request in requests:
+        if client.streams:
+            with client.messages.stream(**request) as stream:
+                stream.get_final_message()
+        else:
+            client.messages.create(**request)
+
+
+def pair(script, *, count=1, watched=False, **kind):
+    """The work on canned bytes, and the same with a new double or a new watch."""
+    build = partial(client_on, **kind)
+    requests, responses = conversations(script, count, build)
+    waiting = []
+
+    def canned(request):
+        response = waiting.pop()
+        return httpx2.Response(
+            200, content=response.content, headers={"content-type": response.headers["content-type"]}
+        )
+
+    floor, plain = build(httpx2.MockTransport(canned)), build(None)
+
+    def on_canned_bytes(manager=nullcontext):
+        waiting[:] = responses[::-1]
+        with manager() as watching:
+            send(floor, requests)
+        assert not watching or not watching.findings
+
+    def with_a_double():
+        with traffic.scripted([blocks for blocks in script for _ in range(count)]):
+            send(plain, requests)
+
+    return on_canned_bytes, partial(on_canned_bytes, watch) if watched else with_a_double
+
+
+def pytest_start(folder):
+    Path(folder, "test_it.py").write_text("def test_it():\n    pass\n")
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
+    return partial(run, [*command, "-p", "no:mockclaude"]), partial(run, command)
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def main():
+    loop = traffic.tool_loop(100)[0]
+    with tempfile.TemporaryDirectory() as folder:
+        cases = {
+            "A new double, then four calls with thinking and a tool": (300, lambda: pair(TEST)),
+            "The same, streamed": (100, lambda: pair(TEST, streams=True)),
+            "The same, on Bedrock": (100, lambda: pair(TEST, bedrock=True)),
+            "Eight 100-turn conversations, interleaved": (3, lambda: pair(loop, count=8)),
+            "A 20-turn session, watched": (30, lambda: pair(loop[:20], watched=True)),
+            "pytest's start, with the plugin installed and unused": (15, lambda: pytest_start(folder)),
+        }
+        print("| work | without mockclaude | ratio |\n|---|---|---|")
+        for name, (rounds, prepare) in cases.items():
+            both = prepare()
+            gc.collect()
+            times = [list(map(seconds, both)) for _ in range(rounds + 1)][1:]
+            floor, ratio = statistics.median(a for a, _ in times), statistics.median(b / a for a, b in times)
+            print(f"| {name} | {floor * 1000:.1f} ms | {ratio:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
