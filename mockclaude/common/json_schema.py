@@ -1,6 +1,7 @@
 """Finding one's way around a JSON Schema."""
 
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote
 
@@ -38,3 +39,20 @@ def resolve(root: Json, reference: str) -> Any:
 def types_of(schema: Json) -> list[str]:
     declared = schema.get("type", [])
     return [as_str(kind) for kind in (declared if isinstance(declared, list) else [declared])]
+
+
+def find_cycle(root: Json) -> list[str]:
+    """The names along a circle of references, if there is one."""
+    graph: dict[str, list[str]] = {}
+    pending = ["#"]
+    while pending:
+        reference = pending.pop()
+        if reference not in graph:
+            inside = subschemas(resolve(root, reference), definitions=False)
+            graph[reference] = [target for _, schema in inside if (target := as_str(as_dict(schema).get("$ref")))]
+            pending += graph[reference]
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return [reference.rpartition("/")[2] for reference in reversed(error.args[1])]
+    return []

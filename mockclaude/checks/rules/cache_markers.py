@@ -1,8 +1,9 @@
 """Rules on `cache_control`."""
 
+from ...common.values import as_dict
 from ...conversation import prompt_cache
 from ..context import Context
-from ..rule import DOCUMENTED, Family, Hits, Rule, hit, worded_by_us
+from ..rule import DOCUMENTED, Family, Hits, Rule, hit
 
 FAMILY = Family(
     "Cache markers",
@@ -30,10 +31,20 @@ FAMILY = Family(
         "Top-level cache_control has ttl='{top}' but the target block already has cache_control with ttl='{own}'. "
         "When both are specified on the same block, they must have matching TTLs.",
     ),
-    worded_by_us(
+    Rule(
         "cache-on-deferred-tool",
         "A marker is on a tool with `defer_loading`.",
-        "{path}: cache_control cannot be set on a tool with defer_loading",
+        "Tool '{name}' cannot have both defer_loading=true and cache_control set. "
+        "Tools with defer_loading cannot use prompt caching.",
+        "reported: router-for-me/CLIProxyAPI issue 4561",
+    ),
+    Rule(
+        "cache-global-scope-late",
+        'A marker with `scope: "global"` is in a message, or follows a narrower marker.',
+        '{path}: the API may answer that `cache_control.scope: "global"` is only valid when every preceding block is '
+        "also globally scoped",
+        "disputed: teamchong/pxpipe issue 95, Portkey-AI/gateway issue 1589",
+        "notice",
     ),
 )
 
@@ -55,10 +66,14 @@ def markers(context: Context) -> Hits:
     elif count > 4:
         yield hit("cache-too-many", found[-1].path, count=count)
 
-    short_lived = False
+    short_lived = narrow = False
     for marker in found:
         if short_lived and marker.ttl == "1h":
             yield hit("cache-ttl-order", marker.path)
         short_lived |= marker.ttl == "5m"
         if marker.block.get("defer_loading") is True:
-            yield hit("cache-on-deferred-tool", marker.path)
+            yield hit("cache-on-deferred-tool", marker.path, name=marker.block.get("name"))
+        is_global = as_dict(marker.block.get("cache_control")).get("scope") == "global"
+        if is_global and (narrow or marker.path.startswith("messages")):
+            yield hit("cache-global-scope-late", marker.path)
+        narrow |= not is_global

@@ -26,7 +26,7 @@ FAMILY = Family(
     Rule("system-text-empty", "A block of `system` is empty.", "system: text content blocks must be non-empty"),
     Rule(
         "system-text-whitespace",
-        "`system` holds nothing but whitespace.",
+        "A block of `system` holds nothing but whitespace.",
         "system: text content blocks must contain non-whitespace text",
     ),
     Rule(
@@ -128,5 +128,5 @@ def system_text(context: Context) -> Hits:
     for index, block in enumerate(blocks):
         if block.get("text") == "":
             yield hit("system-text-empty", f"system.{index}")
-    if any(block.get("text") for block in blocks) and all(map(is_blank_text, blocks)):
-        yield hit("system-text-whitespace", "system")
+        elif is_blank_text(block):
+            yield hit("system-text-whitespace", f"system.{index}" if len(blocks) > 1 else "system")

@@ -1,13 +1,16 @@
-"""Rules on images and documents, as far as their first bytes decide."""
+"""Rules on images and documents."""
 
 from ...api import media
 from ...api.models import Model
 from ...common.values import Json, as_dict, as_str
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit
+from .capabilities import has_unknown_beta
 
 _MAX_BASE64 = 10 * 1024 * 1024
 _MAX_SIDE = 8000
+_MANY_IMAGES, _MAX_SIDE_AMONG_MANY = 20, 2000
+_PDF_RULES = {"broken": "document-invalid", "locked": "document-locked", "doubtful": "media-damaged"}
 
 FAMILY = Family(
     "Images and documents",
@@ -19,7 +22,7 @@ FAMILY = Family(
     ),
     Rule(
         "image-bad-data",
-        "An image is empty, is not base64, or does not start like an image.",
+        "An image is empty, is not base64, or cannot be decoded. A bare header passes, as a placeholder.",
         "Could not process image",
         variants=(
             "{path}.image.source.base64: invalid base64 data",
@@ -48,6 +51,33 @@ FAMILY = Family(
         "A base64 document is not a PDF.",
         "{path}.pdf.source.base64.data: The PDF specified was not valid.",
     ),
+    Rule(
+        "document-locked",
+        "A PDF needs a password.",
+        "{path}.pdf.source.base64.data: The PDF specified is password protected.",
+        "documented: PDF support",
+    ),
+    Rule(
+        "document-too-many-pages",
+        "Over 100 PDF pages in all on a model with a 200,000-token window, or over 600 on others.",
+        "{path}.pdf.source.base64.data: A maximum of {limit} PDF pages may be provided.",
+        "documented: PDF support; reported: anthropics/claude-code issue 6231",
+    ),
+    Rule(
+        "media-damaged",
+        "A PDF, JPEG, GIF or WebP is cut short or damaged, in a way that some readers forgive.",
+        "{path}: this file is cut short or damaged, and the live API may refuse it",
+        "inferred",
+        "notice",
+    ),
+    Rule(
+        "image-dimensions-among-many",
+        "A side is over 2,000 pixels, in a request with over 20 images. One model was seen to take it.",
+        "{path}: the live API is likely to answer: At least one of the image dimensions exceed max allowed size for "
+        "many-image requests: 2000 pixels",
+        "documented: vision; disputed: earendil-works/pi pull 120",
+        "notice",
+    ),
 )
 
 
@@ -64,12 +94,28 @@ def images_and_documents(context: Context) -> Hits:
             elif source.get("type") == "url" and not as_str(source.get("url")).lower().startswith("https://"):
                 yield hit("media-url", path)
 
+
+@FAMILY.check("image", "document")
+def totals(context: Context) -> Hits:
+    request = context.request
+    if request.context_edits:
+        return  # they may clear some of it
     read = request.history.links(request.history.before_summary().length)
-    images = len(context.with_nested("image", read))
+    images, documents = context.with_nested("image", read), context.with_nested("document", read)
     limit = 100 if request.context_window == 200_000 else 600
-    if images > limit and not request.context_edits:
-        documents = len(context.with_nested("document", read))
-        yield hit("media-too-many", "messages", images=images, documents=documents, limit=limit)
+    if len(images) > limit:
+        yield hit("media-too-many", "messages", images=len(images), documents=len(documents), limit=limit)
+    for path, block in images if len(images) > _MANY_IMAGES else ():
+        image = media.identify(media.inline_data(block) or b"")
+        if image and max(image.width, image.height) > _MAX_SIDE_AMONG_MANY:
+            yield hit("image-dimensions-among-many", path)
+            break
+    pages = 0
+    for path, block in documents if request.context_window and not has_unknown_beta(request) else ():
+        pages += media.pdf_pages(media.inline_data(block) or b"") or 0
+        if pages > limit:
+            yield hit("document-too-many-pages", path, limit=limit)
+            break
 
 
 def _image(path: str, block: Json, source: Json, model: Model) -> Hits:
@@ -85,8 +131,12 @@ def _image(path: str, block: Json, source: Json, model: Model) -> Hits:
         yield hit("image-type-mismatch", path, declared=source.get("media_type"), actual=image.media_type)
     elif max(image.width, image.height) > _MAX_SIDE:
         yield hit("image-dimensions", path, details={"paths": [path], "max_side_length_pixels": _MAX_SIDE})
+    elif (condition := media.image_condition(data or b"")) != "sound":
+        yield hit("image-bad-data" if condition == "broken" else "media-damaged", path)
 
 
 def _document(path: str, block: Json, source: Json) -> Hits:
-    if source.get("media_type") == "application/pdf" and b"%PDF" not in (media.inline_data(block) or b"")[:1024]:
-        yield hit("document-invalid", path)
+    if source.get("media_type") == "application/pdf":
+        condition = media.read_pdf(media.inline_data(block) or b"").condition
+        if condition != "sound":
+            yield hit(_PDF_RULES[condition], path)

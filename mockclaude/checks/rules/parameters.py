@@ -62,10 +62,15 @@ FAMILY = Family(
         "An output format on Claude 4.0 or older.",
         "'{model}' does not support output format.",
     ),
-    worded_by_us(
+    Rule(
         "format-conflict",
         "An output format with citations enabled, or with a prefill.",
-        "output_config.format cannot be combined with {other}",
+        "Citations cannot be enabled when output format is set. Please disable citations on uploaded document blocks.",
+        "documented: structured outputs; reported: agno-agi/agno pull 7513",
+        variants=(
+            "Your API request included an `assistant` message in the final position, which would pre-fill the "
+            "`assistant` response. When using output format, pre-filling the `assistant` response is not supported.",
+        ),
     ),
     Rule("citations-unsupported", "Citations on Claude 3 Haiku.", "'{model}' does not support citations."),
 )
@@ -141,6 +146,6 @@ def format_and_citations(context: Context) -> Hits:
         if not model.structured_output:
             yield hit("output-format-unsupported", "output_config.format", model=model.id)
         if cited:
-            yield hit("format-conflict", cited[0], other="citations")
+            yield hit("format-conflict", cited[0])
         if model.prefill and context.is_prefill:
-            yield hit("format-conflict", request.history, other="a prefill")
+            yield hit("format-conflict", request.history, variant=1)

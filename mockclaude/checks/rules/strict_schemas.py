@@ -1,16 +1,11 @@
 """Rules on the schemas that the API compiles into a grammar: those of strict tools, and the output format's."""
 
-import re
-from graphlib import CycleError, TopologicalSorter
-
-from ...common.json_schema import resolve, subschemas, types_of
-from ...common.values import Json, as_dict, as_int, as_list, as_str
+from ...common.json_schema import find_cycle, subschemas, types_of
+from ...common.values import as_dict, as_list
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit
-
-_NUMBER_KEYWORDS = ("minimum", "maximum", "multipleOf")
-_ESCAPE_OR_CLASS = re.compile(r"\\[^1-9bB]|\[(?:\\.|[^\]\\])*\]")
-_UNSUPPORTED_REGEX = re.compile(r"\(\?<?[=!]|\\[1-9bB]")
+from .capabilities import has_unknown_beta
+from .strict_keywords import keywords, structure
 
 FAMILY = Family(
     "Strict schemas",
@@ -19,26 +14,6 @@ FAMILY = Family(
         "Over 20 strict tools.",
         "Too many strict tools ({count}). The maximum number of strict tools supported is 20. "
         "Try reducing the number of tools marked as strict.",
-    ),
-    Rule(
-        "strict-additional-properties",
-        "An object lacks `additionalProperties: false`.",
-        "{owner}: For 'object' type, 'additionalProperties' must be explicitly set to false",
-    ),
-    Rule(
-        "strict-unsupported-keyword",
-        "A number has `minimum`, `maximum` or `multipleOf`, or a property's schema is `true`.",
-        "{owner}: For '{kind}' type, property '{keyword}' is not supported",
-    ),
-    Rule(
-        "strict-min-items",
-        "`minItems` is above 1.",
-        "{owner}: For 'array' type, 'minItems' values other than 0 or 1 are not supported",
-    ),
-    Rule(
-        "strict-regex",
-        "A pattern has a lookaround, a backreference or `\\b`.",
-        "{owner}: Invalid regex in pattern field",
     ),
     Rule(
         "strict-recursive",
@@ -80,8 +55,10 @@ def strict_schemas(context: Context) -> Hits:
         loaded.append(request.output_format.get("schema"))
     for owner, path, root in schemas:
         for step, schema in subschemas(root):
-            yield from _keywords(owner, path + step, as_dict(schema))
-        if cycle := _find_cycle(as_dict(root)):
+            if isinstance(schema, dict) and not has_unknown_beta(request):
+                yield from structure(owner, path + step, schema, as_dict(root))
+            yield from keywords(owner, path + step, as_dict(schema))
+        if cycle := find_cycle(as_dict(root)):
             yield hit("strict-recursive", path, owner=owner, cycle=" -> ".join(cycle))
 
     optional = unions = 0
@@ -93,34 +70,3 @@ def strict_schemas(context: Context) -> Hits:
         yield hit("strict-too-many-optional", "tools", count=optional)
     if unions > 16:
         yield hit("strict-too-many-unions", "tools", count=unions)
-
-
-def _keywords(owner: str, path: str, schema: Json) -> Hits:
-    types = types_of(schema)
-    if "object" in types and schema.get("additionalProperties") is not False:
-        yield hit("strict-additional-properties", path, owner=owner)
-    if any(item is True for item in as_dict(schema.get("properties")).values()):
-        yield hit("strict-unsupported-keyword", path, owner=owner, kind="object", keyword="properties")
-    for kind in (kind for kind in types if kind in ("number", "integer")):
-        for keyword in (keyword for keyword in _NUMBER_KEYWORDS if keyword in schema):
-            yield hit("strict-unsupported-keyword", f"{path}.{keyword}", owner=owner, kind=kind, keyword=keyword)
-    if (as_int(schema.get("minItems")) or 0) > 1:
-        yield hit("strict-min-items", f"{path}.minItems", owner=owner)
-    if _UNSUPPORTED_REGEX.search(_ESCAPE_OR_CLASS.sub("x", as_str(schema.get("pattern"))[:2000])):
-        yield hit("strict-regex", f"{path}.pattern", owner=owner)
-
-
-def _find_cycle(root: Json) -> list[str]:
-    graph: dict[str, list[str]] = {}
-    pending = ["#"]
-    while pending:
-        reference = pending.pop()
-        if reference not in graph:
-            inside = subschemas(resolve(root, reference), definitions=False)
-            graph[reference] = [target for _, schema in inside if (target := as_str(as_dict(schema).get("$ref")))]
-            pending += graph[reference]
-    try:
-        TopologicalSorter(graph).prepare()
-    except CycleError as error:
-        return [reference.rpartition("/")[2] for reference in reversed(error.args[1])]
-    return []

@@ -1,15 +1,14 @@
 """Rules on the tool list and on `tool_choice`."""
 
-from collections.abc import Iterator
+import re
 
-from ...common.json_schema import subschemas, types_of
-from ...common.values import Json, as_dict, as_str
+from ...common import metaschema
+from ...common.values import Json, as_dict, as_list, as_str
 from ...conversation.tools import is_custom
 from ..context import Context
 from ..rule import DOCUMENTED, Family, Hits, Rule, hit, worded_by_us
 
-_JSON_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
-_KEYWORD_TYPES = {"required": list, "properties": dict, "enum": list, "anyOf": list, "oneOf": list, "allOf": list}
+_PROPERTY_KEY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 
 FAMILY = Family(
     "Tool definitions",
@@ -26,8 +25,28 @@ FAMILY = Family(
     ),
     Rule(
         "tool-schema-invalid",
-        "A schema names an unknown type, or `required`, `properties`, `enum` or a combinator has the wrong type.",
+        "An input schema does not fit the metaschema of draft 2020-12.",
         "tools.{index}.custom.input_schema: JSON schema is invalid. It must match JSON Schema draft 2020-12",
+    ),
+    Rule(
+        "tool-schema-tuple-items",
+        "`items` is a list, as in earlier drafts. Some models refuse that, and some take it.",
+        "{path}: draft 2020-12 spells a tuple `prefixItems`, and some models refuse this schema as invalid",
+        "disputed: openclaw/openclaw issue 98588",
+        "notice",
+    ),
+    Rule(
+        "tool-property-key",
+        "The name of a tool's parameter is empty, is over 64 characters, or has a character such as `[` or `$`.",
+        "tools.{index}.custom.input_schema.properties: Property keys should match pattern '^[a-zA-Z0-9_.-]{{1,64}}$'",
+        "reported: beautyfree/appstore-connect-mcp issue 2",
+    ),
+    Rule(
+        "tool-example-invalid",
+        "One of `input_examples` does not fit the tool's schema.",
+        "{path}: the example does not fit input_schema: {reason}",
+        "documented: define tools",
+        own_words=True,
     ),
     Rule(
         "tools-all-deferred",
@@ -65,19 +84,27 @@ def definitions(context: Context) -> Hits:
         schema = as_dict(tool.get("input_schema"))
         if schema.keys() & {"oneOf", "allOf", "anyOf"}:
             yield hit("tool-schema-root-combinator", f"tools.{index}.input_schema", index=index)
-        for path in _invalid_places(schema):
-            yield hit("tool-schema-invalid", f"tools.{index}.input_schema{path}", index=index)
+        if schema:
+            yield from _input_schema(index, schema, as_list(tool.get("input_examples")))
     if all(tool.get("defer_loading") is True for tool in tools):
         yield hit("tools-all-deferred", "tools")
 
 
-def _invalid_places(root: Json) -> Iterator[str]:
-    for path, schema in subschemas(root):
-        if any(kind not in _JSON_TYPES for kind in types_of(as_dict(schema))):
-            yield f"{path}.type"
-        for keyword, expected in _KEYWORD_TYPES.items():
-            if not isinstance(as_dict(schema).get(keyword), expected | None):
-                yield f"{path}.{keyword}"
+def _input_schema(index: int, schema: Json, examples: list[Json]) -> Hits:
+    path = f"tools.{index}.input_schema"
+    # The SDK's types allow a null `properties` or `required` at the root.
+    schema = {keyword: value for keyword, value in schema.items() if value is not None}
+    for key in as_dict(schema.get("properties")):
+        if not _PROPERTY_KEY.fullmatch(key):
+            yield hit("tool-property-key", f"{path}.properties.{key[:100]}", index=index)
+    faults = metaschema.faults(schema)
+    for fault in faults:
+        yield hit(
+            "tool-schema-tuple-items" if fault.is_tuple_items else "tool-schema-invalid", path + fault.path, index=index
+        )
+    for number, example in enumerate(() if faults else examples):
+        if reason := metaschema.misfit(schema, example):
+            yield hit("tool-example-invalid", f"tools.{index}.input_examples.{number}", reason=reason)
 
 
 @FAMILY.check(".tool_choice", "tool_reference")

@@ -1,0 +1,164 @@
+"""The kinds of refusal in `feature_cases`, beyond one case a rule."""
+
+import subprocess
+import sys
+
+import pydantic
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+
+from mockclaude import MockClaude, text
+from mockclaude.api import media as files
+from mockclaude.common import metaschema
+from tests.checks.cases import CITATION, CLOSED, beta, media, replied, says, strict, with_schema
+from tests.checks.feature_cases import CASES, CITES_WEB, TEXT, WEB_CITATION, image_bytes, pdf, pdf_bytes, tools
+from tests.support import QUESTION, WEATHER, assistant, post, rules, text_block, user
+
+KEYWORDS = st.sampled_from([*metaschema._PLAIN, "$id", "multipleOf"])
+LEAVES = st.sampled_from([None, True, 0, -1, 1.5, "string", "null", "x", [], {}])
+VALUES = st.recursive(
+    LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYWORDS, inner, max_size=2), max_leaves=5
+)
+
+
+def found(**request):
+    claude = MockClaude(auto=True)
+    post(claude, **request)
+    return rules(claude)
+
+
+@given(st.dictionaries(KEYWORDS, VALUES, max_size=2))
+def test_the_cheap_path_agrees_with_the_metaschema(schema):
+    assert (not metaschema.faults(schema)) == Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema)
+
+
+def test_a_plain_tool_loads_no_heavy_library():
+    program = f"""
+import sys, httpx, mockclaude
+from tests.support import HEADERS
+body = dict(model="claude-sonnet-4-6", max_tokens=99, messages=[{QUESTION}], tools=[{WEATHER}])
+before = set(sys.modules)
+client = httpx.Client(transport=mockclaude.MockClaude(auto=True).transport(), headers=HEADERS)
+client.post("https://api.anthropic.com/v1/messages", json=body).raise_for_status()
+print({{"jsonschema", "PIL", "pypdf"}} & (set(sys.modules) - before))
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"exclusiveMinimum": True},
+        {"minLength": "1"},
+        {"required": ["a", "a"]},
+        {"anyOf": []},
+        "string",
+        {"title": None},
+    ],
+    ids=str,
+)
+def test_what_the_metaschema_refuses(schema):
+    assert found(**with_schema(properties={"a": schema})) == ["tool-schema-invalid"]
+
+
+def test_nulls_at_the_root_and_unknown_keywords_pass():
+    assert found(**with_schema(properties=None, required=None, nullable=True)) == []
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [
+        ({"type": "array", "maxItems": 3}, "For 'array' type, property 'maxItems' is not supported"),
+        ({"type": "integer", "minimum": 0, "maximum": 9}, "properties maximum, minimum are not supported"),
+        ({**CLOSED, "propertyNames": TEXT}, "For 'object' type, property 'propertyNames' is not supported"),
+        ({**CLOSED, "additionalProperties": True}, "'additionalProperties: true' is not supported"),
+        ({**TEXT, "anyOf": [TEXT]}, "For 'anyOf', 'type' is not supported"),
+        ({**TEXT, "not": TEXT}, "Schema keyword 'not' is not supported"),
+        ({"allOf": [TEXT, {"anyOf": [TEXT]}]}, "Cannot merge allOf schemas: schema 1 contains anyOf"),
+        ({"title": "Value"}, "Schema type is missing for schema: {'title': 'Value'}"),
+    ],
+)
+def test_the_words_for_a_strict_schema(schema, words):
+    assert words in post(MockClaude(auto=True), **strict(a=schema)).json()["error"]["message"]
+
+
+def test_what_the_sdk_makes_of_a_model_passes():
+    from anthropic import transform_schema
+
+    class Nest(pydantic.BaseModel):
+        eggs: int = pydantic.Field(ge=0, le=9)
+
+    class Bird(pydantic.BaseModel):
+        nests: list[Nest] = pydantic.Field(min_length=2, max_length=3)
+        home: Nest | None
+        photo: pydantic.FilePath
+
+    def output(schema):
+        return found(output_config={"format": {"type": "json_schema", "schema": schema}})
+
+    assert output(Bird.model_json_schema()) != []
+    assert output(transform_schema(Bird)) == []
+
+
+@pytest.mark.parametrize(
+    "rule", ["tool-type-unsupported", "speed-unsupported", "advisor-too-weak", "compaction-unsupported"]
+)
+def test_an_unknown_model_or_beta_may_support_anything(rule):
+    case = CASES[rule][0]
+    assert found(**case | {"model": "claude-opus-9"}) == ["model-unknown"]
+    assert rule not in found(**case | beta("new-2027-01-01"))
+
+
+@pytest.mark.parametrize("citation", [CITATION, CITES_WEB["citations"][0], {"url": WEB_CITATION["url"]}])
+def test_a_scripted_citation_with_no_source_may_come_back(citation):
+    claude = MockClaude(auto=True)
+    claude.reply(text("Owls hunt at night.", citations=[citation]))
+    content = post(claude).json()["content"]
+    assert post(claude, messages=[QUESTION, assistant(*content), user("Sure?")]).status_code == 200
+    assert claude.findings == []
+
+
+def test_a_tool_that_a_search_found_must_stay_though_its_turn_has_passed():
+    search = {"type": "tool_search_tool_bm25_20251119", "name": "tool_search_tool_bm25"}
+    call = {"type": "server_tool_use", "id": "srvtoolu_1", "name": search["name"], "input": {}}
+    references = [{"type": "tool_reference", "tool_name": WEATHER["name"]}]
+    content = {"type": "tool_search_tool_search_result", "tool_references": references}
+    history = replied(call, {"type": "tool_search_tool_result", "tool_use_id": "srvtoolu_1", "content": content})
+    history["messages"] += [assistant("Well."), user("And?")]
+    claude = MockClaude(auto=True)
+    assert post(claude, **history, **tools(search, WEATHER)).status_code == 200
+    post(claude, **history, **tools(search))
+    assert rules(claude) == ["tool-reference-unknown"]
+
+
+def test_a_blank_block_among_others_in_system():
+    assert found(system=[text_block("x"), text_block("\n")]) == ["system-text-whitespace"]
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [("PNG", {}), ("GIF", {}), ("JPEG", {}), ("WEBP", {}), ("WEBP", {"lossless": True}), ("WEBP", {"exif": b"x"})],
+)
+def test_a_header_gives_the_size_that_pillow_wrote(format, options):
+    data = image_bytes(format, (300, 7), **options)
+    assert (files.identify(data), files.image_condition(data)) == ((f"image/{format.lower()}", 300, 7), "sound")
+
+
+def test_damaged_files(caplog):
+    assert found(**says(media("image", "image/png", image_bytes("PNG")[:-99]))) == ["image-bad-data"]
+    assert found(**says(pdf(b"%PDF-1.4\n" + b"not a document " * 9))) == ["document-invalid"]
+    assert found(**says(pdf(pdf_bytes(2)[:-99]))) == ["media-damaged"]
+    assert not [record for record in caplog.records if record.name.startswith("pypdf")]
+
+
+def test_a_huge_image_is_never_unpacked(monkeypatch):
+    data = bytearray(image_bytes("GIF"))
+    data[6:10] = b"\xff" * 4
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    assert found(**says(media("image", "image/gif", bytes(data)))) == ["image-dimensions"]
+
+
+def test_pages_are_counted():
+    assert [files.pdf_pages(data) for data in (pdf_bytes(3), b"text", b"%PDF-1.4")] == [3, None, None]
