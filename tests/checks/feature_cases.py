@@ -5,6 +5,7 @@ from io import BytesIO
 import pypdf
 from PIL import Image
 
+from mockclaude import MockClaude
 from tests.checks.cases import (
     CALL,
     CITATION,
@@ -32,7 +33,7 @@ from tests.checks.cases import (
     with_schema,
     with_tool,
 )
-from tests.support import ADAPTIVE, WEATHER, assistant, result, text_block, user
+from tests.support import ADAPTIVE, WEATHER, assistant, post, result, text_block, user
 
 TEXT = {"type": "string"}
 DYNAMIC = {"type": "web_search_20260209", "name": "web_search"}
@@ -85,7 +86,13 @@ def summarised(content):
 
 def scoped(*scopes):
     marks = [MARK | ({"scope": scope} if scope else {}) for scope in scopes]
-    return {"system": [text_block("x", cache_control=mark) for mark in marks]}
+    return {"system": [text_block("x", cache_control=mark) for mark in marks]} | beta("prompt-caching-scope-2026-01-05")
+
+
+def late_global_scope(folder):
+    claude = MockClaude(auto=True)
+    post(claude, **scoped(None, "global"))
+    return claude
 
 
 def defined(reference):
@@ -154,9 +161,6 @@ CASES = {
     ),
     "compaction-empty": (summarised("") | COMPACTING, summarised(None) | COMPACTING),
     "compaction-without-strategy": (summarised("x") | beta("compact-2026-01-12"), summarised("x") | COMPACTING),
-    "cache-global-scope-late": tuple(
-        scoped(*scopes) | beta("prompt-caching-scope-2026-01-05") for scopes in ((None, "global"), ("global", None))
-    ),
     "document-locked": (says(pdf(pdf_bytes(1, "secret"))), says(pdf(pdf_bytes(1, "")))),
     "document-too-many-pages": tuple(
         says(pdf(pdf_bytes(50)), pdf(pdf_bytes(more))) | {"model": HAIKU} for more in (51, 50)
@@ -164,3 +168,4 @@ CASES = {
     "media-damaged": tuple(says(media("image", "image/jpeg", image_bytes("JPEG")[:end])) for end in (-99, None)),
     "image-dimensions-among-many": tuple(says(*[png()] * count, png(2001)) for count in (20, 19)),
 }
+SITUATIONS = {"cache-global-scope-late": late_global_scope}

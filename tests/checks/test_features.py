@@ -13,7 +13,7 @@ from mockclaude import MockClaude, text
 from mockclaude.api import media as files
 from mockclaude.common import metaschema
 from tests.checks.cases import CITATION, CLOSED, beta, media, replied, says, strict, with_schema
-from tests.checks.feature_cases import CASES, CITES_WEB, TEXT, WEB_CITATION, image_bytes, pdf, pdf_bytes, tools
+from tests.checks.feature_cases import CASES, CITES_WEB, TEXT, WEB_CITATION, image_bytes, pdf, pdf_bytes, scoped, tools
 from tests.support import QUESTION, WEATHER, assistant, post, rules, text_block, user
 
 KEYWORDS = st.sampled_from([*metaschema._PLAIN, "$id", "multipleOf"])
@@ -162,3 +162,7 @@ def test_a_huge_image_is_never_unpacked(monkeypatch):
 
 def test_pages_are_counted():
     assert [files.pdf_pages(data) for data in (pdf_bytes(3), b"text", b"%PDF-1.4")] == [3, None, None]
+
+
+def test_a_global_scope_may_come_first():
+    assert "cache-global-scope-late" not in found(**scoped("global", None))
