@@ -125,7 +125,7 @@ MODELS = (
     _row(_V46, "opus-4-6", manual_interleaving=False, min_cacheable=4096, fast_mode=True, advisor_rank=3,
          created="2026-02-04"),
     _row(_V45, "opus-4-5-20251101", "opus-4-5", keeps_past_thinking=True, efforts=("low", "medium", "high"),
-         min_cacheable=4096, lacks_tools=_OLD_TOOLS + _TOOLSETS, lifecycle="deprecated", created="2025-11-24",
+         min_cacheable=4096, lacks_tools=_OLD_EDITORS + _TOOLSETS, lifecycle="deprecated", created="2025-11-24",
          deprecated="2026-11-23", retires="2027-01-22"),
     _row(_V45, "haiku-4-5-20251001", "haiku-4-5", min_cacheable=4096, programmatic_calls=False, created="2025-10-15"),
     _row(_V45, "sonnet-4-5-20250929", "sonnet-4-5", lifecycle="retired", created="2025-09-29", retires="2026-11-30"),

@@ -7,7 +7,9 @@ from ...api import betas
 from ...api.blocks import is_server_result
 from ...common.values import Json, as_dict, as_int, as_list, as_str
 from ...conversation.history import History, Turn, with_nested
+from ...conversation.request import Request
 from ..context import Context
+from ..echo.ledger import Issued
 from ..rule import Family, Hits, Rule, hit
 from .capabilities import has_unknown_beta
 
@@ -151,6 +153,17 @@ def summaries(context: Context) -> Hits:
     summary = request.history.summary()
     if not summary or summary.get("signature") or request.counting or request.may_have_beta(betas.COMPACT_ON_DEMAND):
         return
-    if not any(edit.get("type") == "compact_20260112" for edit in request.context_edits):
-        spots = (spot for turn in context.all_turns for spot in turn.spots)
-        yield from (hit("compaction-without-strategy", spot) for spot in spots if spot.block is summary)
+    for turn in () if _has_strategy(request) else context.all_turns:
+        for spot in (spot for spot in turn.spots if spot.block is summary):
+            # A script may give a summary that nothing asked for, and the client can only send it back.
+            replies = [context.ledger.with_content(turn.digest), *context.ledger.at_position(turn.before)]
+            if not any(reply and _is_unasked_summary(reply) for reply in replies):
+                yield hit("compaction-without-strategy", spot)
+
+
+def _has_strategy(request: Request) -> bool:
+    return any(edit.get("type") == "compact_20260112" for edit in request.context_edits)
+
+
+def _is_unasked_summary(reply: Issued) -> bool:
+    return any(block["type"] == "compaction" for block in reply.blocks) and not _has_strategy(reply.request)
