@@ -30,6 +30,7 @@ def _rate_limits(second: int) -> dict[str, str]:
 
 class Anthropic(Platform):
     name, title = "anthropic", "the API"
+    withdraws_tools = True
 
     def claims(self, host: str, path: str) -> bool:
         return f"https://{host}" == API_URL

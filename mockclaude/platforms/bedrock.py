@@ -184,7 +184,7 @@ def _body_to_count(http: HttpRequest, wrapper: Json, parser: BodyParser) -> Json
         data = b64decode(as_str(as_dict(as_dict(wrapper.get("input")).get("invokeModel")).get("body")))
     body = read_body(http._replace(body=data), parser)
     # It takes a whole request, with the fields that the API's own route refuses.
-    ignored = schema.NOT_FOR_COUNTING | {"top_p", "top_k"}
+    ignored = schema.NOT_FOR_COUNTING
     return body if isinstance(body, Hit) else {name: value for name, value in body.items() if name not in ignored}
 
 

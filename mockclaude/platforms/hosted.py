@@ -18,6 +18,8 @@ class Hosted(Anthropic):
     hosts: re.Pattern[str]
     prefix: re.Pattern[str]  # of its paths, ahead of /v1/
 
+    withdraws_tools = False
+
     def claims(self, host: str, path: str) -> bool:
         return bool(self.hosts.fullmatch(host) and self.prefix.match(path))
 

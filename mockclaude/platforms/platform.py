@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..api.result import Result
 from ..checks.findings import Finding
 from ..checks.rule import Hit, hit
+from ..checks.rules.capabilities import lacking_tools
 from ..common.http import HttpRequest, Response, UpstreamResponse, body_digest
 from ..common.values import Json
 from ..conversation.parsing import BodyParser
@@ -47,6 +48,7 @@ class Platform(ABC):
     title: str
     id_prefixes: Mapping[str, str] = MappingProxyType({})  # in place of the API's own, such as "toolu_01"
     lacks: tuple[str, ...] = ()  # keys of FEATURES
+    withdraws_tools = False  # whether it refuses a model's `withdrawn_tools`
     max_body_bytes: int | None = None  # where it is below the API's
 
     @abstractmethod
@@ -72,6 +74,8 @@ class Platform(ABC):
         for feature in self.lacks:
             if path := FEATURES[feature](request):
                 hits.append(hit("platform-feature-missing", path, feature=feature, platform=self.title))
+        if self.withdraws_tools:
+            hits += lacking_tools(request, request.model.withdrawn_tools)
         return hits
 
     def as_seen(self, content: list[Json]) -> list[Json]:

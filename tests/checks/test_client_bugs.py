@@ -140,7 +140,8 @@ BUGS = {
 @pytest.mark.parametrize("name", BUGS)
 def test_a_changed_turn(name):
     script, edit, rule, path, *more = BUGS[name]
-    claude, response = echo_back(script, edit, **(more[0] if more else {}))
+    tools = {"tools": [{"type": "web_search_20250305", "name": "web_search"}]} if SEARCH in script else {}
+    claude, response = echo_back(script, edit, **tools, **(more[0] if more else {}))
     assert response.status_code == 400
     assert found(claude)[0] == (rule, path)
 

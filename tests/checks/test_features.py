@@ -166,3 +166,12 @@ def test_pages_are_counted():
 
 def test_a_global_scope_may_come_first():
     assert "cache-global-scope-late" not in found(**scoped("global", None))
+
+
+def test_a_tool_that_only_some_clouds_still_take():
+    tool = {"type": "computer_20251124", "name": "computer", "display_width_px": 9, "display_height_px": 9}
+    params = {"messages": [QUESTION], "max_tokens": 999, "model": "claude-opus-5-5", "tools": [tool]}
+    params["betas"] = ["computer-use-2025-11-24"]
+    assert MockClaude(auto=True).client(platform="foundry").beta.messages.create(**params).content
+    with pytest.raises(Exception, match="'claude-opus-5-5' does not support tool types: computer_20251124"):
+        MockClaude(auto=True).client().beta.messages.create(**params)
