@@ -19,8 +19,8 @@ from .rule import Check, Family, Hit
 
 _IN_ORDER = """
     echo envelope fields threads roles sampling tool_definitions parameters thinking_config content thinking_blocks
-    capabilities conflicts tool_calls server_tools references binding strict_schemas strict_keywords cache_markers
-    media files batches platforms converse serving watching
+    capabilities advisor_model search_settings conflicts tool_calls server_tools references binding strict_schemas
+    strict_keywords result_markers cache_markers media files batches platforms converse serving watching
 """
 FAMILIES: list[Family] = [import_module(f".rules.{name}", __package__).FAMILY for name in _IN_ORDER.split()]
 RULES = {rule.id: rule for family in FAMILIES for rule in family.rules}

@@ -11,6 +11,7 @@ from mockclaude.cassette import files
 from mockclaude.cassette.encoding import Encoder
 from mockclaude.conversation import tokens
 from tests.corpus import measure, reading
+from tests.corpus.manual import MANUAL, row
 from tests.support import HEADERS, PARAMS, post
 
 pytestmark = pytest.mark.skipif(not reading.folder(), reason=f"set {reading.VARIABLE} to the corpus folder")
@@ -19,11 +20,13 @@ pytestmark = pytest.mark.skipif(not reading.folder(), reason=f"set {reading.VARI
 def test_no_accepted_request_is_predicted_to_fail():
     assert len(measure.with_status(200)) >= 2584
     assert [(cassette.path, each.findings[0].rule) for cassette, each in measure.false_rejections()] == []
+    assert row("Accepted, in the corpus", len(measure.with_status(200)), 0) in MANUAL
 
 
 def test_recorded_400s_are_refused_in_the_same_words():
     refused, same, _ = measure.refusals()
-    assert len(refused) >= 34 and len(same) >= 0.9 * len(refused)
+    assert len(refused) >= 45 and same == refused
+    assert row("Refused with a 400, in the corpus", len(measure.with_status(400)), len(refused)) in MANUAL
 
 
 def test_the_token_estimate_on_projects_left_out_of_the_fit():
