@@ -97,7 +97,8 @@ def plan(rules):
         if None in pair:
             left_out.append(rule)
             continue
-        if pair[0].fields.get("max_tokens") == pair[1].fields.get("max_tokens"):  # or else that is what is tested
+        sizes = {as_int(each.fields.get("max_tokens")) for each in pair} - {None}
+        if len(sizes) == 1:  # two sizes are what the rule is about
             pair = map(with_smallest_reply, pair)
         requests.update(zip((f"{rule}, its case", f"{rule}, its near miss"), pair, strict=True))
     return requests, left_out

@@ -44,6 +44,8 @@ def test_only_the_rule_that_the_upstream_lacks_differs(run, upstream, capsys):
 def test_replies_are_as_small_as_the_request_allows(run, upstream):
     assert run("text-empty", "budget-too-small") == 0
     assert [json.loads(body)["max_tokens"] for _, _, body in upstream.seen] == [1, 1, 1, 1025]
+    assert run("body-not-object") == 0
+    assert json.loads(upstream.seen[-1][2])["max_tokens"] == 1
 
 
 @pytest.mark.parametrize("typed", ["n\n", "\n", ""])
