@@ -72,7 +72,9 @@ def _read(request: Json, response: Json, unpacker: Unpacker) -> list[Exchange]:
     route = next((route for route in (MESSAGES, COUNT_TOKENS) if url.path.endswith(route)), None)
     method, path = as_str(request.get("method")).upper() or "POST", unquote(url.path)
     http = HttpRequest(method, path, url.query, headers, b"", base_url=f"{url.scheme}://{url.hostname}")
-    is_cloud = decode(http, BodyParser(History())).platform is not ANTHROPIC
+    platform = decode(http, BodyParser(History())).platform
+    # A gateway's path may start as Foundry's does.
+    is_cloud = platform is not ANTHROPIC and (route is None or platform.claims(http.host, path))
     if not (first_party or is_cloud or route):
         return []
 

@@ -1,5 +1,5 @@
+import anthropic
 import pytest
-from anthropic import BetaAutoResumeMiddleware, BetaFallbackState, BetaRefusalFallbackMiddleware, beta_tool
 
 from mockclaude import CheckFailed, MockClaude, thinking, tool_use
 from tests.support import (
@@ -16,6 +16,7 @@ from tests.support import (
     user,
 )
 
+pytestmark = pytest.mark.skipif(anthropic.__version__.startswith("0."), reason="SDK 0.x lacks these helpers")
 BETAS = ["context-management-2025-06-27", "compact-2026-01-12", "compact-2026-09-04", "inline-tools-2026-09-15"]
 HEADERS = {"anthropic-beta": "compact-2026-01-12,compact-2026-09-04"}
 LONG = "A long and stable policy. " * 400
@@ -160,7 +161,7 @@ def test_a_scripted_summary_is_the_only_one(params, script):
     claude.verify()
 
 
-@beta_tool
+@anthropic.beta_tool
 def get_weather(location: str) -> str:
     """The weather."""
     return "31°C"
@@ -238,10 +239,10 @@ def test_the_fallback_middleware_redeems_its_credit(stream, partial):
     claude = MockClaude().reply(*partial, stop_reason="refusal").reply(thinking("Fine."), "help.").reply("Bye.")
     params = {
         "model": "claude-fable-5-1",
-        "middleware": [BetaRefusalFallbackMiddleware([{"model": MODEL}])],
+        "middleware": [anthropic.BetaRefusalFallbackMiddleware([{"model": MODEL}])],
         "thinking": SUMMARIZED,
     }
-    with BetaFallbackState():
+    with anthropic.BetaFallbackState():
         message = ask(claude, [QUESTION], stream, **params)
         assert (message.stop_reason, message.content[-1].text) == ("end_turn", "help.")
         assert claude.requests[1].body["fallback_credit_token"]["token"]
@@ -253,7 +254,7 @@ def test_the_fallback_middleware_redeems_its_credit(stream, partial):
 @pytest.mark.parametrize("reason", ["max_tokens", "pause_turn", "server_timeout"])
 def test_a_scripted_stop_is_resumed_by_the_next_reply(stream, reason):
     claude = MockClaude().reply("One.", stop_reason=reason).reply("Two.").reply("Bye.")
-    message = ask(claude, [QUESTION], stream, [BetaAutoResumeMiddleware(max_resumes=1)])
+    message = ask(claude, [QUESTION], stream, [anthropic.BetaAutoResumeMiddleware(max_resumes=1)])
     assert [block.text for block in message.content] == ["One.", "Two."]
     ask(claude, [QUESTION, echo(message), user("Thanks.")])
     claude.verify()
@@ -270,7 +271,9 @@ def test_a_cut_reply_is_resumed_to_its_end(stream, limit, display):
         .reply("Bye.")
     )
     params = {"model": "claude-fable-5-1", "thinking": {"type": "adaptive", "display": display}}
-    message = ask(claude, [QUESTION], stream, [BetaAutoResumeMiddleware(max_resumes=99)], max_tokens=limit, **params)
+    message = ask(
+        claude, [QUESTION], stream, [anthropic.BetaAutoResumeMiddleware(max_resumes=99)], max_tokens=limit, **params
+    )
     assert kinds(message) == ["thinking", "thinking", "text", "tool_use"] and len(claude.requests) > 2
     assert message.content[0].thinking == words * (display == "summarized")
     assert (message.content[2].text, message.content[3].input) == (words, {"location": words})

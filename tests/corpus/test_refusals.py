@@ -14,11 +14,6 @@ from tests.support import HEADERS, ROOT
 DISPUTED = {"tool-tuple-items", "many-images-one-over-2000px", "cache-global-scope-not-a-prefix"}
 OTHER_WORDS = {
     "routes/unknown_path",  # we cannot tell a path that does not exist from one that we do not serve, and say so
-    # These get the API's status, in words that differ a little.
-    "stop-sequence-empty",
-    "result-content-is-an-object",
-    "compaction-trigger-too-low",
-    "clear-thinking-second",
 }
 
 

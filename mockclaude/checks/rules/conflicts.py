@@ -59,9 +59,9 @@ FAMILY = Family(
     Rule(
         "clear-thinking-not-first",
         "A `clear_thinking_20251015` edit follows a `clear_tool_uses_20250919` edit.",
-        "{path}: `clear_thinking_20251015` must be the first strategy in `context_management.edits`",
+        "context_management: `clear_thinking_20251015` must be the first strategy in `context_management.edits` "
+        "when provided",
         "documented: context editing",
-        own_words=True,
     ),
     Rule(
         "tool-result-mixed",

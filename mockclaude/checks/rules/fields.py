@@ -66,7 +66,7 @@ FAMILY = Family(
     _shape(
         "tool-result-content-type",
         "A tool result's `content` is neither a string nor a list.",
-        "`tool_result` content must either be a string or a list of content blocks.",
+        "Found {found}, but `tool_result` content must either be a string or a list of content blocks.",
     ),
     _shape("tool-name-pattern", "A tool's name holds a bad character, or is over 128 long."),
     _shape("tool-schema-type", "A tool's `input_schema` is not an object of type `object`."),
@@ -216,7 +216,8 @@ def _explain(context: Context, error: ErrorDetails) -> Hit:
         return hit("tool-version-unknown", path, location=location, name=name)
     other = "field-null" if error["input"] is None else "field-type"
     rule = next((rule for kinds, at, rule in _RULE_BY_LOCATION if kind in kinds and at.search(location)), other)
-    return hit(rule, path, location=location, reason=_reason(error, location))
+    found = {dict: "an object", bool: "a boolean"}.get(type(error["input"]), "a number")
+    return hit(rule, path, location=location, reason=_reason(error, location), found=found)
 
 
 def _reason(error: ErrorDetails, location: str) -> str:

@@ -43,6 +43,7 @@ FAMILY = Family(
         "stop-sequence-blank",
         "A stop sequence is empty or whitespace.",
         "stop_sequences: each stop sequence must contain non-whitespace",
+        variants=("stop_sequences: each stop sequence must be non-empty",),
     ),
     Rule("stop-sequences-too-long", "Over 2,500 characters in all.", "stop_sequences: total length: 0..2,500"),
     Rule(
@@ -108,7 +109,7 @@ def stop_sequences(context: Context) -> Hits:
     sequences = [as_str(sequence) for sequence in as_list(context.request.fields["stop_sequences"])]
     for index, sequence in enumerate(sequences):
         if not sequence.strip():
-            yield hit("stop-sequence-blank", f"stop_sequences.{index}")
+            yield hit("stop-sequence-blank", f"stop_sequences.{index}", variant=int(not sequence))
     if sum(map(len, sequences)) > 2500:
         yield hit("stop-sequences-too-long", "stop_sequences")
 

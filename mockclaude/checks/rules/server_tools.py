@@ -41,7 +41,7 @@ FAMILY = Family(
     Rule(
         "compaction-trigger-low",
         "A compaction trigger is under 50,000 tokens.",
-        "{path}: trigger.value must be at least 50000",
+        "{path}.compact_20260112: trigger.value must be at least 50000",
     ),
     worded_by_us(
         "compaction-misplaced",
