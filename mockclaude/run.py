@@ -1,8 +1,10 @@
 """A double from its start to its verdict. `with MockClaude()` and the pytest plugin both drive one."""
 
+import os
 import warnings
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
+from threading import RLock
 from typing import Any
 
 from .adapters import claims
@@ -18,6 +20,31 @@ from .platforms import NAMES
 _MOST_REMEMBERED = 10_000
 
 
+def _patch(patches: ExitStack) -> None:
+    from .adapters.children import patch_subprocess
+    from .adapters.intercept import patch_clients  # unittest.mock would slow the commands' start
+
+    patch_clients(patches)
+    patch_subprocess(patches)
+
+
+class _ServerOnDemand(ExitStack):
+    def __init__(self, engine: Engine) -> None:
+        super().__init__()
+        self._engine, self._process, self._lock = engine, os.getpid(), RLock()
+        self._url: str | None = None
+
+    def url(self) -> str | None:
+        if os.getpid() != self._process:  # a forked child would serve its own copy, whose findings nobody reads
+            return None
+        with self._lock:
+            if self._url is None:
+                from .adapters import pool  # it imports uvicorn
+
+                self._url = self.enter_context(pool.serving(self._engine))
+            return self._url
+
+
 class Run:
     def __init__(self, engine: Engine, serve: bool, platforms: Collection[str] = NAMES) -> None:
         self._platforms = platforms
@@ -31,8 +58,6 @@ class Run:
         self.reported: list[Finding] = []
 
     def start(self) -> None:
-        from .adapters.intercept import patch_clients  # unittest.mock would slow the commands' start
-
         if self.active is not None:
             raise RuntimeError("this double is already intercepting")
         with ExitStack() as stack:
@@ -40,8 +65,9 @@ class Run:
                 from .adapters import pool  # it imports uvicorn
 
                 self.url = stack.enter_context(pool.serving(self.engine))
-            claim = claims.Claim(self.engine, self.handle, self._transport, self.url, self._platforms)
-            stack.enter_context(claims.intercepting(claim, patch_clients))
+            lend = None if self._serve else stack.enter_context(_ServerOnDemand(self.engine)).url
+            claim = claims.Claim(self.engine, self.handle, self._transport, self.url, self._platforms, lend)
+            stack.enter_context(claims.intercepting(claim, _patch))
             self.active = stack.pop_all()
 
     def _transport(self, handle: Handler, platform: str, base_path: str) -> Any:

@@ -22,6 +22,14 @@ OFFLINE = {
     "LITELLM_RUST": "false",  # native code would go round the guard in LOOPBACK
     "OTEL_SDK_DISABLED": "true",
 }
+_CLAUDE_CODE = ("TELEMETRY", "ERROR_REPORTING", "AUTOUPDATER")
+_OPENCODE = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE", "SHARE")
+# Keeps agent programs off it. They are native, so the guards in LOOPBACK do not reach them.
+QUIET_AGENTS = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    **{f"DISABLE_{name}": "1" for name in _CLAUDE_CODE},
+    **{f"OPENCODE_DISABLE_{name}": "1" for name in _OPENCODE},
+}
 
 
 def offline(**more):

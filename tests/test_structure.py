@@ -13,8 +13,8 @@ from tests.support import ROOT
 
 # Each may import only from those before it.
 LAYERS = [
-    *("common", "api", "conversation", "checks", "journal", "replies", "platforms", "cassette", "core", "routes"),
-    *("engine", "views", "adapters", "run", "double", "watching", "cli"),
+    *("common", "api", "clients", "conversation", "checks", "journal", "replies", "platforms", "cassette", "core"),
+    *("routes", "engine", "views", "adapters", "run", "double", "watching", "cli"),
 ]
 SOURCE = sorted((ROOT / "mockclaude").rglob("*.py"))
 

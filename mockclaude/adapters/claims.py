@@ -35,6 +35,7 @@ class Claim:
     wrap: Callable[[Handler, str, str], Any]  # makes the transport, given a platform and a base path
     url: str | None  # of its server
     platforms: Collection[str]
+    lend_server: Callable[[], str | None] | None = None  # gives a URL for a subprocess, where it has no server
     outer: tuple["Claim", ...] = field(default_factory=_entered.get)
     thread: Thread = field(default_factory=current_thread)
     task: Any = field(default_factory=_current_task)

@@ -10,7 +10,7 @@ FAKE_KEY = "sk-ant-mockclaude-not-a-real-key"
 FAKE_AWS_KEY = "MOCKCLAUDENOTAREALKEY"
 FAKE_NAME = "mockclaude-stand-in"  # of a project, a workspace or a resource
 AWS_REGION, GOOGLE_REGION = "us-east-1", "global"
-# A name that never resolves: code that escapes interception, such as a subprocess, fails instead of going live.
+# A name that never resolves: code that escapes interception fails instead of going live.
 NOWHERE = "https://mockclaude.invalid"
 BASE_URL_VARIABLES = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE")
 # Other makers' models are behind these too.
@@ -74,10 +74,14 @@ def changes_for(url: str, *, recording: bool = False, platforms: Collection[str]
         changes |= {name: FAKE_KEY for name, owner in _CLOUD_KEYS.items() if owner in platforms and name in os.environ}
     if url != NOWHERE:
         changes |= {} if recording else _stand_ins(platforms)
-        existing = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-        exempt = existing if existing == "*" else ",".join(filter(None, (existing, "127.0.0.1", "localhost")))
-        changes |= dict.fromkeys(("NO_PROXY", "no_proxy"), exempt)
+        changes |= proxy_exemption(os.environ)
     return changes
+
+
+def proxy_exemption(variables: Mapping[str, str]) -> dict[str, str]:
+    existing = variables.get("no_proxy") or variables.get("NO_PROXY")
+    exempt = "*" if existing == "*" else ",".join(filter(None, (existing, "127.0.0.1", "localhost")))
+    return dict.fromkeys(("NO_PROXY", "no_proxy"), exempt)
 
 
 def _first_party(url: str, recording: bool) -> Changes:

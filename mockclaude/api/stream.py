@@ -12,7 +12,7 @@ from .blocks import CALLS
 from .sse import PING
 
 RAW_INPUT = "raw_input"  # of a scripted call: the text of its deltas, in place of its input's JSON
-_STOP_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container")
+_STOP_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container", "safeguard_results")
 _DELTA_USAGE = (
     *("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"),
     *("output_tokens_details", "server_tool_use", "iterations"),

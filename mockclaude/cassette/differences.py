@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..api.blocks import canonical
+from ..api.blocks import blocks_of, canonical
+from ..clients.context import RUN_FIELDS, is_attribution, own_part, own_parts
+from ..clients.recognition import client_of
 from ..common.values import Json, as_str
 from ..conversation.history import History, Spot, spots_of, turns_of
 from ..conversation.request import Request
 from ..conversation.tools import definition
 from .changes import Change, Comparer, SameText, Words, changed, shift_between, shifted
 
-_NEVER_DRIFT = {"max_tokens", "stream", "metadata", "cache_control", "thread", "diagnostics"}
+_NEVER_DRIFT = {"max_tokens", "stream", "metadata", "cache_control", "thread", "diagnostics", *RUN_FIELDS}
 _COMPARED_APART = {"messages", "system", "tools", "model"}
 
 
@@ -19,7 +21,7 @@ def question_change(recorded: Request, live: Request, agreed: int, same_text: Sa
     old, new = (turns_of(request.history.links())[agreed:] for request in (recorded, live))
     old_links, new_links = ([link for turn in turns for link in turn.links] for turns in (old, new))
     before, after = (
-        [{"role": link.message.role, "content": list(map(_asked, link.message.blocks))} for link in links]
+        [{"role": link.message.role, "content": list(map(_asked, own_parts(link.message.blocks)))} for link in links]
         for links in (old_links, new_links)
     )
     if shift := shift_between(before, after, same_text):
@@ -32,7 +34,13 @@ def question_change(recorded: Request, live: Request, agreed: int, same_text: Sa
     return blocks_change(old[0].spots, new[0].spots, same_text)
 
 
+def own_spots(spots: Sequence[Spot]) -> list[Spot]:
+    """Without the context that the client added."""
+    return [spot._replace(block=own) for spot in spots if (own := own_part(spot.block))]
+
+
 def blocks_change(old: Sequence[Spot], new: Sequence[Spot], same_text: SameText) -> Change | None:
+    old, new = own_spots(old), own_spots(new)
     before, after = ([_asked(spot.block) for spot in spots] for spots in (old, new))
     return Comparer(same_text).lists(before, after, "block", lambda i: (new if i < len(new) else old)[i].path)
 
@@ -49,13 +57,18 @@ def drift(recorded: Request, live: Request, same_text: SameText) -> list[Change]
         found.append(compare.values(recorded.model_name, live.model_name, "model", "model"))
     if recorded.system.digest != live.system.digest:
         before, after = (list(map(canonical, request.system.blocks)) for request in (recorded, live))
+        if any(map(is_attribution, before[:1])) != any(map(is_attribution, after[:1])):
+            before, after = ([block for block in blocks if not is_attribution(block)] for blocks in (before, after))
         found.append(within("the system prompt", compare.values(before, after, "system", "system")))
     if recorded.tools.digest != live.tools.digest:
         found.append(_tools_change(_tools_by_name(recorded), _tools_by_name(live), compare))
     found.append(compare.fields(_parameters(recorded), _parameters(live), ""))
     if recorded.history.digest != live.history.digest:
         old, new = recorded.history.links(), live.history.links()
-        found += [_results_change(old, new, compare), _system_messages_change(old, new, same_text)]
+        found.append(_results_change(old, new, compare))
+        client = client_of(live.headers, live.system.blocks)
+        if not (client and client.writes_system_messages):
+            found.append(_system_messages_change(old, new, same_text))
     return list(filter(None, found))
 
 
@@ -94,10 +107,15 @@ def _results(links: list[History]) -> Iterator[Spot]:
             yield from sorted(results, key=lambda spot: as_str(spot.block.get("tool_use_id")))
 
 
+def _returned(result: Json) -> Json:
+    """A tool result without the context that the client appended."""
+    return canonical({**result, "content": own_parts(blocks_of(result.get("content")))})
+
+
 def _results_change(old: list[History], new: list[History], compare: Comparer) -> Change | None:
     for before, after in zip(_results(old), _results(new), strict=False):
         if before.link.message.digests[before.position] != after.link.message.digests[after.position] and (
-            change := compare.values(canonical(before.block), canonical(after.block), after.path, "tool result")
+            change := compare.values(_returned(before.block), _returned(after.block), after.path, "tool result")
         ):
             return change if change.path == f"{after.path}.is_error" else within("a tool result", change)
     return None

@@ -14,6 +14,7 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from ..api.blocks import CALLS, anchor_of, block_digest, text_of
+from ..clients.context import own_parts
 from ..common.values import Json, digest, dumps, normalise
 from ..conversation.history import History, Message, Spot, spots_of
 from ..conversation.request import Request
@@ -150,7 +151,7 @@ def _assistant_runs(history: History) -> dict[int, list[History]]:
         if link.message.role == "assistant":
             runs.setdefault(said, []).append(link)
         elif link.message.role != "system":
-            said += len(link.message.blocks)
+            said += len(own_parts(link.message.blocks))
     return runs
 
 

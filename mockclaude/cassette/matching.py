@@ -1,7 +1,8 @@
 """What makes two requests the same question.
 
 The question is what the user said, with any assistant turns that the client made up. A turn that follows a question
-which the cassette answered is left out of the key, and `examples` judges it. Everything else is drift.
+which the cassette answered is left out of the key, and `examples` judges it. Context that an agent program
+adds counts for nothing. Everything else is drift.
 """
 
 import re
@@ -13,6 +14,7 @@ from urllib.parse import quote
 from cachetools import FIFOCache
 
 from ..api.blocks import block_digest, canonical
+from ..clients.context import own_part, without_run_details
 from ..common.secrets import PLACEHOLDER
 from ..common.text_index import TextIndex
 from ..common.values import (
@@ -28,10 +30,18 @@ from ..common.values import (
 )
 from ..conversation.history import History, Message, Turn, turns_of
 from ..conversation.request import Request
+from .differences import own_spots
 from .scrub import Pattern, compile_patterns
 
+_WEEKDAY = r"(?:(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?,? )?"
+_MONTH = (
+    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?"
+    r"|Nov(?:ember)?|Dec(?:ember)?)"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
 MASKS = {
     "timestamps": r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?"
+    rf"|\b{_WEEKDAY}(?:{_MONTH}  ?{_DAY}|{_DAY} {_MONTH}),? (?:\d\d:\d\d:\d\d (?:[A-Z]{{3,4}} )?)?\d{{4}}\b"
     r"|\b\d\d?:\d\d:\d\d(?:\.\d+)?",
     "ids": r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{16,}\b",
 }
@@ -83,7 +93,9 @@ class Matcher:
         return text
 
     def same_text(self, recorded: str, live: str) -> bool:
-        return recorded == live or fits(self._masked(recorded), self._masked(live))
+        if recorded == live or fits(self._masked(recorded), self._masked(live)):
+            return True
+        return fits(self._masked(without_run_details(recorded)), self._masked(without_run_details(live)))
 
     def key_of(self, recorded: History) -> bytes:
         """That of the question which a beginning of a recorded request asks."""
@@ -118,7 +130,9 @@ class Matcher:
             return [(key, in_reply)]
         keys, role = [key], message.role[:1].encode("utf-8", "replace")
         for block, said in zip(message.blocks, message.digests, strict=True):
-            keys = [after for key in keys for after in self._after(key, role, block, said, recorded)]
+            if own := own_part(block):
+                own_digest = said if own is block else block_digest(own)
+                keys = [after for key in keys for after in self._after(key, role, own, own_digest, recorded)]
         return [(key, False) for key in keys]
 
     def _after(self, key: bytes, role: bytes, block: Json, said: bytes, recorded: bool) -> list[bytes]:
@@ -146,7 +160,7 @@ class Matcher:
                 return agreed, Difference((new or old).links[0].path, _sketch(old), _sketch(new))
             if old.role == "assistant" and old is not old_turns[-1] and self._keys_of(old.links[-1], True)[0][1]:
                 continue
-            for before, after in zip_longest(old.spots, new.spots):
+            for before, after in zip_longest(own_spots(old.spots), own_spots(new.spots)):
                 blocks = [canonical(spot.block) if spot else ABSENT for spot in (before, after)]
                 if all(block is not ABSENT and block["type"] == "tool_result" for block in blocks):
                     continue

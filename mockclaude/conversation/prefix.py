@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 from ..api.blocks import THINKING, after_last, blocks_of, canonical, is_blank_text
 from ..api.signatures import Prefix
+from ..clients.context import is_attribution
 from ..common.values import Json, as_dict, as_str, digest, stable_bytes
 from .history import History, with_nested
 from .request import Request
@@ -37,6 +38,14 @@ def _compared(block: Json) -> Json:
     elif as_dict(kept.get("source")).get("type") == "url":
         kept["source"] = "url"  # the API compares the bytes behind it, which we cannot fetch
     return kept
+
+
+def bound_system(request: Request) -> list[tuple[int, Json]]:
+    return [(i, block) for i, block in bound_blocks(request.system.blocks) if i or not is_attribution(block)]
+
+
+def system_digest(blocks: list[tuple[int, Json]]) -> bytes:
+    return digest(_fold(b"", "system", (block for _, block in blocks)))[:8]
 
 
 def bound_tools(request: Request, before: History) -> list[int]:
@@ -73,7 +82,6 @@ def _messages_digest(history: History) -> bytes:
 
 def prefix_of(request: Request, before: History, own_blocks: list[Json]) -> Prefix:
     """The prefix of a block that follows the messages `before`, and `own_blocks` in its own message."""
-    system = _fold(b"", "system", (block for _, block in bound_blocks(request.system.blocks)))
     tools = digest(*sorted(request.tools.digests[index] for index in bound_tools(request, before)))
     messages = _fold(_messages_digest(before), "assistant", (block for _, block in bound_blocks(own_blocks)))
-    return Prefix(digest(system)[:8], tools[:8], digest(messages)[:8])
+    return Prefix(system_digest(bound_system(request)), tools[:8], digest(messages)[:8])

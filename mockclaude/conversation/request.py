@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import takewhile
 
 from ..api import betas
 from ..api.blocks import text_of
 from ..api.models import THINKING_TYPES, ModelTable
+from ..clients.context import context_in, own_parts
 from ..common.values import Json, as_dict, as_int, as_list, as_str
-from .history import EMPTY, History, Message, speaks, takes_a_turn
+from .history import EMPTY, History, Message, speaks, takes_a_turn, with_nested
 from .tools import Tools, intern_tools
 
 NO_SYSTEM = Message({"role": "system", "content": None}, b"")
@@ -177,7 +179,28 @@ class Request:
         return next((link for link in self.history.backwards() if link.length == link.spoken), EMPTY)
 
     def user_text(self) -> str:
-        return text_of(self.turn_start().message.blocks)
+        """What the user last said, without the context that the client added."""
+        link = self.turn_start()
+        while link.length:
+            said = [block for block in own_parts(link.message.blocks) if block["type"] != "tool_result"]
+            opens_a_turn = link.parent.message.role == "assistant" and "tool_result" not in link.message.features
+            if said or opens_a_turn or not link.message.blocks:
+                return text_of(said)
+            link = next((each for each in link.parent.backwards() if each.length == each.spoken), EMPTY)
+        return ""
+
+    @staticmethod
+    def context_of(link: History) -> list[str]:
+        """The texts in a message that are neither the user's nor the assistant's."""
+        texts = [as_str(block.get("text")) for block in with_nested(link.message.blocks)]
+        if link.message.role == "user":
+            return [found for text in texts for found in context_in(text)]
+        return texts if link.message.role == "system" else []
+
+    def latest_context(self) -> list[str]:
+        """The context that came after the assistant's last message."""
+        links = list(takewhile(lambda link: link.message.role != "assistant", self.history.backwards()))
+        return [text for link in reversed(links) for text in self.context_of(link)]
 
     def tool_results(self) -> list[Json]:
         return [block for link in self.last_turn() for block in link.message.blocks if block["type"] == "tool_result"]

@@ -54,6 +54,7 @@ from ..journal.records import Record
 from ..platforms.platform import Operation
 from .clock import Clock
 from .interfaces import Answer, Call, Outcome, Source
+from .refusals import Refusal, Refusals
 from .settings import Settings
 
 OBSERVED = object()  # the cursor of a reply that someone else gave
@@ -74,6 +75,7 @@ class Pipeline:
         self.clock, self._threads = Clock(settings.real_time), Threads(settings.history)
         self.reviewer = Reviewer(settings.policy, settings.strict_models, settings.history, Files(self.clock.now))
         self._occurrences: FIFOCache[bytes, int] = FIFOCache(settings.history or math.inf)
+        self._refusals = Refusals()
         self._in_transit: Sequence[Issued] = ()  # the streamed reply that `answer` committed, until `close`
 
     @contextmanager
@@ -123,6 +125,8 @@ class Pipeline:
     def answer(self, call: Call, sources: Sequence[Source], own: Callable[[Call], Result] | None = None) -> Outcome:
         """`own` is the route's answer, for when no source has one."""
         hits, refuses = call.review.hits, self.policy.refuses
+        if (first := self._refusals.retried_by(call.review.request)) and first.is_final:
+            return _refusal(call, first)
         if any(map(refuses, hits)) and all(any(map(refuses, source.standing(call))) for source in sources):
             return self.refuse(call, hits)
         try:
@@ -199,6 +203,8 @@ class Pipeline:
 
     def note(self, call: Call, hits: Sequence[Hit], *, predicted: bool = False) -> None:
         """Where the upstream's answer stands, a rejection is only `predicted`. A changed echo still counts."""
+        if hits and self._refusals.retried_by(call.review.request):
+            return
         for group in [[each] for each in hits] if predicted else filter(None, [hits]):
             findings = _findings(call, group)
             if predicted and findings[0].verdict == "rejected":
@@ -206,6 +212,8 @@ class Pipeline:
             self.journal.add(call.entry, findings)
 
     def refuse(self, call: Call, hits: Sequence[Hit]) -> Result:
+        if earlier := self._refusals.retried_by(call.review.request):
+            return _refusal(call, earlier)
         hits = sorted(hits, key=lambda found: not self.policy.refuses(found))
         first, *rest = _findings(call, hits)
         # A request that cannot be answered at all is refused even where its rule is off.
@@ -218,8 +226,14 @@ class Pipeline:
         message += "".join(
             f"\nAlso: {each.summary} [{id}]" for id, each in reversed(others.items()) if id != first.rule
         )
-        result = error_result(RULES[first.rule].status, message, call.request_id, details=first.details)
-        return result._replace(headers={"x-should-retry": "false", "x-mockclaude-rule": first.rule})
+        refusal = Refusal(first.rule, message, first.details, is_final=first.verdict == "altered")
+        self._refusals.add(call.review.request, refusal)
+        return _refusal(call, refusal)
+
+
+def _refusal(call: Call, refusal: Refusal) -> Result:
+    result = error_result(RULES[refusal.rule].status, refusal.message, call.request_id, details=refusal.details)
+    return result._replace(headers={"x-should-retry": "false", "x-mockclaude-rule": refusal.rule})
 
 
 def _findings(call: Call, hits: Sequence[Hit]) -> list[Finding]:

@@ -8,6 +8,7 @@ from ..checks.review import Review
 from ..common.values import Json, as_dict
 from ..conversation.request import Request
 from ..core.settings import Settings
+from ..replies.agent_steps import loading_call
 from ..replies.automatic import automatic_reply, call_of
 from ..replies.fitting import why_no_thinking
 from ..replies.script import Reply
@@ -40,6 +41,8 @@ class Trial:
             self._followed_up |= bool(review.answers and review.answers.request is self._served)
         elif self._tool and self._tool not in request.declared_tools():
             self._reason = f"no request declares the tool {self._tool!r}"
+            if not request.tool_results() and (call := loading_call(request, [self._tool])):
+                return Reply([call], automatic=True)
         elif obstacle := self._obstacle(request):
             self._reason = obstacle
         else:

@@ -70,7 +70,7 @@ class ReceivedRequest:
 
     @property
     def user_text(self) -> str:
-        """What the user last said, leaving tool results aside."""
+        """What the user last said, leaving aside tool results and the context that an agent program adds."""
         return self._entry.record.request.user_text()
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from ..checks.review import Review
 from ..common.values import Json, as_dict, as_str, dumps
 from ..conversation.request import Request
+from .agent_steps import is_task_notice, just_loaded, loading_call, output_tool_due
 from .fitting import why_no_thinking
 from .instances import instance_of
 from .script import Reply
@@ -28,6 +29,10 @@ def automatic_reply(review: Review, named_tools: Collection[str] = ()) -> Reply:
             content += [{"type": "redacted_thinking"}] * (2 if request.stream else 1)
         else:
             content.append({"type": "thinking", "thinking": "I should work out what is needed, then answer plainly."})
+    if not _is_mid_loop(request) and request.tool_choice.get("type") in (None, "auto") and not just_loaded(request):
+        ordered = _ORDER_TO_CALL.match(said)
+        if call := loading_call(request, [*sorted(named_tools), *(ordered.groups() if ordered else ())]):
+            return Reply([*content, call], automatic=True)
     names, on_server = _tools_to_use(request, said, named_tools), usable(request)
     used = [name for name in names if name in on_server and not request.prefill()]
     content += [block for name in used for block in sample(request, name, said)]
@@ -61,11 +66,19 @@ def _tools_to_use(request: Request, said: str, named_tools: Collection[str]) -> 
         names = [as_str(choice.get("name"))]
     elif choice.get("type") == "any":
         names = [_forced_pick(request, tools, names)]
-    elif "tool_result" in request.history.message.features:
+    elif _is_mid_loop(request):
         names = []  # so that the loop ends
+    if not names and (due := output_tool_due(request)):
+        names = [due]
     if choice.get("disable_parallel_tool_use"):
         names = names[:1]
     return [name for name in names if name in tools]
+
+
+def _is_mid_loop(request: Request) -> bool:
+    """Whether tools, or work in the background, have just reported."""
+    last = next((link for link in request.history.backwards() if link.message.role != "system"), request.history)
+    return ("tool_result" in last.message.features and not just_loaded(request)) or is_task_notice(request)
 
 
 def _forced_pick(request: Request, tools: dict[str, Json], named: list[str]) -> str:

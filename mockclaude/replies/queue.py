@@ -6,7 +6,8 @@ from heapq import merge
 from itertools import islice
 
 from ..common.text_index import TextIndex
-from .script import Asked, Choice, Step, demands
+from .asked import Asked, blocks_in
+from .script import Choice, Reply, Step, demands
 
 _MOST_LISTED = 5
 
@@ -27,12 +28,14 @@ class Queue:
     def __init__(self) -> None:
         self.waiting: dict[int, _Entry] = {}
         self.total = 0
+        self._names_a_sub_agent = False
         # Replies that wait for some plain text are found by it, since there may be thousands.
         self._by_subject: defaultdict[str, TextIndex[_Entry]] = defaultdict(TextIndex)
         self._others: list[_Entry] = []
 
     def add(self, step: Step) -> None:
         self.total += 1
+        self._names_a_sub_agent |= "agent" in demands(step.when)
         entry = self.waiting[self.total] = _Entry(self.total, step, filed_in=self._others)
         if texts := [(subject, text) for subject, text in demands(step.when).items() if isinstance(text, str)]:
             entry.filed_in = self._by_subject[texts[0][0]].add(entry, [texts[0][1]])
@@ -43,10 +46,31 @@ class Queue:
         indexes = self._by_subject.items()
         lists = [found for subject, index in indexes for text in asked[subject] for found in index.within(text)]
         candidates = merge(self._others, *lists, key=lambda entry: entry.number) if lists else self._others
-        entry = next((entry for entry in candidates if asked.fits(entry.step.when)), None)
+        entry = next((entry for entry in candidates if self._is_for(asked, entry)), None)
         if entry is None:
             return None
         return Choice(entry.step.script, f"reply {entry.number} of the queue", lambda: self._use(entry))
+
+    def _is_for(self, asked: Asked, entry: _Entry) -> bool:
+        if entry.step.when is not None:
+            return asked.is_singled_out_by(entry.step.when)
+        if asked.side:  # a title comes with a question, which needs a reply too
+            has_spare = not asked.side.system or len(self.waiting) > 1
+            return entry is self._next_in_line() and has_spare and asked.is_answered_by(entry.step)
+        return not asked.by_sub_agent or (not self._names_a_sub_agent and self._has_a_turn_to_spare())
+
+    def _next_in_line(self) -> _Entry | None:
+        return next((entry for entry in self._others if entry.step.when is None), None)
+
+    def _has_a_turn_to_spare(self) -> bool:
+        """Whether a sub-agent can take replies until its turn ends, and leave the main agent one to end its own."""
+        endings = (
+            2 if step.times is None else step.times - entry.uses
+            for entry in self.waiting.values()
+            if isinstance((step := entry.step).script, Reply)
+            and all(block["type"] != "tool_use" for block in blocks_in(step))
+        )
+        return sum(islice(endings, 2)) > 1
 
     def _use(self, entry: _Entry) -> None:
         entry.uses += 1

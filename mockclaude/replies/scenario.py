@@ -11,10 +11,11 @@ from cachetools import FIFOCache
 
 from ..api.blocks import anchor_of, text_of
 from ..checks.checkpoints import last_round
-from ..checks.echo.ledger import UNIQUE_LENGTH, Issued
+from ..checks.echo.ledger import UNIQUE_LENGTH
 from ..common.values import Json, as_str
 from ..conversation.history import Turn, turns_of
-from .script import Asked, Choice, Failure, Reply, Step, When, describe_when
+from .asked import Asked, blocks_in
+from .script import Choice, Failure, Reply, Step, When, demands, describe_when
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +38,16 @@ class _Cursor(NamedTuple):
 class Scenarios:
     def __init__(self, conversations: Sequence[Conversation]) -> None:
         # One that names its requests goes ahead of one that takes any.
-        self.conversations = sorted(conversations, key=lambda conversation: conversation.when is None)
+        self.conversations = sorted(conversations, key=_generality)
         self._retrying: FIFOCache[bytes, list[_Cursor]] = FIFOCache(1000)  # by the request that met a fault
         self._used: dict[Conversation, set[int]] = {}
 
-    def choose(self, asked: Asked, answers: Issued | None) -> Choice | str:
-        """The reply, or why there is none. `answers` is the reply that the last assistant turn came from."""
+    def choose(self, asked: Asked, left_at: object) -> Choice | str:
+        """The reply, or why there is none. `left_at` is the cursor of the reply in the last assistant turn."""
         key = asked.request.system.digest + asked.request.history.digest
         waiting = self._retrying.get(key, [])
         attempt = asked.request.headers.get("x-stainless-retry-count", "")
-        start = self._position(asked, answers)
+        start = self._position(asked, left_at)
         if start is None:
             options = (
                 f"  {conversation.name}{describe_when(conversation.when)}" for conversation in self.conversations
@@ -72,8 +73,9 @@ class Scenarios:
 
         return Choice(script, f"reply {cursor.step + 1} of {cursor.conversation.name}", take, cursor.advanced())
 
-    def _position(self, asked: Asked, answers: Issued | None) -> _Cursor | None:
-        cursor = answers.cursor if answers else None
+    def _position(self, asked: Asked, cursor: object) -> _Cursor | None:
+        if asked.side and (own := next((x for x in self.conversations if _is_its_own(x, asked)), None)):
+            return _Cursor(own)
         if isinstance(cursor, _Cursor) and cursor.conversation in self.conversations:
             return cursor
         last = next((turn for turn in reversed(last_round(asked.request).turns) if turn.role == "assistant"), None)
@@ -82,7 +84,10 @@ class Scenarios:
             turns_so_far = sum(turn.role == "assistant" for turn in turns_of(asked.request.history.links()))
             if found := self._recognise(last, turns_so_far):
                 return found
-        return next((_Cursor(each) for each in self.conversations if asked.fits(each.when)), None)
+        fitting = (each for each in self.conversations if asked.fits(each.when))
+        if asked.by_sub_agent:
+            return next(map(_Cursor, sorted(fitting, key=lambda each: not _is_its_own(each, asked))), None)
+        return next(map(_Cursor, fitting), None)
 
     def _recognise(self, turn: Turn, turns_so_far: int) -> _Cursor | None:
         """After a restart or a reload, a turn is known by what it says."""
@@ -116,9 +121,34 @@ def _is_fault(script: Reply | Failure) -> bool:
     return isinstance(script, Failure) or script.fault is not None
 
 
-def _next_fitting(cursor: _Cursor, asked: Asked) -> _Cursor | None:
+def _generality(conversation: Conversation) -> tuple[bool, bool]:
+    return conversation.when is None, "agent" not in demands(conversation.when)
+
+
+def _is_its_own(conversation: Conversation, asked: Asked) -> bool:
+    """For a side request or a sub-agent. The conversation that launches a sub-agent would launch it again."""
+    if not asked.is_singled_out_by(conversation.when):
+        return False
+    return not any(asked.is_launched_by(block) for step in conversation.steps for block in blocks_in(step))
+
+
+def _is_for(asked: Asked, cursor: _Cursor, index: int) -> bool:
+    """A side request or a sub-agent takes from another's conversation only what asks for it."""
     steps = cursor.conversation.steps
-    index = next((index for index in range(cursor.step, len(steps)) if asked.fits(steps[index].when)), None)
+    step = steps[index]
+    if not (asked.side or asked.by_sub_agent) or _is_its_own(cursor.conversation, asked):
+        return asked.fits(step.when)
+    if asked.side:
+        in_line = index == cursor.step and not asked.side.system
+        return asked.is_singled_out_by(step.when) or (in_line and asked.is_answered_by(step))
+    if step.when is None:  # it may go on from a reply that it was given
+        return cursor.step > 0 and not any("agent" in demands(each.when) for each in steps)
+    return asked.fits(step.when) and not any(map(asked.is_launched_by, blocks_in(step)))
+
+
+def _next_fitting(cursor: _Cursor, asked: Asked) -> _Cursor | None:
+    remaining = range(cursor.step, len(cursor.conversation.steps))
+    index = next((index for index in remaining if _is_for(asked, cursor, index)), None)
     return None if index is None else cursor if index == cursor.step else _Cursor(cursor.conversation, index)
 
 

@@ -13,7 +13,7 @@ from ..common.values import Json
 from . import builders
 from .scenario import Conversation
 from .scenario_blocks import SHORTHANDS, Block, Cite, ServerTool, Strict, ToolUse, checked, union
-from .script import Failure, Point, Reply, Step, ending
+from .script import Failure, Point, Reply, Step, Subject, ending
 from .shapes import NAMES, check_shape
 
 VERSION = 1
@@ -40,7 +40,6 @@ Content = Annotated[
     union(lambda value: None if isinstance(value, dict) else _kind(value), "text or a list of blocks"),
     _OR_PYTHON,
 ]
-Subject = Literal["user", "system", "model", "tool", "tool_result"]
 When = Annotated[
     Annotated[str, Tag("~str")] | Annotated[dict[Subject, Annotated[str, _OR_PYTHON]], Tag("~dict")],
     union(lambda value: None if isinstance(value, list) else _kind(value), "text, or a mapping such as {user: text}"),

@@ -2,16 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
 
-from ..api.blocks import text_of
 from ..api.errors import describe
 from ..api.result import Fault, Result, error_result
 from ..checks.findings import excerpt
 from ..common.values import Json, as_str
-from ..conversation.request import Request
 from ..journal.received import ReceivedRequest
 
 Point = Literal[
@@ -24,6 +22,7 @@ Point = Literal[
     "before_stop",
     "middle",
 ]
+Subject = Literal["user", "system", "model", "tool", "tool_result", "header", "context", "agent", "side"]
 When = str | re.Pattern[str] | Mapping[str, str | re.Pattern[str]] | Callable[[ReceivedRequest], object]
 _FRAMING_HEADERS = frozenset({"content-length", "content-encoding", "transfer-encoding"})
 
@@ -117,34 +116,6 @@ class Failure:
         return error_result(self.status, self.message or describe(self.status)[1], request_id, headers, details)
 
 
-_SUBJECTS: dict[str, Callable[[Request], Iterable[str]]] = {
-    "user": lambda request: [request.user_text()],
-    "system": lambda request: [text_of(request.system.blocks)],
-    "model": lambda request: [request.model_name],
-    "tool": Request.declared_tools,
-    "tool_result": lambda request: [text_of(result.get("content")) for result in request.tool_results()],
-}
-
-
-class Asked(dict[str, Iterable[str]]):
-    """A request as `when` sees it: the texts of each subject, read when first wanted. "" is the default subject."""
-
-    def __init__(self, request: Request, received: ReceivedRequest) -> None:
-        self.request, self.received = request, received
-
-    def __missing__(self, subject: str) -> Iterable[str]:
-        texts = _SUBJECTS[subject](self.request) if subject else [*self["user"], *self["tool_result"]]
-        return self.setdefault(subject, texts)
-
-    def fits(self, when: When | None) -> bool:
-        if callable(when):
-            return bool(when(self.received))
-        return all(
-            any(wanted in text if isinstance(wanted, str) else wanted.search(text) for text in self[subject])
-            for subject, wanted in demands(when).items()
-        )
-
-
 def demands(when: When | None) -> Mapping[str, str | re.Pattern[str]]:
     """What each subject must hold, as far as that can be told without calling a function."""
     return {"": when} if isinstance(when, str | re.Pattern) else when if isinstance(when, Mapping) else {}
@@ -153,8 +124,8 @@ def demands(when: When | None) -> Mapping[str, str | re.Pattern[str]]:
 def check_when(when: When | None) -> None:
     if isinstance(when, Mapping):
         for subject, wanted in when.items():
-            if subject not in _SUBJECTS or not isinstance(wanted, str | re.Pattern):
-                raise ValueError(f"when takes text for {', '.join(_SUBJECTS)}; got {subject!r}: {wanted!r}")
+            if subject not in get_args(Subject) or not isinstance(wanted, str | re.Pattern):
+                raise ValueError(f"when takes text for {', '.join(get_args(Subject))}; got {subject!r}: {wanted!r}")
     elif not (when is None or isinstance(when, str | re.Pattern) or callable(when)):
         raise TypeError(f"when is a str, a compiled pattern, a dict or a function; got {when!r}")
 

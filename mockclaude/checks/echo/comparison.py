@@ -57,7 +57,7 @@ class _Comparison:
         self._pair_blocks(lambda block: block["type"] == "thinking" and as_str(block.get("thinking")))
         self._pair_blocks(lambda block: block["type"] == "text" and as_str(block.get("text")).strip())
         self._pair(self._loose_key, lambda j: spots[j].block["type"])
-        self._pair(lambda i: is_blank_text(self.sent[i]), lambda j: _is_placeholder(spots[j].block))
+        self._pair(lambda i: is_blank_text(self.sent[i]), lambda j: is_placeholder(spots[j].block))
 
     def _loose_key(self, index: int) -> str:
         return "" if is_blank_text(self.sent[index]) else self.sent[index]["type"]
@@ -182,5 +182,5 @@ class _Layout(tuple[str, ...]):
         return f"[{', '.join(self)}]"
 
 
-def _is_placeholder(block: Json) -> bool:
+def is_placeholder(block: Json) -> bool:
     return block["type"] == "text" and len(as_str(block.get("text"))) <= _LONGEST_PLACEHOLDER

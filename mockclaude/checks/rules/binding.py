@@ -1,23 +1,28 @@
 """Preserved thinking: on recent models a block is bound to its prefix and to the block before it."""
 
-from itertools import zip_longest
+from collections.abc import Iterator
+from itertools import combinations, zip_longest
 from typing import Any
 
 from ...api import betas
-from ...api.blocks import THINKING, after_last, token_of
+from ...api.blocks import THINKING, after_last, text_of, token_of
 from ...api.models import can_read
 from ...api.signatures import FIRST, Prefix, Seal
+from ...clients.context import own_parts
+from ...clients.recognition import client_of
 from ...common.values import ABSENT, Difference, Json, as_dict, as_str, first_difference
 from ...conversation.history import History, Spot
-from ...conversation.prefix import bound_blocks, bound_tools, prefix_of
+from ...conversation.prefix import bound_blocks, bound_system, bound_tools, prefix_of, system_digest
 from ...conversation.request import Request
 from ...conversation.tools import definition
 from ..context import Context
+from ..echo.comparison import is_placeholder
 from ..echo.sealing import previous_block
 from ..rule import Family, Hit, Hits, Rule, Transformation, hit, message_index, notice
 
 _NEEDS_BETA = f" That setting requires the `{betas.BINDING_CONTROLS}` value in the `anthropic-beta` header."
 _SINCE = "from when this block was created."
+_MOST_PLACEHOLDERS = 6  # in one message; every choice among them is tried
 
 FAMILY = Family(
     "Preserved thinking",
@@ -46,6 +51,7 @@ def binding(context: Context) -> Hits:
     request = context.request
     # Whether blocks outlive an on-demand summary of their prefix is unknown.
     binds = request.model.prefix_check != "none" and not _starts_with_signed_summary(request.history)
+    binds = binds and not _client_mends_its_summary(request)
     failed_runs: set[bytes] = set()
     unbound: set[str] = set()
     edit, account = None, None  # the first is the cause of all that follow
@@ -79,6 +85,14 @@ def _starts_with_signed_summary(history: History) -> bool:
     )
 
 
+def _client_mends_its_summary(request: Request) -> bool:
+    """It keeps the last turns behind its own summary, and drops their thinking unasked when the API objects."""
+    client = client_of({}, request.system.blocks)  # not by its headers, which no checkpoint knows
+    if not (client and client.summary_opening) or _behavior(request):
+        return False
+    return text_of(own_parts(request.history.links()[0].message.blocks)).startswith(client.summary_opening)
+
+
 def _is_compacted(history: History, spot: Spot) -> bool:
     in_own_message = spot.position < after_last("compaction", spot.link.message.blocks)
     return in_own_message or spot.link.length <= history.before_summary().length
@@ -103,6 +117,12 @@ def _diagnose(context: Context, spot: Spot, seal: Seal, then: Prefix, unbound: s
     request, own_blocks = context.request, spot.link.message.blocks[: spot.position]
     now = prefix_of(request, spot.link.parent, own_blocks)
     system, tools, messages = (before != after for before, after in zip(then, now, strict=True))
+    # Signatures of earlier releases cover the attribution block too.
+    system = system and then.system != system_digest(bound_blocks(request.system.blocks))
+    messages = messages and all(
+        prefix_of(request, spot.link.parent, blocks).messages != then.messages
+        for blocks in _before_repair(context, spot)
+    )
     if system:
         return f"The `system` prompt {'and the `tools` list both differ' if tools else 'differs'} {_SINCE}"
     if tools:
@@ -116,6 +136,20 @@ def _diagnose(context: Context, spot: Spot, seal: Seal, then: Prefix, unbound: s
     if seal.previous == FIRST:
         return "This block was created as the first `thinking` block after its prompt, but another one now precedes it."
     return "The `thinking` block that preceded this one when it was created is missing from this request."
+
+
+def _before_repair(context: Context, spot: Spot) -> Iterator[list[Json]]:
+    """What may have been ahead of a block in its message, before the client filled the empty texts between runs."""
+    blocks = spot.link.message.blocks
+    filled = [
+        index
+        for index in range(1, spot.position)
+        if is_placeholder(blocks[index]) and blocks[index - 1]["type"] in THINKING
+        if (seal := context.ledger.seal(token_of(blocks[index + 1]))) and seal.position == 0
+    ]
+    few = filled[:_MOST_PLACEHOLDERS]
+    for chosen in [filled, *(each for count in range(len(few)) for each in combinations(few, count + 1))]:
+        yield [block for index, block in enumerate(blocks[: spot.position]) if index not in chosen]
 
 
 def _find_edit(context: Context, spot: Spot) -> tuple[Difference | None, str | None]:
@@ -166,7 +200,7 @@ def _prefix_parts(request: Request, before: History, own_blocks: list[Json]) -> 
     tools = [request.tools.items[index] for index in bound_tools(request, before)]
     contents = [*(link.message.blocks for link in before.links()), own_blocks]
     return [
-        [(f"system.{index}", block) for index, block in bound_blocks(request.system.blocks)],
+        [(f"system.{index}", block) for index, block in bound_system(request)],
         [("tools", {as_str(tool.get("name") or tool.get("type")): definition(tool) for tool in tools})],
         [
             (f"messages.{i}.content.{j}", block)

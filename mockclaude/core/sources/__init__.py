@@ -11,7 +11,16 @@ from ..interfaces import Source
 from ..pipeline import Pipeline
 from .cassette import CassetteSource
 from .composer import Composer
-from .scripted import AutomaticSource, NamedToolsSource, QueueSource, ResumedSource, ScenarioSource, SummarySource
+from .scripted import (
+    AutomaticSource,
+    NamedToolsSource,
+    PostponedSource,
+    QueueSource,
+    ResumedSource,
+    ScenarioSource,
+    SideSource,
+    SummarySource,
+)
 from .upstream import UpstreamSource
 
 
@@ -36,10 +45,12 @@ class Sources:
         self.all = [
             *([NamedToolsSource(names)] if names else []),
             ResumedSource(composer),
+            PostponedSource(composer),
             QueueSource(composer, self.queue),
             *replayed,
             *([ScenarioSource(composer, Scenarios(conversations), notices)] if conversations else []),
             SummarySource(composer, lambda: scripted or bool(self.queue.waiting)),
+            SideSource(composer, lambda: scripted or bool(self.queue.waiting), bool(self.upstream), bool(automatic)),
             *([AutomaticSource(composer, automatic)] if automatic else []),
             *self.upstream,
         ]

@@ -2,26 +2,40 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from cachetools import FIFOCache
 
 from ...api.blocks import CALLS, token_of
 from ...api.stream import DELTA_OF, streamed_text
 from ...checks.echo.ledger import UNKNOWN_RUN
-from ...common.values import Json, as_dict, as_str, digest, stable_bytes, to_bytes
+from ...common.values import Json, as_dict, as_list, as_str, digest, stable_bytes, to_bytes
 from ...conversation.edits import Seen
 from ...conversation.prompt_cache import PromptCache
+from ...conversation.request import Request
 from ...journal.received import ReceivedRequest
 from ...replies import compose
+from ...replies.agent_steps import loading_call
+from ...replies.asked import Asked
 from ...replies.builders import to_blocks
 from ...replies.delivery import deliver
-from ...replies.script import Choice, Failure
+from ...replies.script import Choice, Failure, Reply
 from ..context import context_fields, seen_in
 from ..interfaces import Answer, Call, Offer
 from ..pipeline import Pipeline
 from . import compaction, resumption
 from .resumption import Rest
+
+
+@dataclass(eq=False)
+class Postponed:
+    """The cursor of a call that loads tools. It holds the scripted reply that needs them."""
+
+    choice: Choice
+    has_failed: bool = False  # it had a fault, so a retry gets the script's next reply
+
+    def note_given(self) -> None:
+        self.has_failed = isinstance(self.choice.script, Reply) and self.choice.script.fault is not None
 
 
 class Composer:
@@ -30,12 +44,20 @@ class Composer:
         self._attempts: FIFOCache[bytes, int] = FIFOCache(pipeline.settings.history or math.inf)
         self._rests: FIFOCache[str, Rest] = FIFOCache(pipeline.settings.history or math.inf)  # by resumption token
 
-    def offer(self, call: Call, choice: Choice) -> Offer | None:
+    def asked(self, call: Call) -> Asked:
+        return Asked(call.review.request, ReceivedRequest(call.entry), self._journal)
+
+    def offer(self, call: Call, choice: Choice, *, may_load: bool = True) -> Offer | None:
         """None if the server would only write a summary, and the script is for the turn after that."""
         request, settings, script = call.review.request, self._settings, choice.script
         if isinstance(script, Failure):
             return Offer(choice.name, lambda: choice.take() or Answer(script.result(call.request_id)))
         content = to_blocks(script.content(ReceivedRequest(call.entry))) if callable(script.content) else script.content
+        called = (as_str(block.get("name")) for block in content if block["type"] == "tool_use")
+        if may_load and (loading := loading_call(request, called)):
+            waiting = Postponed(choice._replace(script=replace(script, content=content)))
+            step = Reply([loading], shape="plain", automatic=True)
+            return self.offer(call, Choice(step, f"loading the tools of {choice.name}", choice.take, waiting))
         seen = seen_in(call.review)
         if compaction.wants_only_a_summary(seen) and not compaction.scripts_a_summary(script, content):
             return None
@@ -107,7 +129,16 @@ class Composer:
         usage |= compaction.usage_by_iteration(seen, content, usage) | resumption.credit_usage(request)
         message = compose.build_message(call.review, draft, content, source, {**usage, **draft.reply.usage})
         added = context_fields(seen, self._journal) | resumption.stop_fields(request, message, source)
+        added |= _safeguard_fields(request, content)
         return _merged(message, added, compose.scripted_fields(draft, message)) if added else message
+
+
+def _safeguard_fields(request: Request, content: list[Json]) -> Json:
+    """Asked to judge the reply's tool calls, the double flags none."""
+    if all(as_dict(each).get("type") != "dangerous_tool_use" for each in as_list(request.fields.get("safeguards"))):
+        return {}
+    calls = {x["id"]: {"type": "evaluated", "outcome": "not_flagged"} for x in content if x["type"] == "tool_use"}
+    return {"safeguard_results": [{"type": "dangerous_tool_use", "status": {"type": "available", "tool_uses": calls}}]}
 
 
 def _ends_inside_a_block(rest: Rest) -> bool:

@@ -8,20 +8,19 @@ from ...checks.review import Review
 from ...checks.rule import Hit, hit
 from ...common.http import Forward
 from ...common.values import as_str
-from ...journal.received import ReceivedRequest
+from ...replies.agent_steps import is_task_notice
+from ...replies.automatic import automatic_reply
 from ...replies.named_tools import NamedTools
 from ...replies.queue import Queue
 from ...replies.realism import unrealistic
 from ...replies.scenario import Scenarios
-from ...replies.script import Asked, Choice, Reply
+from ...replies.script import Choice, Reply
 from ..context import seen_in
 from ..interfaces import Answer, Call, Offer, Source
 from .compaction import summary_block, wants_only_a_summary
-from .composer import Composer
+from .composer import Composer, Postponed
 
-
-def _asked(call: Call) -> Asked:
-    return Asked(call.review.request, ReceivedRequest(call.entry))
+_UNSCRIPTED = object()  # the cursor of a sub-agent that no script is for
 
 
 def _last_reply(review: Review) -> Issued | None:
@@ -31,13 +30,19 @@ def _last_reply(review: Review) -> Issued | None:
     return next(reversed(review.ledger.holding(as_str(review.request.history.summary().get("signature")))), None)
 
 
+def _cursor(review: Review) -> object:
+    last = _last_reply(review)
+    cursor = last.cursor if last else None
+    return cursor.choice.cursor if isinstance(cursor, Postponed) else cursor
+
+
 @dataclass
 class QueueSource(Source):
     composer: Composer
     queue: Queue
 
     def offer(self, call: Call) -> Offer | None:
-        choice = self.queue.choose(_asked(call))
+        choice = self.queue.choose(self.composer.asked(call))
         return choice and self.composer.offer(call, choice)
 
     def explain_miss(self, call: Call) -> str:
@@ -54,7 +59,7 @@ class ScenarioSource(Source):
     untold: list[str]  # notices about the files. They go with the first reply, so that a test which fails shows them
 
     def offer(self, call: Call) -> Offer | None:
-        choice = self.scenarios.choose(_asked(call), _last_reply(call.review))
+        choice = self.scenarios.choose(self.composer.asked(call), _cursor(call.review))
         if isinstance(choice, str) or (offer := self.composer.offer(call, choice)) is None:
             return None
 
@@ -65,7 +70,7 @@ class ScenarioSource(Source):
         return Offer(offer.name, take, [*map(unrealistic, self.untold), *offer.hits]) if self.untold else offer
 
     def explain_miss(self, call: Call) -> str:
-        return "\n".join([str(self.scenarios.choose(_asked(call), _last_reply(call.review))), *self.untold])
+        return "\n".join([str(self.scenarios.choose(self.composer.asked(call), _cursor(call.review))), *self.untold])
 
     def leftovers(self) -> list[Hit]:
         unused = (hit("recording-unused", text=text) for text in self.scenarios.unused())
@@ -92,6 +97,43 @@ class AutomaticSource(Source):
 
     def offer(self, call: Call) -> Offer | None:
         return self.composer.offer(call, Choice(self.improvise(call.review), "an automatic reply"))
+
+
+@dataclass
+class PostponedSource(Source):
+    """Gives the reply that had to wait for its tools to be loaded."""
+
+    composer: Composer
+
+    def offer(self, call: Call) -> Offer | None:
+        waiting = call.review.answers.cursor if call.review.answers else None
+        if not isinstance(waiting, Postponed) or waiting.has_failed or self.composer.asked(call).side:
+            return None
+        return self.composer.offer(call, waiting.choice._replace(take=waiting.note_given), may_load=False)
+
+
+@dataclass
+class SideSource(Source):
+    """Answers what an agent program asks for itself, and leaves every script where it was."""
+
+    composer: Composer
+    is_scripted: Callable[[], bool]  # otherwise a cassette or the upstream is to answer
+    has_upstream: bool
+    has_automatic: bool
+
+    def offer(self, call: Call) -> Offer | None:
+        asked, cursor = self.composer.asked(call), _cursor(call.review)
+        # One with a system prompt of its own runs beside the conversation, so a recording may have ended without it.
+        if (side := asked.side) and (self.is_scripted() or (side.system and not self.has_upstream)):
+            reply = Reply([{"type": "text", "text": side.answer}], shape="plain", automatic=True)
+            return self.composer.offer(call, Choice(reply, f"an automatic {side.name}", cursor=cursor))
+        if self.has_automatic or not self.is_scripted():
+            return None
+        if asked.by_sub_agent and (call.review.answers is None or cursor is _UNSCRIPTED):
+            cursor = _UNSCRIPTED
+        elif not is_task_notice(asked.request):
+            return None
+        return self.composer.offer(call, Choice(automatic_reply(call.review), "an automatic reply", cursor=cursor))
 
 
 @dataclass

@@ -1,0 +1,56 @@
+"""Telling what the user said from the context that a client adds, such as the date and the git status.
+
+The patterns apply whoever sent the request, since a gateway or a recorder may have removed the headers.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from ..common.values import Json, as_str
+from .table import ATTRIBUTION, CLIENTS
+
+RUN_FIELDS = frozenset(name for client in CLIENTS for name in client.run_fields)
+
+
+@cache
+def _patterns(*, run_details: bool) -> list[re.Pattern[str]]:
+    """Kept apart, because a pattern that opens with plain text is searched for many times faster than a union."""
+    found = (pattern for client in CLIENTS for pattern in (*client.context, *client.run_details * run_details))
+    return list(map(re.compile, dict.fromkeys(found)))
+
+
+def _without(patterns: list[re.Pattern[str]], text: str) -> str:
+    rest = text
+    for pattern in patterns:
+        rest = pattern.sub("", rest)
+    return text if len(rest) == len(text) else rest.strip()
+
+
+def without_context(text: str) -> str:
+    return _without(_patterns(run_details=False), text)
+
+
+def without_run_details(text: str) -> str:
+    """What should be the same in another run: on another day, in another directory."""
+    return _without(_patterns(run_details=True), text)
+
+
+def context_in(text: str) -> list[str]:
+    return [found for pattern in _patterns(run_details=False) for found in pattern.findall(text)]
+
+
+def own_part(block: Json) -> Json | None:
+    """The block itself if it holds no context, and None if it holds nothing else."""
+    text = as_str(block.get("text")) if block["type"] == "text" else ""
+    rest = without_context(text) if text else text
+    return block if len(rest) == len(text) else {**block, "text": rest} if rest else None
+
+
+def own_parts(blocks: Iterable[Json]) -> list[Json]:
+    return [part for part in map(own_part, blocks) if part]
+
+
+def is_attribution(block: Json) -> bool:
+    text = as_str(block.get("text"))
+    return text.startswith(ATTRIBUTION) and "\n" not in text.strip()

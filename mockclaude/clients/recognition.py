@@ -1,0 +1,30 @@
+"""Which client sent a request, and what for."""
+
+from collections.abc import Mapping
+
+from ..common.values import Json, as_str
+from .table import CLIENTS, Client, SideRequest
+
+_SIDE_REQUESTS = [side for client in CLIENTS for side in client.side_requests]
+
+
+def client_of(headers: Mapping[str, str], system: list[Json]) -> Client | None:
+    opening, user_agent = as_str(system[0].get("text")) if system else "", headers.get("user-agent", "")
+    for client in CLIENTS:
+        by_header = user_agent.startswith(client.user_agent) or client.session_header in headers
+        if by_header or opening.startswith(client.system_openings):
+            return client
+    return None
+
+
+def sub_agent_id(headers: Mapping[str, str]) -> str:
+    """Empty for the main agent."""
+    return next(filter(None, (headers.get(client.sub_agent_header) for client in CLIENTS)), "")
+
+
+def side_request(system: list[Json], last_message: list[Json]) -> SideRequest | None:
+    for side in _SIDE_REQUESTS:
+        blocks, opening = (system, side.system) if side.system else (last_message, side.opening)
+        if any(as_str(block.get("text")).startswith(opening) for block in blocks):
+            return side
+    return None

@@ -1,0 +1,130 @@
+"""The agent programs that we know, as their traffic shows them: Claude Code 2.1.358 and opencode 1.19.5."""
+
+from typing import NamedTuple
+
+
+class SideRequest(NamedTuple):
+    """One that the client makes for itself. It is known by how its system prompt or its last message opens."""
+
+    name: str
+    answer: str
+    system: str = ""
+    opening: str = ""
+    own_words: str = r"(?s).*"  # the part of the message that does not quote the user
+    meant_for_it: str = r"(?!)"  # a scripted text that can only be its answer
+
+
+class ToolLoader(NamedTuple):
+    """A tool that the model calls to have deferred tools declared."""
+
+    name: str
+    listing: str  # the words ahead of their names, which come one to a line
+    more_to_come: str  # the words which say that the listing is incomplete
+
+
+class Client(NamedTuple):
+    name: str
+    user_agent: str
+    system_openings: tuple[str, ...] = ()  # recordings keep no headers
+    context: tuple[str, ...] = ()  # patterns for the text that it adds to the user's words and to tool results
+    run_details: tuple[str, ...] = ()  # patterns for other text that differs from run to run
+    run_fields: tuple[str, ...] = ()  # request fields that do
+    writes_system_messages: bool = False
+    side_requests: tuple[SideRequest, ...] = ()
+    session_header: str = ""
+    sub_agent_header: str = ""
+    sub_agent_tools: tuple[str, ...] = ()  # their input has `prompt`, `subagent_type` and `description`
+    task_notice: str = ""  # in the context with which it wakes the model when background work ends
+    tool_loader: ToolLoader | None = None
+    output_tool: str = ""  # the model must call it to give a structured answer
+    retries_refusals: bool = False  # with fewer features each time, whatever `x-should-retry` says
+    summary_opening: str = ""  # of a history that it compacted, and whose thinking it drops if the API objects
+
+
+def _element(tag: str) -> str:
+    return rf"<{tag}>(?:(?!<{tag}>)[\s\S])*?</{tag}>"
+
+
+_TITLE = "An automatic title from mockclaude"
+_SUMMARY = "This is an automatic summary from mockclaude."
+_NAMES_A_TITLE = r"(?i)\A[^\n]{0,40}\btitle\b[^\n]{0,40}\Z"
+
+CLIENTS = (
+    Client(
+        "Claude Code",
+        user_agent="claude-cli/",
+        system_openings=("x-anthropic-billing-header:", "You are Claude Code, ", "You are a Claude agent, built on "),
+        context=(
+            *map(_element, ("system-reminder", "task-notification", "local-command-caveat", "local-command-stdout")),
+            r"Tool loaded\.(?<=\ATool loaded\.)\s*\Z",
+            r"\[structured-output-enforce\] .*",
+            r"Base directory for this skill: .*",
+            r"If you need specific details from before compaction .*",
+        ),
+        run_details=(
+            r"x-anthropic-billing-header: .*",
+            r"agentId: \w+.*",
+            r"output_file: .*",
+            r"Command running in background with ID: .*",
+            r"/\.claude/projects/[^/\s]+/",
+            r"You have a persistent file-based memory at `[^`\n]*`",
+            r"Primary working directory: .*",
+            r"Today's date is .*",
+            r"The current month is \w+ \d+",
+            r"<usage>(?:subagent|total)_tokens: [^<]*</usage>",
+        ),
+        run_fields=("safeguards",),
+        writes_system_messages=True,
+        side_requests=(
+            SideRequest(
+                "summary",
+                f"<summary>{_SUMMARY}</summary>",
+                opening="CRITICAL: Respond with TEXT ONLY. Do NOT call any tools.",
+                own_words=r"\A.*|Your task is to create a detailed summary.*",
+                meant_for_it="<summary>",
+            ),
+        ),
+        session_header="x-claude-code-session-id",
+        sub_agent_header="x-claude-code-agent-id",
+        sub_agent_tools=("Agent", "Task"),
+        task_notice="<task-notification>",
+        tool_loader=ToolLoader("ToolSearch", "deferred tools are now available via ToolSearch", "still connecting"),
+        output_tool="StructuredOutput",
+        retries_refusals=True,
+        summary_opening="This session is being continued from a previous conversation",
+    ),
+    Client(
+        "opencode",
+        user_agent="opencode/",
+        context=(_element("system-reminder"),),
+        run_details=(
+            r"<env>\s*Working directory: [^<]*</env>",
+            r"Instructions from: .*",
+            r"<location>[^<\n]*</location>",
+            r"ses_[0-9a-f]{12}[0-9A-Za-z]{14}",
+        ),
+        side_requests=(
+            SideRequest(
+                "title",
+                _TITLE,
+                system="You are a title generator. You output ONLY a thread title",
+                own_words=r"\AGenerate a title for this conversation:",
+                meant_for_it=_NAMES_A_TITLE,
+            ),
+            SideRequest(
+                "summary",
+                _SUMMARY,
+                system="You are a context summarization agent. You are given a conversation between",
+                own_words=r"(?!)",
+                meant_for_it=r"(?i)\bsummary\b",
+            ),
+        ),
+        session_header="x-opencode-session-id",
+        sub_agent_header="x-parent-session-id",
+        sub_agent_tools=("task",),
+        output_tool="StructuredOutput",
+    ),
+)
+
+# The API takes this block off the front of the system prompt before the model, the cache or a signature sees it.
+ATTRIBUTION = "x-anthropic-billing-header:"
