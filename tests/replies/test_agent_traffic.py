@@ -228,7 +228,8 @@ def test_safeguards_flag_no_call():
 def test_a_subprocess_reaches_a_double_that_has_no_server():
     script = """if True:
         import json, os, urllib.request as http
-        body = json.dumps({"model": "claude-opus-4-8", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]})
+        messages = [{"role": "user", "content": "Hi"}]
+        body = json.dumps({"model": "claude-opus-4-8", "max_tokens": 9, "messages": messages})
         headers = {"x-api-key": "test", "anthropic-version": "2023-06-01", "content-type": "application/json"}
         request = http.Request(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", body.encode(), headers)
         print(json.load(http.urlopen(request))["content"][0]["text"])
