@@ -3,19 +3,22 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from ..api.endpoints import max_body_bytes
 from ..common.http import Chunk, Drop, Forward, HttpRequest, Pause, Response
 from ..engine.engine import Engine
+from ..engine.sessions import Sessions
 from . import control
 from .access import Access, cors_headers
+from .inspector import Inspector, is_for_a_person
 from .transport import encoded, headers_of
 
 Receive = Callable[[], Awaitable[dict[str, Any]]]
 Send = Callable[[dict[str, Any]], Awaitable[None]]
 
-_SESSION_PATH = re.compile(r"/_session/([^/]*)(/.*)", re.DOTALL)
+_SESSION_PATH = re.compile(r"/_session/([^/]*)(/.*|)", re.DOTALL)
 _SESSION_NAME = re.compile(r"[\w.-]{0,64}", re.ASCII)
 _CHUNKS_BETWEEN_TURNS = 256  # so that one long stream does not hold up the others
 
@@ -25,11 +28,12 @@ class App:
         self,
         engine_for: Callable[[str], Engine | None],
         access: Access | None = None,
-        sessions: Callable[[], list[str]] = list,
+        sessions: Sessions | None = None,
     ) -> None:
         self.engine_for = engine_for
         self._access = access or Access()
         self._sessions = sessions
+        self._inspector = Inspector()
 
     async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
         headers = headers_of(scope["headers"])
@@ -50,6 +54,8 @@ class App:
 
         extra: list[tuple[str, str]] = []
         outcome = self._route(request, session, extra)
+        if callable(outcome):
+            outcome = await _off_the_loop(outcome)
         if isinstance(outcome, Response) and (whole := outcome.whole) is not None:
             if outcome.on_last_chunk:
                 outcome.on_last_chunk()
@@ -58,7 +64,10 @@ class App:
         else:
             await _Connection(receive, send, extra).deliver(outcome)
 
-    def _route(self, request: HttpRequest, session: str, extra: list[tuple[str, str]]) -> Response | Forward:
+    def _route(
+        self, request: HttpRequest, session: str, extra: list[tuple[str, str]]
+    ) -> Response | Forward | Callable[[], Response]:
+        """What may be slow to render comes as a function, so that it can run off the event loop."""
         is_control = request.path.startswith(control.PREFIX)
         if is_control and (refused := self._access.refuse_control(request.headers, request.query)):
             return control.error(*refused)
@@ -70,15 +79,28 @@ class App:
                 return Response(200, [], [b""])
         if session and not _SESSION_NAME.fullmatch(session):
             return control.error(400, "a session's name is up to 64 letters, digits, dots, dashes or underscores")
-        engine = self.engine_for(session)
+        reads = request.method == "GET"
+        if reads and not is_control and is_for_a_person(request):
+            return self._inspector.point_the_way(request)
+        is_page = reads and self._inspector.takes(request.path)
+        if self._sessions and is_page:
+            return partial(self._inspector.handle, request, self._sessions.real_name(session), self._sessions.engines())
+        engine = self._sessions.read(session) if self._sessions and reads and is_control else self.engine_for(session)
         if engine is None:
             return control.error(400, "the test that this server belonged to has ended")
-        if request.method == "GET" and request.path in ("/", "/favicon.ico"):
-            return control.error(404, f"the API is under /v1/, and the inspector at {control.PREFIX}/")
         if not is_control:
             return engine.handle(request)
-        with engine.pipeline.settings.secrets.in_force():
-            return control.handle(engine, request, self._sessions)
+        if is_page:
+            return partial(self._inspector.handle, request, "", {"": engine})
+        return partial(control.handle, engine, request) if reads else control.handle(engine, request)
+
+
+async def _off_the_loop(render: Callable[[], Response]) -> Response:
+    try:
+        rendering = asyncio.get_running_loop().run_in_executor(None, render)
+    except RuntimeError:  # an open page goes on polling while Python exits
+        return control.error(503, "the server is stopping")
+    return await rendering
 
 
 async def _read(receive: Receive, limit: int) -> bytes | None:

@@ -13,7 +13,7 @@ from ..checks.rules.envelope import read_body
 from ..checks.table import rule_ids
 from ..common.http import HttpRequest, Response, json_response
 from ..common.secrets import hide_keys
-from ..common.values import Json, to_bytes
+from ..common.values import Json
 from ..engine.engine import Engine
 from ..journal.received import ReceivedRequest
 from ..routes.batch import Plan, make_plan
@@ -21,7 +21,7 @@ from ..routes.batches import BatchesRoute
 from ..routes.files import FilesRoute, metadata
 
 PREFIX = "/_mockclaude"
-_PRIVATE = [("cache-control", "no-store"), ("x-content-type-options", "nosniff"), ("referrer-policy", "no-referrer")]
+PRIVATE = [("cache-control", "no-store"), ("x-content-type-options", "nosniff"), ("referrer-policy", "no-referrer")]
 
 
 def error(status: int, message: str) -> Response:
@@ -155,32 +155,15 @@ _ROUTES: dict[str, tuple[str, Callable[[Engine, HttpRequest], object]]] = {
 }
 
 
-def handle(engine: Engine, request: HttpRequest, sessions: Callable[[], list[str]]) -> Response:
+def handle(engine: Engine, request: HttpRequest) -> Response:
     route = request.path.removeprefix(PREFIX)
-    if request.method == "GET" and route in ("", "/", "/view"):
-        return _inspector(engine, request, route, sessions())
     if route not in _ROUTES:
         return error(404, f"no such control route; there are {', '.join(name[1:] for name in _ROUTES)}")
     method, function = _ROUTES[route]
     if request.method != method:
         return error(405, f"use {method} for this route")
-    try:
-        return json_response(200, function(engine, request), _PRIVATE)
-    except ValueError as problem:
-        return error(400, str(problem))
-
-
-def _inspector(engine: Engine, request: HttpRequest, route: str, sessions: list[str]) -> Response:
-    from ..views import page
-
-    if not route:
-        return Response(307, [("location", f"{PREFIX[1:]}/{'?' * bool(request.query)}{request.query}")], [b""])
-    if route == "/":
-        headers = [("content-type", "text/html; charset=utf-8"), ("x-frame-options", "DENY"), *_PRIVATE]
-        return Response(200, headers, [to_bytes(page.live_page())])
-    with engine.locked():
-        version = f"{id(engine)}-{engine.journal.version}-{len(sessions)}"
-        if dict(parse_qsl(request.query)).get("version") == version:
-            return json_response(200, {"version": version}, _PRIVATE)
-        records = engine.journal.records()
-    return json_response(200, {"version": version, "sessions": sessions, **page.live_view(records)}, _PRIVATE)
+    with engine.pipeline.settings.secrets.in_force():
+        try:
+            return json_response(200, function(engine, request), PRIVATE)
+        except ValueError as problem:
+            return error(400, str(problem))

@@ -32,7 +32,7 @@ def records_of(exchanges: list[Exchange], policy: Policy) -> list[Record]:
 @click.command()
 @click.argument("path", metavar="FILE", type=_FILE)
 @click.argument("out", metavar="[OUT]", type=_FILE, required=False)
-@click.option("--html", is_flag=True, help="Write the inspector's view, as one file.")
+@click.option("--html", is_flag=True, help="Write the inspector's view, as one file. An OUT in .html implies it.")
 @check_option
 @allow_option
 def show(path: Path, out: Path | None, html: bool, mode: Mode, allow: frozenset[str]) -> int:
@@ -41,7 +41,7 @@ def show(path: Path, out: Path | None, html: bool, mode: Mode, allow: frozenset[
     \b
     Examples:
       mockclaude show cassettes/agent.json
-      mockclaude show cassettes/agent.json --html agent.html
+      mockclaude show cassettes/agent.json agent.html
     """
     from ..views import page, terminal
 
@@ -49,8 +49,9 @@ def show(path: Path, out: Path | None, html: bool, mode: Mode, allow: frozenset[
     with as_usage_error():
         if out and out.suffix.lower() not in (".html", ".htm", ".txt"):
             raise ValueError(f"{out}: OUT is an .html or .txt file; show reads one cassette at a time")
+        html = html or bool(out and out.suffix.lower() != ".txt")
         requests = records_of(read_cassette(path), policy)
-        text = page.static_page(path.name, requests) if html else terminal.transcript(requests)
+        text = page.static_page(path.name, requests, policy) if html else terminal.transcript(requests)
         if out:
             files.write_atomically(out, text)
         else:

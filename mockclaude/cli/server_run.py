@@ -18,6 +18,7 @@ from ..core.settings import Settings
 from ..engine.sessions import Sessions
 from ..journal.records import Record
 from ..platforms import NAMES
+from ..views.outcomes import session_prefix
 from ..views.terminal import log_line
 from .library import Library
 from .options import as_usage_error
@@ -46,6 +47,7 @@ class ServerRun:
         self._sessions = Sessions(settings, files, recorder, self._log)
         self._unprinted: deque[tuple[str, Record]] = deque(maxlen=_UNPRINTED_LINES)
         self._next_reload = 0.0
+        self._url = ""
 
     def _log(self, session: str, record: Record) -> None:
         if record.findings or not self._quiet:
@@ -53,7 +55,7 @@ class ServerRun:
 
     def until_done(self, host: str, port: int | None, command: list[str], platforms: Sequence[str]) -> int:
         signals = Signals()
-        url = self._listen(host, port if port is not None else 0 if command else DEFAULT_PORT)
+        url = self._url = self._listen(host, port if port is not None else 0 if command else DEFAULT_PORT)
         # The history is many long-lived objects with no cycles, which the collector would scan again and again.
         gc.set_threshold(50_000)
         click.echo(f"mockclaude is listening on {url}")
@@ -93,11 +95,14 @@ class ServerRun:
                 "the upstream is this proxy itself. Pass --upstream, or unset ANTHROPIC_BASE_URL"
             )
         access = Access(listener.exposed, os.environ.get(TOKEN_VARIABLE))
-        return Server(App(self._sessions.get, access, self._sessions.names), listener).url
+        return Server(App(self._sessions.get, access, self._sessions), listener).url
+
+    def _line(self, session: str, record: Record) -> str:
+        return log_line(session, record, f"{self._url}{session_prefix(session)}/_mockclaude/")
 
     def _tick(self) -> None:
         with self._secrets.in_force():
-            lines = [log_line(*self._unprinted.popleft()) for _ in range(len(self._unprinted))]
+            lines = [self._line(*self._unprinted.popleft()) for _ in range(len(self._unprinted))]
         if self._library and time.monotonic() >= self._next_reload:
             changed, news = self._library.refresh()
             if changed:

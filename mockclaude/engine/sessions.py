@@ -29,8 +29,11 @@ class Sessions:
         self._engines: OrderedDict[str, Engine] = OrderedDict()
         self._dropped_failures: list[Finding] = []
 
+    def real_name(self, name: str) -> str:
+        return "" if self._recorder else name  # there is one cassette
+
     def get(self, name: str) -> Engine:
-        name = "" if self._recorder else name  # there is one cassette
+        name = self.real_name(name)
         with self._lock:
             if name not in self._engines:
                 engine = self._engines[name] = Engine(self._settings, self._files, self._recorder)
@@ -41,9 +44,13 @@ class Sessions:
             self._engines.move_to_end(name)
             return self._engines[name]
 
-    def names(self) -> list[str]:
+    def read(self, name: str) -> Engine:
+        """For a caller that only looks. A session that does not exist reads as empty, and still does not exist."""
+        return self.get(name) if self.real_name(name) in self.engines() else Engine(self._settings)
+
+    def engines(self) -> dict[str, Engine]:
         with self._lock:
-            return sorted(self._engines)
+            return dict(self._engines)
 
     def use(self, files: Sequence[Loaded]) -> None:
         with self._lock:

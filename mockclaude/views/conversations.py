@@ -1,11 +1,12 @@
 """Requests sorted into the conversations that they belong to."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..api.blocks import CALLS, THINKING, anchor_of, blocks_of, text_of, token_of
 from ..api.endpoints import MESSAGES
-from ..common.secrets import Secrets, hide_in_conversation, hide_keys, hide_quoted
+from ..common.secrets import Secrets, hide_in_conversation
 from ..common.values import Json, as_dict, as_str, dumps
 from ..conversation.history import History
 from ..journal.records import Record
@@ -25,34 +26,72 @@ def secrets_of(records: Sequence[Record]) -> Secrets:
     return records[0].secrets if records else Secrets()
 
 
-def _gist(blocks: list[Json]) -> list[str]:
-    return [anchor_of(block) or as_str(block.get("text")) for block in blocks]
+_Gist = tuple[str, ...]
+_SHORTEST_DISTINCT_REPLY = 24  # characters; any two conversations may hold an "OK"
 
 
-def group(records: Iterable[Record]) -> list[list[Step]]:
-    conversations: list[list[Step]] = []
-    waiting: dict[bytes, list[list[Step]]] = {}  # by the position of their last request
-    for record in records:
-        if record.path != MESSAGES:
+def _gist(blocks: list[Json]) -> _Gist:
+    return tuple(anchor_of(block) or as_str(block.get("text")) for block in blocks)
+
+
+class Position(NamedTuple):
+    """All that grouping needs to know of a request."""
+
+    asked: bytes  # the user's side of its history
+    reply: _Gist | None  # None while it waits
+    echo: History | None  # its last assistant message
+    echoed: _Gist
+
+
+def position_of(record: Record) -> Position | None:
+    if record.path != MESSAGES:
+        return None
+    history = record.request.history
+    echo = next((link for link in history.backwards() if link.message.role == "assistant"), None)
+    reply = _gist(Step(record, []).reply) if record.result else None
+    return Position(history.user_side, reply, echo, _gist(echo.message.blocks) if echo else ())
+
+
+def arrange(positions: Sequence[Position | None], *, follow_edits: bool = False) -> list[list[tuple[int, int | None]]]:
+    """Each conversation's requests: an index, and how many of its messages are old. None is all, as in a retry.
+
+    With `follow_edits`, a request that rewrote its history still follows the reply that it echoes.
+    """
+    conversations: list[list[tuple[int, int | None]]] = []
+    # Conversations are filed under how they end. A dict keeps them in order, and drops one at once.
+    ending: defaultdict[object, dict[int, None]] = defaultdict(dict)
+    filed: dict[int, tuple[object, ...]] = {}
+    for index, position in enumerate(positions):
+        if position is None:
             continue
-        history = record.request.history
-        retried = [each for each in waiting.get(history.user_side, ()) if not each[-1].reply]
-        echo = next((link for link in history.backwards() if link.message.role == "assistant"), None)
-        answered = waiting.get(echo.user_side, []) if echo else []
-        if retried:
-            conversation, shown = retried[-1], history.length
-        elif echo and answered:
-            exact = (each for each in reversed(answered) if _gist(each[-1].reply) == _gist(echo.message.blocks))
-            conversation, shown = next(exact, answered[-1]), echo.length
+        asked, reply, echo, echoed = position
+        old: int | None = None
+        found = ending.get((asked, ()))
+        if not found and echo:
+            found, old = ending.get((echo.user_side, echoed)) or ending.get(echo.user_side), echo.length
+            if not found and follow_edits and sum(map(len, echoed)) >= _SHORTEST_DISTINCT_REPLY:
+                found = ending.get((None, echoed))
+        if found:
+            number = next(reversed(found))
+            for key in filed[number]:
+                del ending[key][number]
         else:
-            conversation, shown = [], 0
-            conversations.append(conversation)
-        if conversation:
-            position = conversation[-1].record.request.history.user_side
-            waiting[position] = [each for each in waiting[position] if each is not conversation]
-        conversation.append(Step(record, history.links(shown)))
-        waiting.setdefault(history.user_side, []).append(conversation)
+            number, old = len(conversations), 0
+            conversations.append([])
+        conversations[number].append((index, old))
+        filed[number] = (asked, (asked, reply), (None, reply))
+        for key in filed[number]:
+            ending[key][number] = None
     return conversations
+
+
+def step_of(record: Record, old: int | None) -> Step:
+    return Step(record, [] if old is None else record.request.history.links(old))
+
+
+def group(records: Sequence[Record], *, follow_edits: bool = False) -> list[list[Step]]:
+    conversations = arrange(list(map(position_of, records)), follow_edits=follow_edits)
+    return [[step_of(records[index], old) for index, old in each] for each in conversations]
 
 
 class Shown(NamedTuple):
@@ -85,11 +124,3 @@ def show_block(block: Json) -> Shown:
         rest = {key: value for key, value in block.items() if key != "type"}
         shown = Shown("other", kind.replace("_", " "), hide_in_conversation(dumps(rest))[:300])
     return Shown(shown.kind, *map(hide_in_conversation, shown[1:]))
-
-
-def outcome_of(record: Record) -> str:
-    response = as_dict(record.response)
-    ending = response.get("stop_reason") or as_dict(response.get("error")).get("message")
-    if "content" in response and not ending:
-        ending = "cut short"
-    return hide_keys(f"{record.status or 'waiting'} {hide_quoted(as_str(ending))}".rstrip())

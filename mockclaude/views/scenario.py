@@ -22,6 +22,11 @@ def to_scenario(requests: Sequence[Record]) -> Json:
     return {"conversations": sorted(branches, key=lambda branch: -len(branch["when"]))}
 
 
+def replies_of(steps: Sequence[Step]) -> Json:
+    """One conversation as a scenario."""
+    return {"replies": list(map(_reply, steps))}
+
+
 def _reply(step: Step) -> Any:
     response = as_dict(step.record.response)
     if (step.record.status or 0) >= 400:

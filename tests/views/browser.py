@@ -2,17 +2,23 @@
 
 import os
 import shutil
-import subprocess
-import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import anthropic
+import httpx
 
 from mockclaude import MockClaude, redacted_thinking, thinking
-from tests.support import ROOT, assistant, blocks, result, user, weather_call
+from mockclaude.adapters.access import Access
+from mockclaude.adapters.asgi import App
+from mockclaude.adapters.server import Listener, Server
+from mockclaude.core.settings import Settings
+from mockclaude.engine.sessions import Sessions
+from mockclaude.replies.automatic import automatic_reply
+from tests.support import HEADERS, MODEL, ROOT, assistant, blocks, result, user, weather_call
 from tests.support import ask as send
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+ATTACK = '"><img src=x onerror="document.title=1"></pre></script><script>document.title=1</script>'
 FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync", "--no-proxy-server", "--hide-scrollbars"),
@@ -21,10 +27,22 @@ FLAGS = [
 ]
 
 
-def chromium(url, *flags):
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        command = [CHROMIUM, *FLAGS, f"--user-data-dir={profile}", *flags, url]
-        return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+
+
+@contextmanager
+def serving(token=None, **settings):
+    """What `mockclaude serve` runs, in this process. Yields a client for it, with `.url` and `.sessions`."""
+    sessions = Sessions(Settings(**{"automatic": automatic_reply, "history": 5000, "real_time": True, **settings}), [])
+    url = Server(App(sessions.get, Access(token=token), sessions), Listener()).url
+    with httpx.Client(base_url=url, headers=HEADERS, timeout=30) as http:
+        http.url, http.sessions = url, sessions
+        yield http
 
 
 def trimming_session(claude, question="Should I pack an umbrella for Paris or Oslo?"):
@@ -44,17 +62,23 @@ def trimming_session(claude, question="Should I pack an umbrella for Paris or Os
     claude.expect("echo-text-changed")
 
 
-def screenshot(path, *flags):
+def screenshot(browser, path, **options):
     with MockClaude(serve=True) as claude:
+        claude.reply("Bonjour !").error(429, "Too many requests this minute.").reply("Sunny all week.")
+        client = claude.client(max_retries=0)
+        client.messages.count_tokens(model=MODEL, messages=[user("Say hello in French.")])
+        send(client, [user("Say hello in French.")], stream=True)
+        for _ in range(2):
+            with suppress(anthropic.RateLimitError):
+                send(client, [user("Sum up the forecast for Rome.")])
         trimming_session(claude)
-        chromium(
-            f"{claude.url}/_mockclaude/",
-            f"--screenshot={path}",
-            "--window-size=1000,900",
-            "--virtual-time-budget=2000",
-            *flags,
-        )
+        page = browser.new_page(**{"viewport": {"width": 1360, "height": 900}, **options})
+        page.goto(f"{claude.url}/_mockclaude/")
+        page.wait_for_selector("[data-part=parameters] dl")
+        page.screenshot(path=path)
+        page.close()
 
 
 if __name__ == "__main__":
-    screenshot(ROOT / "docs/inspector.png")
+    with chromium() as browser:
+        screenshot(browser, ROOT / "docs/inspector.png")

@@ -1,0 +1,63 @@
+"""The pieces of every page. All of a user's text passes through `text`, which hides secrets and escapes it."""
+
+import json
+from collections.abc import Iterable
+from html import escape
+from typing import Any
+
+from ..checks.report import printable
+from ..common.secrets import hide_in_conversation
+from ..common.values import map_strings
+
+_LONG_CHARACTERS, _LONG_LINES = 1500, 16
+_LAID_OUT = 20_000  # a browser lays out the rest only once it is asked for
+_LONGEST_SECRET = 8192
+
+
+def text(value: str) -> str:
+    return escape(printable(hide_in_conversation(value)))
+
+
+def brief(value: str, length: int = 160) -> str:
+    """Hidden before it is cut, since half a secret is not recognised."""
+    hidden = hide_in_conversation(value[: length + _LONGEST_SECRET])
+    return text(hidden[:length]) + "\u2026" * (len(hidden) > length)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def pretty(value: Any) -> str:
+    """Strings are hidden first, since a user's pattern would not match their escaped form."""
+    return json.dumps(map_strings(value, hide_in_conversation), indent=2, ensure_ascii=False, default=repr)
+
+
+def passage(value: str, style: str = "") -> str:
+    """Text of any length. A long one scrolls, and opens out with no script."""
+    value = hide_in_conversation(value)
+    if len(value) <= _LONG_CHARACTERS and value.count("\n") < _LONG_LINES:
+        return f'<pre class="{style}">\n{text(value)}</pre>'  # HTML drops one newline here, so it must be ours
+    rest = f'<span class="rest">{text(value[_LAID_OUT:])}</span>' if len(value) > _LAID_OUT else ""
+    return (
+        f'<div class="long"><pre class="{style}" tabindex="0">\n{text(value[:_LAID_OUT])}{rest}</pre>'
+        f'<label><input type="checkbox"> Show all {count(len(value), "character")}</label></div>'
+    )
+
+
+def code(value: Any) -> str:
+    return passage(value if isinstance(value, str) else pretty(value), "code")
+
+
+def pairs(rows: Iterable[tuple[str, str]]) -> str:
+    """Names, each with HTML. A row with none is left out."""
+    items = "".join(f"<dt>{text(name)}</dt><dd>{html}</dd>" for name, html in rows if html)
+    return f"<dl>{items}</dl>" if items else ""
+
+
+def note(words: str) -> str:
+    return f'<p class="note">{text(words)}</p>'
+
+
+def badge(kind: str, words: str = "") -> str:
+    return f'<span class="badge {kind}">{text(words or kind)}</span>'
