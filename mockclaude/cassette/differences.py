@@ -1,11 +1,13 @@
 """How a request differs from a recorded one: in its question, which is a miss, or elsewhere, which is drift."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from ..api.blocks import blocks_of, canonical
-from ..clients.context import RUN_FIELDS, is_attribution, own_part, own_parts
+from ..clients.context import RUN_FIELDS, is_attribution, own_part, own_parts, without_run_details
 from ..clients.recognition import client_of
+from ..clients.table import Client
 from ..common.values import Json, as_str
 from ..conversation.history import History, Spot, spots_of, turns_of
 from ..conversation.request import Request
@@ -52,6 +54,8 @@ def _asked(block: Json) -> Json:
 
 def drift(recorded: Request, live: Request, same_text: SameText) -> list[Change]:
     """The first change in each of: the model, the system prompt, the tools, other parameters, the messages."""
+    if client := client_of(live.headers, live.system.blocks):
+        same_text = _in_any_run(client, same_text)
     compare, found = Comparer(same_text), []
     if recorded.model.id != live.model.id:
         found.append(compare.values(recorded.model_name, live.model_name, "model", "model"))
@@ -66,10 +70,14 @@ def drift(recorded: Request, live: Request, same_text: SameText) -> list[Change]
     if recorded.history.digest != live.history.digest:
         old, new = recorded.history.links(), live.history.links()
         found.append(_results_change(old, new, compare))
-        client = client_of(live.headers, live.system.blocks)
         if not (client and client.writes_system_messages):
             found.append(_system_messages_change(old, new, same_text))
     return list(filter(None, found))
+
+
+def _in_any_run(client: Client, same_text: SameText) -> SameText:
+    steady = partial(without_run_details, client)
+    return lambda recorded, live: same_text(recorded, live) or same_text(steady(recorded), steady(live))
 
 
 def within(place: str, change: Change | None) -> Change | None:

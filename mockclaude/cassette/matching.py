@@ -14,7 +14,7 @@ from urllib.parse import quote
 from cachetools import FIFOCache
 
 from ..api.blocks import block_digest, canonical
-from ..clients.context import own_part, without_run_details
+from ..clients.context import own_part, without_context
 from ..common.secrets import PLACEHOLDER
 from ..common.text_index import TextIndex
 from ..common.values import (
@@ -95,7 +95,7 @@ class Matcher:
     def same_text(self, recorded: str, live: str) -> bool:
         if recorded == live or fits(self._masked(recorded), self._masked(live)):
             return True
-        return fits(self._masked(without_run_details(recorded)), self._masked(without_run_details(live)))
+        return fits(self._masked(without_context(recorded)), self._masked(without_context(live)))
 
     def key_of(self, recorded: History) -> bytes:
         """That of the question which a beginning of a recorded request asks."""

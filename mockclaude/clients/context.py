@@ -8,16 +8,16 @@ from collections.abc import Iterable
 from functools import cache
 
 from ..common.values import Json, as_str
-from .table import ATTRIBUTION, CLIENTS
+from .table import ATTRIBUTION, CLIENTS, Client
 
 RUN_FIELDS = frozenset(name for client in CLIENTS for name in client.run_fields)
+_SKILL_OPENINGS = tuple(opening for client in CLIENTS for opening in client.skill_openings)
 
 
 @cache
-def _patterns(*, run_details: bool) -> list[re.Pattern[str]]:
+def _context() -> list[re.Pattern[str]]:
     """Kept apart, because a pattern that opens with plain text is searched for many times faster than a union."""
-    found = (pattern for client in CLIENTS for pattern in (*client.context, *client.run_details * run_details))
-    return list(map(re.compile, dict.fromkeys(found)))
+    return list(map(re.compile, dict.fromkeys(pattern for client in CLIENTS for pattern in client.context)))
 
 
 def _without(patterns: list[re.Pattern[str]], text: str) -> str:
@@ -28,16 +28,18 @@ def _without(patterns: list[re.Pattern[str]], text: str) -> str:
 
 
 def without_context(text: str) -> str:
-    return _without(_patterns(run_details=False), text)
+    return _without(_context(), text)
 
 
-def without_run_details(text: str) -> str:
+def without_run_details(client: Client, text: str) -> str:
     """What should be the same in another run: on another day, in another directory."""
-    return _without(_patterns(run_details=True), text)
+    return _without(list(map(re.compile, client.run_details)), without_context(text))
 
 
 def context_in(text: str) -> list[str]:
-    return [found for pattern in _patterns(run_details=False) for found in pattern.findall(text)]
+    if text.startswith(_SKILL_OPENINGS):
+        return [text]
+    return [found for pattern in _context() for found in pattern.findall(text)]
 
 
 def own_part(block: Json) -> Json | None:
@@ -49,6 +51,11 @@ def own_part(block: Json) -> Json | None:
 
 def own_parts(blocks: Iterable[Json]) -> list[Json]:
     return [part for part in map(own_part, blocks) if part]
+
+
+def said_by_the_user(blocks: Iterable[Json]) -> list[Json]:
+    said = (block for block in blocks if block["type"] != "tool_result")
+    return own_parts(block for block in said if not as_str(block.get("text")).startswith(_SKILL_OPENINGS))
 
 
 def is_attribution(block: Json) -> bool:

@@ -27,6 +27,7 @@ class Client(NamedTuple):
     user_agent: str
     system_openings: tuple[str, ...] = ()  # recordings keep no headers
     context: tuple[str, ...] = ()  # patterns for the text that it adds to the user's words and to tool results
+    skill_openings: tuple[str, ...] = ()  # of text that the user did not say, but whose change outdates a recording
     run_details: tuple[str, ...] = ()  # patterns for other text that differs from run to run
     run_fields: tuple[str, ...] = ()  # request fields that do
     writes_system_messages: bool = False
@@ -39,6 +40,9 @@ class Client(NamedTuple):
     output_tool: str = ""  # the model must call it to give a structured answer
     retries_refusals: bool = False  # with fewer features each time, whatever `x-should-retry` says
     summary_opening: str = ""  # of a history that it compacted, and whose thinking it drops if the API objects
+
+
+REMINDER = "system-reminder"
 
 
 def _element(tag: str) -> str:
@@ -55,19 +59,22 @@ CLIENTS = (
         user_agent="claude-cli/",
         system_openings=("x-anthropic-billing-header:", "You are Claude Code, ", "You are a Claude agent, built on "),
         context=(
-            *map(_element, ("system-reminder", "task-notification", "local-command-caveat", "local-command-stdout")),
+            *map(_element, (REMINDER, "task-notification", "local-command-caveat", "local-command-stdout")),
             r"Tool loaded\.(?<=\ATool loaded\.)\s*\Z",
             r"\[structured-output-enforce\] .*",
+            r"<command-name>[^<]*</command-name>\s*<command-message>[^<]*</command-message>\s*<command-args>"
+            r"[^<]*</command-args>",  # a command that ran locally; a skill's has its message first
             r"Base directory for this skill: .*",
             r"If you need specific details from before compaction .*",
         ),
+        skill_openings=("Base directory for this skill: ",),
         run_details=(
             r"x-anthropic-billing-header: .*",
             r"agentId: \w+.*",
             r"output_file: .*",
             r"Command running in background with ID: .*",
             r"/\.claude/projects/[^/\s]+/",
-            r"You have a persistent file-based memory at `[^`\n]*`",
+            r"file-based memory (?:system )?at `[^`\n]*`",
             r"Primary working directory: .*",
             r"Today's date is .*",
             r"The current month is \w+ \d+",
@@ -96,7 +103,7 @@ CLIENTS = (
     Client(
         "opencode",
         user_agent="opencode/",
-        context=(_element("system-reminder"),),
+        context=(_element(REMINDER),),
         run_details=(
             r"<env>\s*Working directory: [^<]*</env>",
             r"Instructions from: .*",

@@ -8,7 +8,7 @@ from itertools import takewhile
 from ..api import betas
 from ..api.blocks import text_of
 from ..api.models import THINKING_TYPES, ModelTable
-from ..clients.context import context_in, own_parts
+from ..clients.context import context_in, said_by_the_user
 from ..common.values import Json, as_dict, as_int, as_list, as_str
 from .history import EMPTY, History, Message, speaks, takes_a_turn, with_nested
 from .tools import Tools, intern_tools
@@ -182,7 +182,7 @@ class Request:
         """What the user last said, without the context that the client added."""
         link = self.turn_start()
         while link.length:
-            said = [block for block in own_parts(link.message.blocks) if block["type"] != "tool_result"]
+            said = said_by_the_user(link.message.blocks)
             opens_a_turn = link.parent.message.role == "assistant" and "tool_result" not in link.message.features
             if said or opens_a_turn or not link.message.blocks:
                 return text_of(said)

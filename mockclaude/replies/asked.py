@@ -41,7 +41,7 @@ class Asked(dict[str, Iterable[str]]):
         own_words = re.findall(self.side.own_words, self.request.user_text())
         telling = ("side", "system", "model") if self.side.system else ("side",)
         return any(
-            subject in telling or (subject in ("", "user") and _holds(own_words, wanted))
+            subject in telling or (subject in ("", "user") and _overlaps(own_words, wanted))
             for subject, wanted in demands(when).items()
         )
 
@@ -78,6 +78,10 @@ def _holds(texts: Iterable[str], wanted: str | re.Pattern[str]) -> bool:
     return any(wanted in text if isinstance(wanted, str) else wanted.search(text) for text in texts)
 
 
+def _overlaps(texts: list[str], wanted: str | re.Pattern[str]) -> bool:
+    return _holds(texts, wanted) or (isinstance(wanted, str) and any(text in wanted for text in texts))
+
+
 _SUBJECTS: dict[str, Callable[[Asked], Iterable[str]]] = {
     "": lambda asked: [*asked["user"], *asked["tool_result"]],
     "user": lambda asked: [asked.request.user_text()],
@@ -87,6 +91,9 @@ _SUBJECTS: dict[str, Callable[[Asked], Iterable[str]]] = {
     "tool_result": lambda asked: [
         text_of(own_parts(blocks_of(result.get("content")))) for result in asked.request.tool_results()
     ],
+    " as sent": lambda asked: [*asked["user as sent"], *asked["tool_result as sent"]],
+    "user as sent": lambda asked: [text_of(asked.request.turn_start().message.blocks)],
+    "tool_result as sent": lambda asked: [text_of(result.get("content")) for result in asked.request.tool_results()],
     "header": lambda asked: [f"{name}: {value}" for name, value in asked.received.headers.items()],
     "context": lambda asked: asked.request.latest_context(),
     "agent": Asked.sub_agent_names,

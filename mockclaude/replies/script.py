@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from ..api.errors import describe
 from ..api.result import Fault, Result, error_result
 from ..checks.findings import excerpt
+from ..clients.table import REMINDER
 from ..common.values import Json, as_str
 from ..journal.received import ReceivedRequest
 
@@ -118,7 +119,14 @@ class Failure:
 
 def demands(when: When | None) -> Mapping[str, str | re.Pattern[str]]:
     """What each subject must hold, as far as that can be told without calling a function."""
-    return {"": when} if isinstance(when, str | re.Pattern) else when if isinstance(when, Mapping) else {}
+    found = {"": when} if isinstance(when, str | re.Pattern) else when if isinstance(when, Mapping) else {}
+    return {_subject_for(subject, wanted): wanted for subject, wanted in found.items()}
+
+
+def _subject_for(subject: str, wanted: str | re.Pattern[str]) -> str:
+    """Whoever spells out a reminder's tag means to see the context."""
+    names_context = REMINDER in (wanted if isinstance(wanted, str) else wanted.pattern)
+    return f"{subject} as sent" if names_context and subject in ("", "user", "tool_result") else subject
 
 
 def check_when(when: When | None) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from mockclaude import MockClaude, thinking, tool_use
 from mockclaude.cassette.matching import compile_masks
+from tests.cassette.recordings import save
 from tests.support import ADAPTIVE, assistant, post, result, rules, text_block, tool, user
 
 SESSION = {"x-claude-code-session-id": "one"}
@@ -239,3 +240,39 @@ def test_a_subprocess_reaches_a_double_that_has_no_server():
         claude.reply("Hello.")
         assert subprocess.check_output([sys.executable, "-c", script], text=True) == "Hello.\n"
     assert subprocess.Popen.__init__ is before
+
+
+SIGNED_OVER_THE_BILLING_LINE = (
+    "CAQSgwEKV+gyEDqVevfiOwF8iL4FKsdGO1dl5vwtl5xkbaq0kRYrWYOQ5tJI3Ve5AQlb7Tf7WDNXXCG9XKFuK5o8YuGwouwl1LdWGin4sGRuY2"
+    "xhdWRlLW9wdXMtNS022OhGHU1Z+7j33+uXPVoFjdqqpLrnuVQOv+s6tDLX3ybzsCpx99va9ZzK49yce2j4ouyn4QuHFkufRyo7SpQGSME3UaL9"
+    "NmyBXwfNOXTJ5reKEsoxtAi/Z1nauS9FqbuJR20MUXxAz73TyAV5cJCZqdZfkeCtICtpg4PzTTOoGnPKftAp8/KH3VYtUhAsHbAYAQ=="
+)
+
+
+@pytest.mark.parametrize(("question", "expected"), [("Hello.", []), ("Edited.", ["prefix-mismatch"])])
+def test_a_signature_of_an_earlier_release_still_verifies(question, expected):
+    claude = MockClaude(auto=True)
+    turn = assistant({"type": "thinking", "thinking": "", "signature": SIGNED_OVER_THE_BILLING_LINE}, text_block("Hi."))
+    send(claude, user(text_block(question)), turn, prompt(), system=billing("79a"), **BOUND)
+    assert rules(claude) == expected
+
+
+def test_a_when_that_spells_out_the_tag_sees_the_context():
+    claude = MockClaude().reply("Seen.", when="<system-reminder>\nRecent commits")
+    assert said(send(claude, prompt())) == "Seen."
+
+
+def test_a_skill_is_not_what_the_user_said():
+    claude = MockClaude(auto=True).reply(LAUNCH)
+    skill = text_block("Base directory for this skill: /app/greet\n\nSay hello.")
+    send(claude, prompt(), *after(send(claude, prompt(), tools=[AGENT]), "Launching", skill), tools=[AGENT])
+    assert claude.requests[-1].user_text == "Add them."
+
+
+@pytest.mark.parametrize(("headers", "expected"), [(SESSION, []), ({}, ["drift"])])
+def test_a_date_is_still_drift_in_any_other_client(tmp_path, headers, expected):
+    recorded = MockClaude(auto=True)
+    send(recorded, prompt(), system="Today's date is 2026-12-25.")
+    claude = MockClaude(cassette=save(tmp_path / "dated.json", recorded))
+    send(claude, prompt(), system="Today's date is 2026-12-26.", headers=headers)
+    assert rules(claude) == expected
