@@ -17,6 +17,7 @@ from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.scrub import Scrubber
 from mockclaude.cli import main
 from mockclaude.common.secrets import Secrets, hide_credentials, hide_keys, hide_quoted
+from mockclaude.views.details import PARTS
 from tests.support import HEADERS, MODEL, post, running, user
 
 # Whatever is planted holds this, so that one search finds any of them, however it was escaped.
@@ -38,6 +39,7 @@ BODY = {
     "messages": [user("I am zq7-42, and my key is zq7-gateway-key.")],
     "metadata": {"user_id": "user_zq7device"},
     "mcp_servers": [{"type": "url", "name": "m", "url": MCP_URL, "authorization_token": "zq7mcp"}],
+    "tools": [{"type": "mcp_toolset", "mcp_server_name": "m"}],
 }
 TARGET = "/v1/messages?beta=true&key=zq7%2Fquery-key"
 SENT = {**HEADERS, **SECRET_HEADERS, "anthropic-beta": "mcp-client-2025-11-20"}
@@ -88,6 +90,12 @@ def test_no_output_of_the_proxy_holds_a_planted_secret(tmp_path, upstream):
         assert [each.status_code for each in send_everything(process.http)] == [400, 200, 200]
         process.http.post(TARGET, json={**BODY, "extra": "zq7-43", "model": "zq7-gateway-auth"}, headers=SENT)
         outputs = {route: process.http.get(f"/_mockclaude/{route}").text for route in ("requests", "findings", "view")}
+        outputs["inspector"] = "".join(
+            process.http.get(f"/_mockclaude/{route}", params={"request": number, "name": name}).text
+            for number in range(1, 5)
+            for route, name in [("view", ""), ("scenario", ""), *(("part", name) for name in PARTS)]
+        )
+        assert process.http.get("/_mockclaude/view?search=zq7-gateway").json()["rows"] == []
         process.send_signal(signal.SIGINT)
         outputs["log"] = "".join(process.communicate(timeout=30))
     outputs |= {file.name: file.read_text(encoding="utf-8") for file in tmp_path.iterdir() if file.stat().st_size}
@@ -111,10 +119,10 @@ def test_a_drift_in_the_mcp_servers_shows_no_secret(tmp_path, upstream):
     upstream.claude.reply("Hello.")
     path, body = tmp_path / "a.json", {**BODY, "messages": [user("Hi.")]}
     with MockClaude(cassette=path, record="all", upstream=upstream.url) as claude:
-        post(claude, {name: value for name, value in body.items() if name != "mcp_servers"})
+        post(claude, {name: value for name, value in body.items() if name not in ("mcp_servers", "tools")})
     claude = MockClaude(cassette=path)
     post(claude, body, headers=SENT)
-    assert "mcp.example.com" in claude.findings[0].message
+    assert "mcp.example.com" in "".join(finding.message for finding in claude.findings)
     assert leaks({"findings": str(claude.findings)}) == {}
 
 

@@ -21,7 +21,7 @@ def source_of(record: Record) -> str:
         return f"refused: {rule}"
     if record.source or record.result is None:
         return hide_keys(record.source or "")
-    return "recorded" if record.request.recorded else "mockclaude itself"
+    return "the API, as recorded" if record.request.recorded else "mockclaude itself"
 
 
 def overview(record: Record, previous: Record | None) -> str:
@@ -89,11 +89,11 @@ def _request(record: Record, base_url: str) -> str:
 
 
 def _response(record: Record, base_url: str) -> str:
-    answer, result = wire.safe_answer(record), record.result
+    answer = wire.safe_answer(record)
     notes = [
         "In the Messages API's form." * (record.platform != "anthropic"),
         "As its events add up." * (answer.events is not None),
-        "The client was not sent this." * bool(result and result.body is None and fault_of(record)),
+        fault_of(record),
     ]
     body = answer.text if answer.response is None else answer.response
     return "".join(map(note, filter(None, notes))) + (note("It has no body.") if body is None else code(body))
@@ -101,8 +101,9 @@ def _response(record: Record, base_url: str) -> str:
 
 def _events(record: Record, base_url: str) -> str:
     events, sent = wire.safe_answer(record).events or [], (record.result and record.result.events) or []
+    frames = "".join(f"event: {event.get('type', '(none)')}\ndata: {dumps(event)}\n\n" for event in events)
     merged = note("Deltas that held a secret are joined.") * (len(events) != len(sent))
-    return merged + code("\n".join(map(dumps, events))) + note(fault_of(record)) * bool(fault_of(record))
+    return merged + code(frames.rstrip()) + note(fault_of(record)) * bool(fault_of(record))
 
 
 def _curl(record: Record, base_url: str) -> str:

@@ -23,8 +23,14 @@ def to_scenario(requests: Sequence[Record]) -> Json:
 
 
 def replies_of(steps: Sequence[Step]) -> Json:
-    """One conversation as a scenario."""
-    return {"replies": list(map(_reply, steps))}
+    """One conversation as a scenario, faults included."""
+    return {"replies": [_reply(step) | _fault(step.record) for step in steps]}
+
+
+def _fault(record: Record) -> Json:
+    """The reply holds only what got through, so the fault comes at its end."""
+    fault = record.result.delivery.fault if record.result and record.result.status == 200 else None
+    return {"fault": fault, "at": "before_stop"} if fault else {}
 
 
 def _reply(step: Step) -> Any:

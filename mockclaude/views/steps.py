@@ -13,7 +13,7 @@ from .conversations import Step
 from .details import source_of
 from .diff import side_by_side
 from .markup import badge, brief, code, note, text
-from .outcomes import anchor, fault_of, outcome_of, path_of, went_wrong
+from .outcomes import anchor, outcome_of, path_of, went_wrong
 
 _DOT = " \u00b7 "
 _CHANGES_NAMED = 4
@@ -51,6 +51,10 @@ def _tags(record: Record) -> list[str]:
     return list(filter(None, tags))
 
 
+def _tone(record: Record) -> str:
+    return "failed" if went_wrong(record) else "answered" if record.result else "waiting"
+
+
 def row(record: Record, session: str = "", *, fails: bool = False) -> str:
     """`session` is empty for the page's own."""
     rules = {finding.rule: finding.verdict for finding in record.findings}
@@ -58,7 +62,7 @@ def row(record: Record, session: str = "", *, fails: bool = False) -> str:
     return (
         f'<a class="row{" fails" * fails}" href="#{_id(record, session)}"><span class="number">{record.number}</span>'
         f'<span class="subject">{_subject(record)}</span><span class="facts">'
-        f'<span class="outcome{" failed" * went_wrong(record)}">{brief(outcome_of(record), 80)}</span> '
+        f'<span class="outcome {_tone(record)}">{brief(outcome_of(record), 80)}</span> '
         f"{brief(facts)}</span>"
         f'<span class="rules">{"".join(badge(verdict, rule) for rule, verdict in rules.items())}</span></a>'
     )
@@ -72,7 +76,7 @@ def step(shown: Step, previous: Record | None, session: str = "", details: str =
     bar = (
         f'<div class="request" id="{_id(record, session)}" tabindex="-1">'
         f'<a href="#{_id(record, session)}">request {record.number}</a>'
-        f'<span class="outcome{" failed" * went_wrong(record)}">&rarr; {brief(outcome_of(record), 400)}</span>'
+        f'<span class="outcome {_tone(record)}">&rarr; {brief(outcome_of(record), 400)}</span>'
         f"<span>{brief(_DOT.join(filter(None, facts)), 400)}</span></div>"
     )
     html = [
@@ -92,8 +96,7 @@ def _answer(shown: Step) -> str:
     if result is None or result.status >= 400:
         return ""
     if record.path == MESSAGES:
-        is_lost = fault_of(record) and result.body is None and not result.events
-        return blocks.message("never sent" if is_lost else "assistant", shown.reply)
+        return blocks.message("assistant", shown.reply)
     answer = wire.safe_answer(record)
     body = code(answer.text or "") if answer.response is None else blocks.fields(answer.response)
     role = "count" if record.path == COUNT_TOKENS else "response"

@@ -125,6 +125,13 @@ def test_the_token_comes_from_the_environment():
         ]
 
 
+@pytest.mark.parametrize("route", ["part?request=1&name=curl", "scenario?request=1"])
+def test_the_inspectors_other_routes_have_the_same_guards(server, route):
+    server.post("/v1/messages", json=BODY)
+    attempts = [{}, {"host": "evil.example"}, {"origin": "https://evil.example"}]
+    assert [server.get(f"/_mockclaude/{route}", headers=each).status_code for each in attempts] == [200, 403, 403]
+
+
 def test_pages_on_localhost_may_call_the_api_and_others_may_not(server):
     page = {"origin": "http://localhost:5173"}
     preflight = server.options("/v1/messages", headers={**page, "access-control-request-headers": "x-api-key"})

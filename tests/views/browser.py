@@ -19,6 +19,7 @@ from tests.support import ask as send
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 ATTACK = '"><img src=x onerror="document.title=1"></pre></script><script>document.title=1</script>'
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync", "--no-proxy-server", "--hide-scrollbars"),
@@ -43,6 +44,15 @@ def serving(token=None, **settings):
     with httpx.Client(base_url=url, headers=HEADERS, timeout=30) as http:
         http.url, http.sessions = url, sessions
         yield http
+
+
+def say(http, *messages, session="", **fields):
+    body = {"model": MODEL, "max_tokens": 999, "messages": messages or [user("Hello.")], **fields}
+    return http.post("/v1/messages", json=body, headers={"x-mockclaude-session": session})
+
+
+def queue(http, *replies):
+    http.post("/_mockclaude/replies", json={"replies": replies}).raise_for_status()
 
 
 def trimming_session(claude, question="Should I pack an umbrella for Paris or Oslo?"):

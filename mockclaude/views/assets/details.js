@@ -28,9 +28,9 @@ details.addEventListener(
   true,
 );
 
-// Beside the conversation where there is room, and otherwise under the request's own line.
+// Beside the conversation where there is room, and otherwise under the request and its findings.
 function placeDetails() {
-  const line = document.querySelector(".step.selected > .request");
+  const line = [...document.querySelectorAll(".step.selected > :is(.request, .changes, .finding)")].at(-1);
   if (wide.matches || !line) {
     if (details.parentElement !== byId("panes")) byId("panes").append(details);
   } else if (line.nextElementSibling !== details) line.after(details);

@@ -6,6 +6,8 @@ const EARLIER = 20;
 const LATER = 100;
 const filters = byId("filters");
 const scroller = byId("scroller");
+const stacked = matchMedia("(max-width: 720px)"); // the list is above the conversation, not beside it
+const byName = new Intl.Collator("en", { numeric: true }).compare;
 // `request` is SESSION/NUMBER. With no link to follow, the page picks the latest one once and stays on it.
 const state = { version: "", request: "", rows: ROWS, earlier: EARLIER, later: LATER };
 let view = { sessions: [] };
@@ -42,8 +44,10 @@ function show(fresh) {
   showSessions();
   showList();
   if (!view.selected && state.request && !linkedRequest()) return change({ request: "" });
+  const isOurPick = !state.request;
   if (!showConversation()) return change();
   if (mustReveal && view.selected) reveal();
+  else if (isOurPick && !stacked.matches) document.querySelector(".step.selected")?.scrollIntoView({ block: "nearest" });
 }
 
 function showHeader() {
@@ -63,7 +67,7 @@ function showHeader() {
 function sessionButton([name, { requests, failing }]) {
   const button = document.createElement("button");
   Object.assign(button, { type: "button", value: name, className: failing ? "fails" : "" });
-  for (const text of [name || "default", failing ? `${requests}, ${failing} failing` : requests]) {
+  for (const text of [name || "default", failing ? `${failing} of ${requests} failing` : requests]) {
     button.appendChild(document.createElement("span")).textContent = text;
   }
   return button;
@@ -74,7 +78,7 @@ function showSessions() {
   setOptions(select, view.sessions, 1, (name) => name || "default");
   select.hidden = byId("sessions").hidden = !view.sessions.some(Boolean);
   const sessions = view.sessions.map((name) => [name, view.counts[name]]);
-  sessions.sort(([, one], [, other]) => Boolean(other.failing) - Boolean(one.failing));
+  sessions.sort(([a, one], [b, other]) => Boolean(other.failing) - Boolean(one.failing) || byName(a, b));
   reconcile(byId("sessions"), sessions.map((each) => [each[0], JSON.stringify(each), each]), sessionButton);
   const buttons = [...byId("sessions").children];
   for (const button of buttons) button.setAttribute("aria-pressed", button.value === select.value);
@@ -164,7 +168,7 @@ function moveWithArrows(event) {
   event.preventDefault();
   to.focus();
   setTabStop([...to.parentElement.children]);
-  if (to.href) location.replace(to.href);
+  if (to.href && !stacked.matches) location.replace(to.href);
 }
 
 function showHowToConnect() {
@@ -173,7 +177,8 @@ function showHowToConnect() {
   byId("connect").textContent = `export ANTHROPIC_BASE_URL=${base}\nexport ANTHROPIC_API_KEY=\${ANTHROPIC_API_KEY:-any}`;
   byId("try").textContent = [
     `curl -g ${base}/v1/messages`,
-    `-H "x-api-key: \${ANTHROPIC_API_KEY:-any}" -H 'anthropic-version: 2023-06-01'`,
+    `-H "x-api-key: \${ANTHROPIC_API_KEY:-any}"`,
+    "-H 'anthropic-version: 2023-06-01'",
     `--json '${JSON.stringify(body)}'`,
   ].join(" \\\n  ");
   byId("everything").href = `/_mockclaude/${location.search}`;
