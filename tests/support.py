@@ -25,7 +25,8 @@ QUESTION = {"role": "user", "content": "What is the weather in Paris?"}
 CLI = [sys.executable, "-m", "mockclaude"]
 CLIENT = [sys.executable, str(ROOT / "tests" / "small_client.py")]
 
-needs_threads = pytest.mark.skipif(anthropic.__version__.startswith("0."), reason="SDK 0.x has no message threads")
+OLD_SDK = anthropic.__version__.startswith("0.")
+needs_threads = pytest.mark.skipif(OLD_SDK, reason="SDK 0.x has no message threads")
 http_library = sys.modules[anthropic.DefaultHttpxClient.__mro__[1].__module__.partition(".")[0]]
 
 

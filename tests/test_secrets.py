@@ -42,7 +42,7 @@ BODY = {
     "tools": [{"type": "mcp_toolset", "mcp_server_name": "m"}],
 }
 TARGET = "/v1/messages?beta=true&key=zq7%2Fquery-key"
-SENT = {**HEADERS, **SECRET_HEADERS, "anthropic-beta": "mcp-client-2025-11-20"}
+SENT = {**HEADERS, **SECRET_HEADERS, "anthropic-beta": "mcp-client-2025-04-04"}
 VAULT = {"auth": {"token": "zq7-vault", "access_token": "zq7-access", "refresh": {"clientSecret": "zq7-client"}}}
 PATTERN = r"zq7-\d\d"
 JSON = {"content-type": "application/json"}

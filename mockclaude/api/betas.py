@@ -23,6 +23,7 @@ TOOL_CHANGES = ("inline-tools-2026-09-15", "mid-conversation-tool-changes-2026-0
 
 _OTHERS = """
     admin-ip-allowlist-2026-10-22 admin-user-sign-out-2026-10-08 advanced-tool-use-2025-11-20 advisor-tool-2026-03-01
+    afk-mode-2026-01-31
     agent-memory-2026-07-22 analytics-usage-cost-2026-08-24 ce-claude-code-managed-settings-2026-10-06
     ce-connectors-2026-09-16 ce-plugins-2026-09-01 ce-project-tags-2026-10-09 claude-code-20250219
     code-execution-2025-05-22 code-execution-2025-08-25 computer-use-2024-10-22 computer-use-2025-01-24

@@ -6,6 +6,10 @@ from .request import Request
 from .tokens import content_tokens, input_tokens, system_size
 
 
+def _system_keys(request: Request) -> list[bytes]:
+    return [request.system.digests[index] for index, _ in prompt_cache.cached_system(request)]
+
+
 def cache_miss_reason(before: Request, now: Request) -> Json | None:
     """Both are as the model sees them. None if `now` only adds to `before`."""
     *old_model, old_parameters = prompt_cache.settings(before)
@@ -20,7 +24,7 @@ def cache_miss_reason(before: Request, now: Request) -> Json | None:
         return changed("model", total)
     if before.tools.digests != now.tools.digests:
         return changed("tools", total)
-    if before.system.digest != now.system.digest:
+    if _system_keys(before) != _system_keys(now):
         return changed("system", messages + content_tokens(system_size(before), before.model))
     if old_parameters != new_parameters:
         return {"type": "unavailable"}

@@ -9,6 +9,7 @@ from cachetools import FIFOCache
 
 from ..api.blocks import CALLS, THINKING, is_blank_text
 from ..api.size import size_of
+from ..clients.context import is_attribution
 from ..common.values import Json, as_dict, as_str, digest, fingerprint, stable_bytes
 from .history import History, Message
 from .request import Request
@@ -85,6 +86,11 @@ def key_order(value: Any, path: str = "input") -> Iterator[tuple[str, list[str]]
             yield from key_order(item, f"{path}.{key}")
 
 
+def cached_system(request: Request) -> list[tuple[int, Json]]:
+    """The API strips Claude Code's billing line, which differs from one request to the next."""
+    return [(index, block) for index, block in enumerate(request.system.blocks) if index or not is_attribution(block)]
+
+
 def block_keys(message: Message) -> list[bytes]:
     if CALLS.isdisjoint(message.features):
         return message.digests
@@ -129,7 +135,7 @@ def _positions(request: Request) -> list[_Position]:
         key, tokens = digest(key, tool_digest), tokens + content_tokens(size, request.model)
         add(key, tokens, {**tool, "type": "tool"})
     key = digest(key, system_salt)
-    for index, block in enumerate(request.system.blocks):
+    for index, block in cached_system(request):
         key = digest(key, request.system.digests[index])
         whole = len(request.system.blocks) == 1
         tokens += content_tokens(system_size(request) if whole else size_of([block]), request.model)

@@ -4,8 +4,7 @@ from operator import mul
 
 from ..api.models import Model
 from ..api.size import Size, size_of_schema
-from ..api.token_weights import Settings
-from ..api.token_weights import weights as weights
+from ..api.token_weights import Settings, weights
 from .request import Request
 
 

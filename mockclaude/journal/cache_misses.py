@@ -55,7 +55,7 @@ def _parts(request: Request) -> Iterator[tuple[str, Any, bool]]:
     for index, tool in enumerate(request.tools.items):
         yield f"tools.{index}", definition(tool), bool(tool.get("cache_control"))
     yield "", for_system, False
-    for index, block in enumerate(request.system.blocks):
+    for index, block in prompt_cache.cached_system(request):
         yield f"system.{index}", canonical(block), bool(block.get("cache_control"))
     yield "", for_messages, False
     for link in request.history.links():

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from ..api.blocks import CALLS, THINKING
 from ..api.size import text_units
 from ..api.stream import RAW_INPUT, parse_input, streamed_text
+from ..api.token_weights import weights
 from ..checks.rule import Hit, hit
 from ..common.values import Json, as_dict, as_list, as_str
 from ..conversation.request import Request
-from ..conversation.tokens import weights
 from .server_tools.declared import undeclared
 
 _TOKENS_PER_CALL = 30

@@ -89,3 +89,11 @@ def test_a_miss_names_its_cause(double, first, second, reason):
     counts(double, **first), counts(double, **second)
     with pytest.raises(CheckFailed, match=f"request 2 missed the prompt cache: .*{reason}"):
         double.assert_cache_hit()
+
+
+def test_the_billing_line_of_claude_code_is_no_part_of_the_cached_prefix(double):
+    def billed(number):
+        return [text_block(f"x-anthropic-billing-header: cc_version=2.1.358; cch={number};"), *system()]
+
+    written = counts(double, system=billed(1))[1]
+    assert written and counts(double, system=billed(2))[1:] == (0, written)

@@ -173,7 +173,7 @@ def test_secrets_stay_off_the_disk_and_the_cassette_still_replays(recording, pat
     options = {
         "stream": stream,
         "extra_body": mcp,
-        "extra_headers": {"anthropic-beta": "mcp-client-2025-11-20", "x-team": "private"},
+        "extra_headers": {"anthropic-beta": "mcp-client-2025-04-04", "x-team": "private"},
     }
     with recording(scrub=[r"Alice \w+", "[A-Z]{2}"]):
         live = run_agent(anthropic.Anthropic(), question, **options)

@@ -8,7 +8,7 @@ from mockclaude import MockClaude, watch
 from mockclaude.conversation import files as store
 from mockclaude.routes import files as route
 from tests.routes.file_cases import block, send, upload
-from tests.support import MODEL, QUESTION, assistant, post, rules, user
+from tests.support import MODEL, OLD_SDK, QUESTION, assistant, post, rules, user
 
 NOTES = ("notes.txt", b"Hello.", "text/plain")
 BINARY = bytes(range(256)) + b"\r\n--\r\n"
@@ -27,6 +27,7 @@ def double():
     return MockClaude(auto=True)
 
 
+@pytest.mark.skipif(OLD_SDK, reason="SDK 0.x cannot give a file a lifetime")
 @pytest.mark.parametrize("serve", [False, True])
 @pytest.mark.parametrize("beta", [False, True])
 def test_the_life_of_a_file(serve, beta):
@@ -51,7 +52,7 @@ def test_the_life_of_a_file(serve, beta):
 @pytest.mark.parametrize(
     ("file", "name", "mime_type"),
     [
-        (b"Hello.", "unnamed", "application/octet-stream"),
+        (b"Hello.", "upload" if OLD_SDK else "unnamed", "application/octet-stream"),
         (("", b"%PDF", "application/pdf"), "unnamed.pdf", "application/pdf"),
         (("C:\\docs\\a; b.txt", b""), "a; b.txt", "text/plain"),
         (("é" * 255, b"", "text/plain"), "é" * 255, "text/plain"),

@@ -1,4 +1,3 @@
-import os
 import sys
 
 import litellm
@@ -10,7 +9,6 @@ while True:
     response = litellm.completion(
         model=f"bedrock/{'invoke/' * ('invoke' in sys.argv)}us.anthropic.claude-sonnet-4-6",
         aws_region_name="us-east-1",
-        aws_bedrock_runtime_endpoint=os.environ.get("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),  # LiteLLM does not read it
         max_tokens=4096,
         thinking={"type": "adaptive"},
         tools=[{"type": "function", "function": {"name": "get_weather", "parameters": schema}}],
