@@ -8,6 +8,7 @@ from threading import Thread
 import uvicorn
 
 from .asgi import App
+from .http1 import Http1
 
 if sys.platform == "win32":
     from asyncio import run
@@ -38,7 +39,7 @@ class Server:
         self.app, self.url = app, listener.url
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=Http1,
             ws="none",
             lifespan="off",
             interface="asgi3",

@@ -20,6 +20,7 @@ Every step runs inside `locked`, and none waits: delays and faults are data in t
 """
 
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -50,7 +51,7 @@ from ..conversation.parsing import BodyParser
 from ..conversation.request import Request
 from ..conversation.threads import Threads
 from ..journal.journal import Journal
-from ..journal.records import Record
+from ..journal.records import Record, Sent
 from ..platforms.platform import Operation
 from .clock import Clock
 from .interfaces import Answer, Call, Outcome, Source
@@ -88,9 +89,8 @@ class Pipeline:
         """Takes the `request` where it has been read already."""
         request, method = request or self._prepare(operation), operation.sent.method
         self.settings.secrets.note(operation.sent.headers, operation.sent.query, request.fields)
-        entry = self.journal.open(
-            Record(0, method, operation.path, request, self.settings.secrets, operation.platform.name)
-        )
+        record = Record(0, method, operation.path, request, self.settings.secrets, operation.platform.name)
+        entry = self.journal.open(self._as_sent(record, operation))
         # The id follows from what was asked, not from the order of arrival, so threads get the same bytes each run.
         small = {name: value for name, value in request.fields.items() if name not in ("system", "tools")}
         asked = to_bytes(dumps([self.settings.seed, method, operation.target, small]))
@@ -98,6 +98,14 @@ class Pipeline:
         self._occurrences[key] = count = self._occurrences.get(key, 0) + 1
         request_id = make_id("req_011C", b"%b%d" % (key, count))
         return Call(operation, entry, request_id, self.clock.now(), Review(request, self.reviewer.ledger))
+
+    def _as_sent(self, record: Record, operation: Operation) -> Record:
+        """What only the inspector and the log need. A body is kept where the `Request` cannot give it back."""
+        if not self.settings.real_time and operation.sent.base_url:  # nothing shows an intercepted request
+            return record
+        differs = operation.json is None or operation.sent.path != operation.path
+        sent = None if operation.within else Sent.of(operation.sent, keep_body=differs)
+        return record._replace(sent=sent, arrived_at=time.time() if self.settings.real_time else 0)
 
     def _prepare(self, operation: Operation) -> Request:
         body, counting = operation.json or {}, operation.path == COUNT_TOKENS
