@@ -22,6 +22,10 @@ from ..common.values import Json, as_dict, as_str
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _MOST_PIXELS_DECODED = 16_000_000
 _LONGEST_PLACEHOLDER = 32
+_LONGEST_IMAGE_HEADER = 1024  # with a GIF's palette or a JPEG's tables
+_LONGEST_PDF_STUB = 256
+_START_OF_PIXELS = {"image/png": b"IDAT", "image/jpeg": b"\xff\xda", "image/gif": b",\0\0\0\0", "image/webp": b"VP8"}
+_FEWEST_PIXEL_BYTES = 16
 _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
 _PYPDF_LOG = Lock()
 
@@ -92,6 +96,12 @@ def _is_placeholder(data: bytes) -> bool:
     return len(data.rstrip(b"\0")) <= _LONGEST_PLACEHOLDER
 
 
+def _is_only_a_header(data: bytes, media_type: str) -> bool:
+    """Whether an image ends before its pixels, or just as they begin."""
+    data = data.rstrip(b"\0")
+    return len(data) <= _LONGEST_IMAGE_HEADER and _START_OF_PIXELS[media_type] not in data[:-_FEWEST_PIXEL_BYTES]
+
+
 def _key(data: bytes) -> bytes:
     return sha256(data).digest()
 
@@ -101,7 +111,9 @@ def image_condition(data: bytes) -> Condition:
     header = identify(data)
     if header is None:
         return "broken"
-    if _is_placeholder(data) or header.width * header.height > _MOST_PIXELS_DECODED:
+    if _is_placeholder(data) or _is_only_a_header(data, header.media_type):
+        return "sound"
+    if header.width * header.height > _MOST_PIXELS_DECODED:
         return "sound"
     from PIL import Image as pillow
     from PIL import UnidentifiedImageError
@@ -141,7 +153,8 @@ def read_pdf(data: bytes) -> Pdf:
     except pypdf.errors.DependencyError:  # AES, with no library for it installed
         return Pdf("sound")
     except Exception:  # pypdf fails in many ways
-        return Pdf("doubtful" if b"/ObjStm" in data or _PDF_PAGE.search(data) else "broken")
+        is_stub = len(data) <= _LONGEST_PDF_STUB  # typed into a test, and so no fault of the program
+        return Pdf("doubtful" if is_stub or b"/ObjStm" in data or _PDF_PAGE.search(data) else "broken")
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode, b64encode
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import shake_128
 from uuid import UUID
 
@@ -16,12 +17,13 @@ from ..common.credentials import PLACEHOLDER
 from ..common.http import HttpRequest, Response, UpstreamResponse
 from ..common.values import Json, as_dict, as_int, as_list, as_str, dumps, read_json, to_bytes, to_text
 from ..conversation.parsing import BodyParser
+from ..conversation.request import Request
 from . import eventstream
 from .anthropic import read_json_or_events
 from .chunking import respond, respond_whole
 from .eventstream import Frame
 from .features import SERVER_SIDE
-from .model_ids import explain_opaque, from_bedrock
+from .model_ids import explain_opaque, from_bedrock, misnamed_on_bedrock, to_bedrock
 from .platform import Operation, Platform
 
 ID_PREFIXES = {"msg_011C": "msg_bdrk_01", "toolu_01": "toolu_bdrk_01"}
@@ -29,6 +31,7 @@ ERROR_TYPE = "x-amzn-errortype"
 _HOST = re.compile(r"([\w-]+\.)?bedrock-runtime(-fips)?\.[\w-]+\.(vpce\.)?(amazonaws\.com(\.cn)?|api\.aws)")
 _PATH = re.compile(r"/model/(.+)/([a-z-]+)")
 _ACCOUNT = re.compile(r"(?<![\w.-])\d{12}(?![\w-]|\.\d)")
+_INVALID_ID = "The provided model identifier is invalid."
 _METRICS = "amazon-bedrock-invocationMetrics"
 _EXCEPTIONS = {
     400: "ValidationException",
@@ -60,7 +63,7 @@ def without_aws_account(text: str) -> str:
 def target_of(path: str) -> tuple[str, str, str] | None:
     """The model's id, the API's name for it, and the action. None unless the model is, or may be, Claude."""
     match = _PATH.fullmatch(path)
-    model = from_bedrock(match[1]) if match else None
+    model = (from_bedrock(match[1]) or misnamed_on_bedrock(match[1])) if match else None
     return (match[1], model, match[2]) if match and model else None
 
 
@@ -91,10 +94,16 @@ class BedrockRuntime(Platform):
     def claims(self, host: str, path: str) -> bool:
         return bool(_HOST.fullmatch(host) and target_of(path))
 
+    def objections(self, operation: Operation, request: Request) -> list[Hit]:
+        hits = super().objections(operation, request)
+        if misnamed_on_bedrock(operation.model_id):
+            hits.insert(0, hit("model-not-found", "model", name=operation.model_id))
+        return hits
+
     def encode_error(self, result: Result, request_id: str) -> Response:
         """`result` holds the API's error."""
-        status, name = _exception(result.status)
         message = as_dict(as_dict(result.body).get("error")).get("message")
+        status, name = _exception(400 if message == _INVALID_ID else result.status)
         body = result.body if message is None else {"message": message}
         return respond_whole(result._replace(status=status, body=body), {ERROR_TYPE: name, **self.headers(request_id)})
 
@@ -114,6 +123,9 @@ class BedrockRuntime(Platform):
         return result._replace(body={"input_tokens": body["inputTokens"]}) if "inputTokens" in body else result
 
     def reword(self, finding: Finding, operation: Operation) -> Finding:
+        if finding.rule == "model-not-found" and (name := misnamed_on_bedrock(operation.model_id)):
+            text = f"{_INVALID_ID}\nBedrock has ids of its own. Did you mean {to_bedrock(name)!r}?"
+            return replace(finding, message=text, summary=_INVALID_ID, account=text)
         return explain_opaque(finding) if from_bedrock(operation.model_id) == operation.model_id else finding
 
     def without_account(self, operation: Operation, text: str) -> str:

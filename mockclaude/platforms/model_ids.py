@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from ..api.models import ModelTable
 from ..checks.findings import Finding
 
 _BEDROCK = re.compile(r"(?:arn:[^/]*/)?(?:[a-z-]+\.)?anthropic\.(claude.*?)(?:(?<=\d)-v\d+)?(?::\w+)*")
@@ -10,12 +11,27 @@ _BEDROCK = re.compile(r"(?:arn:[^/]*/)?(?:[a-z-]+\.)?anthropic\.(claude.*?)(?:(?
 _OPAQUE_ARN = re.compile(
     r"arn:[^/]*:(application-inference-profile|provisioned-model|(default-)?prompt-router)/(?!\w+\.).+"
 )
+_CLAUDE = re.compile(r"\bclaude\b.*")
+_VERSIONS = {"claude-3-5-sonnet-20241022": "-v2:0", "claude-opus-4-6": "-v1"}
 
 
 def from_bedrock(model_id: str) -> str | None:
     """None for another maker's model. An ARN that may be Claude stays as it is."""
     match = _BEDROCK.fullmatch(model_id) if len(model_id) <= 2048 else None
     return match[1] if match else model_id if _OPAQUE_ARN.fullmatch(model_id) else None
+
+
+def misnamed_on_bedrock(model_id: str) -> str | None:
+    """The API's name for a Claude model whose id is not in Bedrock's form, such as the API's own or Vertex's."""
+    match = None if model_id.startswith("arn:") or from_bedrock(model_id) else _CLAUDE.search(model_id[:2048])
+    return from_bedrock(f"anthropic.{from_vertex(match[0])}") if match else None
+
+
+def to_bedrock(name: str) -> str:
+    """The id of the model's inference profile in the US."""
+    id = ModelTable().get(name).id
+    version = _VERSIONS.get(id, "-v1:0" if re.search(r"-\d{8}$", id) else "")
+    return f"us.anthropic.{id}{version}"
 
 
 def from_vertex(model_id: str) -> str:

@@ -1,6 +1,7 @@
 """Message batches. Each entry goes through the pipeline as a request of its own.
 
 An entry is checked when its batch is created, and answered when the batch ends, so a canceled one uses up no reply.
+In between, the replies that were queued for it are kept from other requests.
 """
 
 import re
@@ -19,6 +20,8 @@ from ..common.values import Json, as_dict, as_str, read_json, to_bytes, to_text
 from ..core.interfaces import Call, Outcome
 from ..core.pipeline import Pipeline
 from ..core.sources import Sources
+from ..core.sources.scripted import QueueSource
+from ..replies.reservation import Reservation
 from .batch import LIFETIME, Batch, Plan, entry_result
 from .route import Route
 
@@ -32,6 +35,12 @@ def _own_url(sent: HttpRequest) -> str:
     return sent.base_url or f"http://{headers.get('host', '')}{headers.get('x-forwarded-prefix', '')}"
 
 
+def _due(batch: Batch) -> list[tuple[str, Call]]:
+    """The entries that are to get a reply."""
+    plan = batch.plan
+    return [(id, inner) for id, inner in batch.waiting.items() if id not in plan.expired and id not in plan.canceled]
+
+
 class BatchesRoute(Route):
     paths = re.compile(f"{BATCHES}(?:/([^/]+)(/cancel|/results)?)?")
 
@@ -39,6 +48,7 @@ class BatchesRoute(Route):
         super().__init__(pipeline, sources)
         self.plans: deque[Plan] = deque()
         self._batches: dict[str, Batch] = {}
+        self._reservations: dict[str, Reservation] = {}
         # Of batches that a cassette or the upstream answers: the entries that await their results, and the last state.
         self._followed: dict[str, dict[str, Call]] = {}
         self._last_state: dict[str, Result] = {}
@@ -123,8 +133,18 @@ class BatchesRoute(Route):
                 pipeline.note(inner, inner.review.hits)
                 batch.waiting[custom_id] = inner._replace(review=inner.review._replace(hits=()))
         if len(self._batches) > (pipeline.settings.history or len(self._batches)):
-            del self._batches[next(iter(self._batches))]
+            self._release(self._batches.pop(next(iter(self._batches))))
+        self._reserve(batch)
         return self._described(call, batch)
+
+    def _reserve(self, batch: Batch) -> None:
+        source = next(source for source in self.sources.all if isinstance(source, QueueSource))
+        asked = (source.composer.asked(inner) for _, inner in _due(batch))
+        self._reservations[batch.id] = Reservation(source.queue, asked)
+
+    def _release(self, batch: Batch) -> None:
+        if reservation := self._reservations.pop(batch.id, None):
+            reservation.release()
 
     def _close(self, batch: Batch, custom_id: str, inner: Call, result: Result) -> None:
         batch.results[custom_id] = entry = entry_result(result, inner.request_id)
@@ -132,14 +152,15 @@ class BatchesRoute(Route):
 
     def _run(self, batch: Batch, *, only_if_scripted: bool = False) -> None:
         sources = [source for source in self.sources.all if source not in self.sources.upstream]
-        for custom_id, inner in list(batch.waiting.items()):
-            if custom_id not in batch.plan.expired and custom_id not in batch.plan.canceled:
-                result = self.pipeline.answer(inner, sources, (lambda call: _NOT_YET) if only_if_scripted else None)
-                if isinstance(result, Result) and result is not _NOT_YET:
-                    self._close(batch, custom_id, batch.waiting.pop(custom_id), result)
+        self._release(batch)
+        for custom_id, inner in _due(batch):
+            result = self.pipeline.answer(inner, sources, (lambda call: _NOT_YET) if only_if_scripted else None)
+            if isinstance(result, Result) and result is not _NOT_YET:
+                self._close(batch, custom_id, batch.waiting.pop(custom_id), result)
 
     def _end(self, batch: Batch, fate: str | None = None) -> None:
         """Entries that are still waiting meet the `fate`, or else get their replies."""
+        self._release(batch)
         if fate is None:
             self._run(batch)
         for custom_id, inner in batch.waiting.items():
@@ -185,6 +206,7 @@ class BatchesRoute(Route):
         if batch.ended_at is not None:
             return error_result(400, f"Message Batch {batch.id} has ended, so it cannot be canceled.", call.request_id)
         batch.cancel_initiated_at = batch.cancel_initiated_at or call.arrived_at
+        self._release(batch)
         return self._described(call, batch)
 
     def _delete(self, call: Call, batch: Batch) -> Result:

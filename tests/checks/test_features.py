@@ -148,9 +148,34 @@ def test_a_header_gives_the_size_that_pillow_wrote(format, options):
 
 def test_damaged_files(caplog):
     assert found(**says(media("image", "image/png", image_bytes("PNG")[:-99]))) == ["image-bad-data"]
-    assert found(**says(pdf(b"%PDF-1.4\n" + b"not a document " * 9))) == ["document-invalid"]
+    assert found(**says(pdf(b"%PDF-1.4\n" + b"not a document " * 20))) == ["document-invalid"]
     assert found(**says(pdf(pdf_bytes(2)[:-99]))) == ["media-damaged"]
     assert not [record for record in caplog.records if record.name.startswith("pypdf")]
+
+
+@pytest.mark.parametrize(
+    ("format", "header"),
+    [
+        ("PNG", lambda data: data[:33]),
+        ("PNG", lambda data: data[:45]),
+        ("PNG", lambda data: data[:33] + data[-12:]),
+        ("PNG", lambda data: data[:8] + b"fake image data " * 4),
+        ("JPEG", lambda data: data[: data.index(b"\xff\xda")]),
+        ("GIF", lambda data: data[:13] + b"\xff" * 48),
+    ],
+)
+def test_an_image_with_only_its_header_is_a_placeholder(format, header):
+    data = header(image_bytes(format))
+    assert files.image_condition(data) == "sound"
+
+
+def test_a_typed_stub_of_a_pdf_is_a_notice():
+    stub = b"%PDF-1.4\n1 0 obj\n<<>>\nendobj\ntrailer\n<<>>\n%%EOF"
+    assert [found(**says(pdf(stub.ljust(size)))) for size in (0, 256, 257)] == [
+        ["media-damaged"],
+        ["media-damaged"],
+        ["document-invalid"],
+    ]
 
 
 def test_a_huge_image_is_never_unpacked(monkeypatch):

@@ -131,6 +131,32 @@ def test_bedrocks_model_ids(model_id, name):
     assert model_ids.from_bedrock(model_id) == name
 
 
+@pytest.mark.parametrize("action", ["invoke", "invoke-with-response-stream", "converse", "converse-stream"])
+@pytest.mark.parametrize(
+    ("model_id", "meant"),
+    [
+        (MODEL, f"us.anthropic.{MODEL}"),
+        (f"us.{MODEL}", f"us.anthropic.{MODEL}"),
+        (f"bedrock/anthropic.{MODEL}", f"us.anthropic.{MODEL}"),
+        ("claude-haiku-4-5", "us.anthropic.claude-haiku-4-5-20251001-v1:0"),
+        ("claude-haiku-4-5@20251001", "us.anthropic.claude-haiku-4-5-20251001-v1:0"),
+    ],
+)
+def test_bedrock_refuses_a_name_that_is_not_its_own_and_we_suggest_the_id(model_id, meant, action):
+    claude = MockClaude().reply("Hi.")
+    body = BODY if "invoke" in action else {"messages": [{"role": "user", "content": [{"text": "Hi"}]}]}
+    refusal = post(claude, body, path=f"/model/{model_id}/{action}")
+    assert (refusal.status_code, refusal.headers["x-amzn-errortype"]) == (400, "ValidationException")
+    assert refusal.json() == {"message": "The provided model identifier is invalid."}
+    assert post(claude, body, path=f"/model/{meant}/{action}").status_code == 200
+    assert rules(claude) == ["model-not-found"] and f"Did you mean {meant!r}?" in claude.findings[0].message
+
+
+def test_a_gateway_may_be_allowed_the_apis_names():
+    claude = MockClaude(allow=["model-not-found"]).reply("Hi.")
+    assert post(claude, BODY, path=f"/model/{MODEL}/invoke").json()["content"][0]["text"] == "Hi."
+
+
 def test_vertexs_model_ids():
     ids = ["claude-haiku-4-5@20251001", "claude-3-5-sonnet-v2@20241022", f"{MODEL}@default"]
     assert list(map(model_ids.from_vertex, ids)) == ["claude-haiku-4-5-20251001", "claude-3-5-sonnet-20241022", MODEL]

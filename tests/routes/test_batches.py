@@ -126,6 +126,51 @@ def test_a_batch_that_is_never_polled_passes_with_or_without_its_replies(replies
     assert claude.findings == []
 
 
+def texts(api, id):
+    return {key: each.message.content[0].text for key, each in results(api, id).items()}
+
+
+def single(claude, question="z"):
+    return ask(claude.client(), [user(question)]).content[0].text
+
+
+@pytest.mark.parametrize("when", [None, "a"])
+def test_entries_get_the_replies_that_were_queued_before_a_later_call_does(when):
+    with MockClaude() as claude:
+        api = batches(claude.reply("A", when=when, times=2).reply("B").reply("single"))
+        first, second = (api.create(requests=entries(ids)).id for ids in (["a1", "a2"], "b"))
+        assert single(claude, "a") == "single"
+        assert (texts(api, second), texts(api, first)) == ({"b": "B"}, {"a1": "A", "a2": "A"})
+
+
+def test_a_reply_that_is_queued_after_a_batch_goes_to_whoever_asks_first():
+    with MockClaude() as claude:
+        api = batches(claude)
+        id = api.create(requests=entries("a")).id
+        assert single(claude.reply("single").reply("A")) == "single"
+        assert texts(api, id) == {"a": "A"}
+
+
+@pytest.mark.parametrize("fate", ["canceled", "expired"])
+def test_a_batch_that_never_runs_gives_its_replies_back_in_order(fate):
+    with MockClaude() as claude:
+        api = batches(claude.reply("1").reply("2", times=2).reply("3"))
+        id = api.create(requests=entries("ab")).id
+        if fate == "canceled":
+            api.cancel(id)
+        else:
+            claude.advance(24 * 3600)
+            api.retrieve(id)
+        assert [single(claude) for _ in range(4)] == ["1", "2", "2", "3"]
+        assert {each.type for each in results(api, id).values()} == {fate}
+
+
+def test_an_entry_that_is_planned_to_expire_holds_no_reply():
+    with MockClaude() as claude:
+        batches(claude.batch(expired=["a"]).reply("single")).create(requests=entries("a"))
+        assert single(claude) == "single"
+
+
 def test_lists_are_newest_first_and_can_be_polled():
     api = batches(MockClaude(auto=True))
     ids = [api.create(requests=entries("a")).id for _ in range(5)][::-1]
