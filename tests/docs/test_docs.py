@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import re
 import shutil
@@ -7,11 +8,12 @@ import pytest
 import yaml
 
 from mockclaude import MockClaude
+from mockclaude.api.models import Model
 from tests.docs.examples import examples_in
 from tests.docs.generated import PAGES
 from tests.support import ROOT, run_agent
 
-DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 APP = (ROOT / "docs/examples/my_app.py").read_text(encoding="utf-8")
 
 
@@ -56,7 +58,25 @@ def test_the_scenario_example(tmp_path):
     assert run_agent(MockClaude(scenario=tmp_path / "a.yaml").client())[-1].content[0].text == "It is 31°C."
 
 
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_in(target)
+
+
+def test_the_readmes_table_links_every_page():
+    table = (ROOT / "README.md").read_text(encoding="utf-8").partition("\n## Docs\n")[2]
+    assert [page.name for page in DOCS[1:] if f"({page.relative_to(ROOT).as_posix()})" not in table] == []
+
+
+def test_every_fact_of_a_model_is_listed():
+    page = (ROOT / "docs/checks.md").read_text(encoding="utf-8")
+    listed = re.findall(r"`(\w+)`", page.partition("| about | facts |")[2].partition("\n\n")[0])
+    assert set(listed) == {field.name for field in dataclasses.fields(Model)} - {"id"}
