@@ -50,6 +50,70 @@ def test_damage_is_caught_when_the_system_prompt_changes(systems, sent, echoed):
     assert rules(claude) == ["echo-text-changed"]
 
 
+@pytest.mark.parametrize(("sent", "echoed"), DAMAGED)
+def test_damage_is_caught_when_the_model_changes(sent, echoed):
+    claude = MockClaude(auto=True).reply(sent)
+    chat(claude, "Q", system="Chat.", model=HAIKU), chat(claude, "Q", echoed, "More.", system="Chat.")
+    assert rules(claude) == ["echo-text-changed"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "own"),
+    [
+        ("It advertises medicines.", "I cannot help. Reason: It advertises medicines."),
+        ('{"allowed": false, "message": "I cannot help with that."}', "I cannot help with that."),
+        ("UNSAFE: It advertises medicines.", "It advertises medicines."),
+        ("Positive.", "Positive"),
+        ("Positive, on the whole.", "Positive"),
+        ("Hello! How can I help?", "Hello"),
+        ("Rating: 4", "Rating: 5"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("side", "main"),
+    [
+        ({"model": HAIKU, "system": "Moderate"}, {"system": "Chat"}),
+        ({"system": "You are a moderator."}, {"system": "You are a helpful assistant."}),
+        ({"model": HAIKU}, {}),
+        ({}, {"system": "Label"}),
+    ],
+)
+def test_the_apps_own_words_may_be_like_another_assistants_answer(side, main, answer, own):
+    claude = MockClaude(auto=True).reply(answer)
+    chat(claude, "Q", **side), chat(claude, "Q", own, "Why?", **main)
+    assert claude.findings == []
+
+
+@pytest.mark.parametrize("script", [["It is in Lyon."], [U]])
+@pytest.mark.parametrize("ids", [(17, 42), ("A-1001", "A-1002"), ("c3f9", "b7e2"), (12345678, 12345679)])
+def test_a_number_that_is_no_clock_makes_another_assistant(ids, script):
+    claude = MockClaude(auto=True)
+    reply_to(claude, [QUESTION], *script, system=f"Customer {ids[0]}")
+    stored = [QUESTION, assistant(text_block("You have no open order.")), user("Thanks")]
+    reply_to(claude, stored, "Bye.", system=f"Customer {ids[1]}")
+    assert claude.findings == []
+
+
+@pytest.mark.parametrize(
+    "clocks",
+    [
+        ("2026-01-31T23:59:59.120+00:00", "2026-02-01T00:00:01.004+00:00"),
+        ("Saturday, January 31st, 2026 at 11pm", "Sunday, February 1st, 2026 at 12am"),
+        ("Sat Jan 31 23:59:59 2026", "Sun Feb  1 00:00:01 2026"),
+        ("31/01/2026", "1/02/2026"),
+        ("20260131_235959", "20260201_000001"),
+        ("2026年1月31日", "2026年2月1日"),
+        ("1769903999.5", "1769904001.25"),
+        ("3f2b8c1e-9a4d-4e7b-8c21-5d6f7a8b9c0d", "a81bc81b-dead-4e5d-abff-90865d1e13b1"),
+        ("req_9f86d081884c7d65", "req_e3b0c44298fc1c14"),
+    ],
+)
+def test_clocks_and_request_ids_are_known_by_their_shapes(clocks):
+    claude = MockClaude(auto=True).reply(ANSWER)
+    chat(claude, "Q", system=f"Now: {clocks[0]}."), chat(claude, "Q", "None", "More.", system=f"Now: {clocks[1]}.")
+    assert rules(claude) == ["echo-text-changed"]
+
+
 def test_a_clock_does_not_make_another_assistant():
     claude = MockClaude(auto=True).reply(ANSWER)
     chat(claude, "Q", system="Now: Mon 31 May, 11:59 PM")

@@ -80,6 +80,28 @@ def _is_made_from(sent: str, after: str) -> bool:
     return matcher.quick_ratio() >= _ALIKE and matcher.ratio() >= _ALIKE
 
 
+def may_be_own_words(sent: list[Json], echoed: list[Json]) -> bool:
+    """Whether a turn that resembles another assistant's reply could be the app's own, with no damage done.
+
+    An app quotes a side call's answer or keeps one field of it, and a short example is like some reply by chance.
+    """
+    before, after = text_of(sent).strip(), text_of(echoed).strip()
+    if before == after:
+        return False
+    if before in after:
+        return bool(after.replace(before, "").strip()) and not re.search(_TEXT_FIELD, after)
+    if after in before and not before.startswith(after):
+        return True
+    if is_long(after):
+        return False
+    if letters(before) == letters(after):
+        return True
+    if before.startswith(after):  # one word, or a whole phrase; a cut falls anywhere
+        rest = before[len(after) :]
+        return not rest[0].isalnum() and (" " not in after or not rest.lstrip()[0].isalnum())
+    return (before + after).isascii() and after.rstrip(".") == after.removesuffix(".")  # no encoding, and no ellipsis
+
+
 def begins(sent: list[Json], echoed: list[Json]) -> bool:
     """Whether a turn holds nothing but a beginning of a reply, and perhaps a note that it was cut."""
     anchors = set(map(anchor_of, sent))

@@ -13,13 +13,26 @@ from ...conversation.request import Request
 
 UNIQUE_LENGTH = 30  # of the API's own tool ids
 DISTINCTIVE_LENGTH = 20  # of a text that two conversations would not share by chance
+_OPENING_READ = 1000  # characters
 
-# What a clock, a date or an id puts into a system prompt.
-_MOVING_PART = (
-    r"(?:[0-9a-f-]{0,40}\d[0-9a-f-]*|\b(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?|[ap]m"
-    r"|jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:tember)?|oct(?:ober)?"
-    r"|nov(?:ember)?|dec(?:ember)?)\b)"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
+    r"|nov(?:ember)?|dec(?:ember)?)"
 )
+_CLOCK_WORD = rf"\b(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?|[ap]m|{_MONTH})\b"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_CLOCK_NUMBERS = (
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}",  # a request's id
+    r"\d{10,}(?:\.\d+)?|20\d{6}(?:[t_ -]?\d{4,6})?(?!\d)",  # an epoch, or 20260131T1159
+    r"\d\d?(?::\d\d){1,2}(?:[.,]\d+)?(?: ?[ap]\.?m\b)?|\d\d? ?[ap]\.?m\b",
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d{1,4} ?[年月日时時点分秒]",
+    rf"{_DAY}[ .-]{{1,2}}(?:of )?{_MONTH}\b(?:[ ,-]{{1,2}}\d{{4}})?",
+    rf"\b{_MONTH}[ .]{{1,2}}(?:\d{{4}}|{_DAY}(?![\d:])(?:,? \d{{4}})?)",
+)
+# What changes from one request to the next. Another number, such as a customer's, makes another assistant.
+_CLOCK = "|".join([*(rf"(?<!\d)(?:{shape})" for shape in _CLOCK_NUMBERS), _CLOCK_WORD])
+# What a template may be filled with.
+_MOVING_PART = rf"[0-9a-f-]{{0,40}}\d[0-9a-f-]*|{_CLOCK_WORD}"
 
 
 class _Timeless(NamedTuple):
@@ -36,7 +49,7 @@ def same_speaker(one: Request, other: Request) -> bool:
     """Whether both ask the same assistant. A classifier or a router is another, though it gets the same question."""
     if role_of(one) != role_of(other):
         return False
-    return one.system.digest == other.system.digest or _timeless(one.system) == _timeless(other.system)
+    return one.system.digest == other.system.digest or _timeless(one.system).digest == _timeless(other.system).digest
 
 
 def role_of(request: Request) -> object:
@@ -47,13 +60,18 @@ def kindred_speaker(one: Request, other: Request) -> bool:
     """As `same_speaker`, but the system prompts need only begin alike, as a template's do."""
     if role_of(one) != role_of(other) or one.tools.digest != other.tools.digest:
         return False
+    return prompts_begin_alike(one, other)
+
+
+def prompts_begin_alike(one: Request, other: Request) -> bool:
     return _timeless(one.system).opening == _timeless(other.system).opening
 
 
 def _timeless(system: Message) -> _Timeless:
     if system not in _timeless_prompts:
-        text = re.sub(_MOVING_PART, "#", text_of(system.blocks).lower())
-        _timeless_prompts[system] = _Timeless(text[:DISTINCTIVE_LENGTH], digest(to_bytes(text)))
+        text = text_of(system.blocks).lower()
+        opening = re.sub(_MOVING_PART, "#", text[:_OPENING_READ])[:DISTINCTIVE_LENGTH]
+        _timeless_prompts[system] = _Timeless(opening, digest(to_bytes(re.sub(_CLOCK, "#", text))))
     return _timeless_prompts[system]
 
 

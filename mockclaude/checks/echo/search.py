@@ -11,9 +11,9 @@ from ...conversation.request import Request
 from ..rule import Hit, Hits, hit
 from .comparison import compare
 from .ledger import Issued, Ledger
-from .likeness import begins, resembles, same_calls
+from .likeness import begins, may_be_own_words, resembles, same_calls
 from .origins import asked_the_same, belongs, is_at_home, reworkings
-from .places import is_distinctive, kindred_speaker
+from .places import is_distinctive, kindred_speaker, prompts_begin_alike, role_of
 from .sealing import text_digest
 
 _SWAPPED = "This turn is the reply to another question, in place of the one that was given here."
@@ -106,6 +106,13 @@ class Search(NamedTuple):
         return [reply for reply in kindred if not reply.blocks or is_distinctive(reply.blocks)]
 
     def _resembles(self, reply: Issued) -> bool:
+        same_role = role_of(reply.request) == role_of(self.request)
+        same_prompt = prompts_begin_alike(reply.request, self.request)
+        if not (same_role or same_prompt):
+            return False  # a side call, whose answer the app may use as it likes
+        one_assistant = same_prompt and (same_role or bool(text_of(self.request.system.blocks)))
+        if not one_assistant and text_of(self.blocks).strip() and may_be_own_words(reply.blocks, self.blocks):
+            return False
         if reply.before.user_side == self.turn.before.user_side:
             return resembles(reply.blocks, self.blocks) or same_calls(reply.blocks, self.blocks)
         return resembles(reply.blocks, self.blocks) and not reply.saw(self.turn)
