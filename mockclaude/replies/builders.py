@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..api.stream import RAW_INPUT, parse_input
 from ..common.values import Json, as_dict
+from .model_json import as_json
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -56,7 +57,7 @@ def tool_use(
         if input is not None or not isinstance(raw, str):
             raise TypeError("raw is a string that takes the place of input, so give one or the other")
         return {**tool_use(name, as_dict(parse_input(raw, {})), id=id), RAW_INPUT: raw}
-    input = json.loads(_as_json(input)) if _is_model(input) else input
+    input = json.loads(as_json(input)) if _is_model(input) else input
     arguments = dict(input) if isinstance(input, Mapping) else {} if input is None else input
     return to_block({"type": "tool_use", **({"id": id} if id else {}), "name": name, "input": arguments})
 
@@ -78,15 +79,10 @@ def is_sdk_message(value: object) -> bool:
     return _is_from_sdk(value) and getattr(value, "type", None) == "message"
 
 
-def _as_json(model: Any) -> str:
-    """In the form that the model's own schema describes: with aliases, and without computed fields."""
-    return str(model.model_dump_json(by_alias=True, round_trip=True))
-
-
 def _from_model(model: Any) -> Json:
     """An SDK block as the API sent it, or any other model as structured output."""
     if not _is_from_sdk(model):
-        return {"type": "text", "text": _as_json(model)}
+        return {"type": "text", "text": as_json(model)}
     sdk_only = getattr(model, "__api_exclude__", None)
     fields = model.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=sdk_only, warnings=False)
     return {key: value for key, value in fields.items() if value is not None or key not in ("citations", "caller")}

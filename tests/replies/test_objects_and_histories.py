@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 from anthropic.types import TextBlock, ToolUseBlock
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, RootModel
 
 from mockclaude import MockClaude, redacted_thinking, signed_history, thinking, tool_use
 from tests.support import (
@@ -91,3 +91,37 @@ def test_a_history_that_cannot_be_signed():
         signed_history(["Hi"], model="claude-opus-5-5")
     with pytest.raises(ValueError, match="no call is left"):
         signed_history([user(RESULT)], model="claude-opus-5-5")
+
+
+class OneWay(BaseModel):
+    written: int = Field(serialization_alias="Written")
+    read: int = Field(validation_alias="Read")
+    both: int = Field(validation_alias="In", serialization_alias="Out")
+    either: int = Field(validation_alias=AliasChoices(AliasPath("x", "y"), "Either"))
+
+
+class Holder(BaseModel):
+    listed: list[OneWay] = Field(serialization_alias="Listed")
+    rooted: RootModel[list[OneWay]]
+
+
+ONE_WAY = {"written": 1, "Read": 2, "In": 3, "Either": 4}
+
+
+@pytest.mark.parametrize(
+    "model", [OneWay(**ONE_WAY), Holder(listed=[ONE_WAY], rooted=[ONE_WAY])], ids=["flat", "nested"]
+)
+def test_a_model_with_one_way_aliases_parses_back(model):
+    claude = MockClaude().reply(model)
+    params = {"model": "claude-opus-4-8", "max_tokens": 999, "messages": [QUESTION], "output_format": type(model)}
+    assert claude.client().messages.parse(**params).parsed_output == model
+    assert claude.findings == []
+
+
+def test_a_tools_input_is_in_the_form_that_its_model_validates():
+    class Deep(BaseModel):
+        second: str = Field(validation_alias=AliasPath("names", 1))
+        by_key: dict[str, OneWay]
+
+    given = {"names": [None, "b"], "by_key": {"k": ONE_WAY}}
+    assert tool_use("note", Deep(**given))["input"] == given

@@ -1,6 +1,7 @@
 """Citations, completed from the search results, pages and documents that came before them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from ...api.blocks import blocks_of
@@ -9,15 +10,18 @@ from ...conversation.request import Request
 from .results import opaque
 
 _WEB = "web_search_result_location"
+_SEARCH_RESULT = "search_result_location"
 _INDEX_BYTES = 140
 _LONGEST_WEB_QUOTE = 150
 
 
 class _Source(NamedTuple):
+    location: str  # the type of a citation of it
     url: str
     title: str | None
-    document_index: int | None = None  # None for a search result
-    text: str = ""
+    number: int = 0  # among the documents, or among the `search_result` blocks
+    texts: Sequence[str] = ()
+    citable: bool = True
 
 
 def with_whole_citations(request: Request, block: Json, earlier: list[Json], source: bytes) -> Json:
@@ -41,40 +45,67 @@ def _is_partial(citation: object) -> bool:
 
 def _sources(blocks: list[Json]) -> Iterator[_Source]:
     """The latest comes last, and so does the best result of a search."""
-    documents = 0
+    documents, search_results = count(), count()
     for block in blocks:
         if block["type"] == "web_search_tool_result":
             for result in map(as_dict, reversed(as_list(block.get("content")))):
-                yield _Source(as_str(result.get("url")), as_str(result.get("title")))
+                yield _Source(_WEB, as_str(result.get("url")), as_str(result.get("title")))
         page = as_dict(block.get("content"))
         inner = blocks_of(block.get("content")) if block["type"] == "tool_result" else [as_dict(page.get("content"))]
-        for document in (block, *inner):
-            if document.get("type") == "document":
-                if (body := as_dict(document.get("source"))).get("type") == "text":
-                    yield _Source(as_str(page.get("url")), document.get("title"), documents, as_str(body.get("data")))
-                documents += 1
+        for each in (block, *inner):
+            citable = bool(page or as_dict(each.get("citations")).get("enabled"))
+            if each.get("type") == "document":
+                yield _document(each, as_str(page.get("url")), next(documents))._replace(citable=citable)
+            elif each.get("type") == "search_result":
+                url, title = as_str(each.get("source")), each.get("title")
+                yield _Source(_SEARCH_RESULT, url, title, next(search_results), _texts(each), citable)
+
+
+def _document(document: Json, fetched_from: str, number: int) -> _Source:
+    body, title = as_dict(document.get("source")), document.get("title")
+    url = fetched_from or as_str(body.get("url") or body.get("file_id"))
+    if body.get("type") == "text":
+        return _Source("char_location", url, title, number, [as_str(body.get("data"))])
+    if body.get("type") == "content":
+        return _Source("content_block_location", url, title, number, _texts(body))
+    return _Source("page_location", url, title, number)
+
+
+def _texts(holder: Json) -> list[str]:
+    return [as_str(block.get("text")) for block in blocks_of(holder.get("content"))]
 
 
 def _whole(citation: Json, text: str, sources: list[_Source], source: bytes) -> Json:
     given = {key: value for key, value in citation.items() if key != "source"}
     wanted, quote = as_str(citation.get("source") or citation.get("url")), as_str(citation.get("cited_text")) or text
-    fitting = (
+    fitting = [
         each
         for each in reversed(sources)
-        if (not wanted or wanted in (each.url, each.title)) and ("type" not in given or each.document_index is None)
-    )
-    cited = next(fitting, _Source(wanted or "https://example.com", None))
-    if cited.document_index is None:
+        if (not wanted or wanted in (each.url, each.title)) and ("type" not in given or each.location == _WEB)
+    ]
+    url = wanted or "https://example.com"
+    cited = max(fitting, key=lambda each: each.citable, default=_Source(_WEB, url, url))
+    if cited.location == _WEB:
         quote = quote if "type" in given else given.pop("cited_text", quote)[:_LONGEST_WEB_QUOTE]
         place = {"url": cited.url, "title": cited.title, "encrypted_index": opaque(source, _INDEX_BYTES)}
         return {"type": _WEB, "cited_text": quote, **place, **given}
-    quote = quote if quote in cited.text else cited.text  # the API quotes only what the document says
-    start = cited.text.index(quote)
-    return {
-        "type": "char_location",
-        "cited_text": quote,
-        "document_index": cited.document_index,
-        "document_title": cited.title,
-        "start_char_index": start,
-        "end_char_index": start + len(quote),
-    }
+    quote, span = _passage(cited, quote)
+    if cited.location == _SEARCH_RESULT:
+        names = {"source": cited.url, "title": cited.title, "search_result_index": cited.number}
+    else:
+        names = {"document_index": cited.number, "document_title": cited.title}
+    return {"type": cited.location, "cited_text": quote, **names, **span}
+
+
+def _passage(cited: _Source, quote: str) -> tuple[str, Json]:
+    """The API quotes only what the source says, and a block only whole. A PDF's text is not read."""
+    if cited.location == "page_location":
+        return quote, {"start_page_number": 1, "end_page_number": 2}
+    index, text = next(
+        ((i, text) for i, text in enumerate(cited.texts) if quote in text), (0, "".join(cited.texts[:1]))
+    )
+    if cited.location != "char_location":
+        return text, {"start_block_index": index, "end_block_index": index + 1}
+    quote = quote if quote in text else text
+    start = text.index(quote)
+    return quote, {"start_char_index": start, "end_char_index": start + len(quote)}
