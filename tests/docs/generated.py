@@ -29,10 +29,9 @@ LEFT_OUT = """
 | A wrong key (`auth-invalid`), billing, rate limits | They depend on the account. Script them with `error()`. |
 | An unknown beta | No list of betas is complete, so it is a notice. |
 | A beta field without its beta, where the pairing is unknown | Unknown trigger. |
-| A file that does not exist (`file-not-found`), a URL that cannot be fetched, a damaged image or PDF | The request's first bytes do not decide it. |
+| A file that does not exist, or a URL that cannot be fetched | The request does not decide it. A file id that the double never issued is a notice. |
 | A schema that is too complex (`strict-too-complex`) | The limit is internal. |
-| A built-in tool that the model lacks (`tool-type-unsupported`), and built-in tools' own fields | There is no table of them, and new versions come without a beta. |
-| A marker inside a tool result (`cache-inside-tool-result`) | Reports disagree on the trigger. |
+| An unknown version of a built-in tool | New versions come without a beta, so it is a notice. |
 | A per-message effort change with thinking off (`effort-change-needs-thinking`) | The docs forbid it, but one live request passed. |
 | A forced tool under adaptive thinking | Refused in May 2026, and accepted since. |
 | A tool loop that lacks its thinking, thinking that is not first, or thinking sent with thinking off | Refused until early 2026, and accepted since. The echo check reports the change. |
