@@ -35,7 +35,7 @@ EXAMPLE = ROOT / "tests/data/version_1.json"
 
 def use(exchanges):
     Encoder(map(Scrubber().exchange, exchanges)).text()
-    transcript(each.record for each in audit(exchanges, Policy(), ModelTable()))
+    transcript([each.record for each in audit(exchanges, Policy(), ModelTable())])
 
 
 def read_sse(data):
