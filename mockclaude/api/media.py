@@ -27,6 +27,7 @@ _LONGEST_PDF_STUB = 256
 _START_OF_PIXELS = {"image/png": b"IDAT", "image/jpeg": b"\xff\xda", "image/gif": b",\0\0\0\0", "image/webp": b"VP8"}
 _FEWEST_PIXEL_BYTES = 16
 _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
+_WORDS = re.compile(rb"[ -~]+")
 _PYPDF_LOG = Lock()
 
 # "doubtful" is what our reader fails on and a more forgiving one may not.
@@ -58,10 +59,11 @@ def inline_data(block: Json) -> bytes | None:
 
 
 def identify(data: bytes) -> Image | None:
+    """Words that a test typed after a file's signature are not taken for a size."""
     if data.startswith(b"\x89PNG\r\n\x1a\n"):
-        return Image("image/png", *_unpack(">II", data, 16))
+        return Image("image/png", *(_unpack(">II", data, 16) if data[12:16] == b"IHDR" else ()))
     if data.startswith((b"GIF87a", b"GIF89a")):
-        return Image("image/gif", *_unpack("<HH", data, 6))
+        return Image("image/gif", *(() if _WORDS.fullmatch(data[6:13]) else _unpack("<HH", data, 6)))
     if data.startswith(b"\xff\xd8"):
         return Image("image/jpeg", *_jpeg_size(data))
     if data.startswith(b"RIFF") and data[8:12] == b"WEBP":

@@ -1,7 +1,11 @@
 """Queued replies: each is used once, in order, narrowed by `when`."""
 
+from bisect import insort
 from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from heapq import merge
 from itertools import islice
 
@@ -43,13 +47,16 @@ class Queue:
             self._others.append(entry)
 
     def choose(self, asked: Asked) -> Choice | None:
-        indexes = self._by_subject.items()
-        lists = [found for subject, index in indexes for text in asked[subject] for found in index.within(text)]
-        candidates = merge(self._others, *lists, key=lambda entry: entry.number) if lists else self._others
-        entry = next((entry for entry in candidates if self._is_for(asked, entry)), None)
+        entry = self._first_for(asked)
         if entry is None:
             return None
         return Choice(entry.step.script, f"reply {entry.number} of the queue", lambda: self._use(entry))
+
+    def _first_for(self, asked: Asked) -> _Entry | None:
+        indexes = self._by_subject.items()
+        lists = [found for subject, index in indexes for text in asked[subject] for found in index.within(text)]
+        candidates = merge(self._others, *lists, key=lambda entry: entry.number) if lists else self._others
+        return next((entry for entry in candidates if self._is_for(asked, entry)), None)
 
     def _is_for(self, asked: Asked, entry: _Entry) -> bool:
         if entry.step.when is not None:
@@ -76,6 +83,24 @@ class Queue:
         entry.uses += 1
         if entry.uses == entry.step.times:
             entry.filed_in.remove(self.waiting.pop(entry.number))
+
+    def reserve(self, requests: Iterable[Asked]) -> Callable[[], None]:
+        """Takes out what these requests would get now, so that no later one does. The result puts it back, unused."""
+        held = []
+        for asked in requests if self.waiting else ():
+            with suppress(Exception):  # a `when` that raises is reported when the request is answered
+                if entry := self._first_for(asked):
+                    held.append(entry)
+                    self._use(entry)
+        return partial(self._put_back, held)
+
+    def _put_back(self, held: list[_Entry]) -> None:
+        for entry in held:
+            entry.uses -= 1
+            if entry.number not in self.waiting:
+                self.waiting[entry.number] = entry
+                insort(entry.filed_in, entry, key=lambda each: each.number)
+        self.waiting = dict(sorted(self.waiting.items()))
 
     def explain_miss(self) -> str:
         if not self.waiting:

@@ -6,7 +6,7 @@ In between, the replies that were queued for it are kept from other requests.
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from urllib.parse import parse_qsl
 
 from ..api import paging
@@ -21,7 +21,6 @@ from ..core.interfaces import Call, Outcome
 from ..core.pipeline import Pipeline
 from ..core.sources import Sources
 from ..core.sources.scripted import QueueSource
-from ..replies.reservation import Reservation
 from .batch import LIFETIME, Batch, Plan, entry_result
 from .route import Route
 
@@ -48,7 +47,7 @@ class BatchesRoute(Route):
         super().__init__(pipeline, sources)
         self.plans: deque[Plan] = deque()
         self._batches: dict[str, Batch] = {}
-        self._reservations: dict[str, Reservation] = {}
+        self._reservations: dict[str, Callable[[], None]] = {}  # each gives a batch's replies back
         # Of batches that a cassette or the upstream answers: the entries that await their results, and the last state.
         self._followed: dict[str, dict[str, Call]] = {}
         self._last_state: dict[str, Result] = {}
@@ -140,11 +139,11 @@ class BatchesRoute(Route):
     def _reserve(self, batch: Batch) -> None:
         source = next(source for source in self.sources.all if isinstance(source, QueueSource))
         asked = (source.composer.asked(inner) for _, inner in _due(batch))
-        self._reservations[batch.id] = Reservation(source.queue, asked)
+        self._reservations[batch.id] = source.queue.reserve(asked)
 
     def _release(self, batch: Batch) -> None:
-        if reservation := self._reservations.pop(batch.id, None):
-            reservation.release()
+        if give_back := self._reservations.pop(batch.id, None):
+            give_back()
 
     def _close(self, batch: Batch, custom_id: str, inner: Call, result: Result) -> None:
         batch.results[custom_id] = entry = entry_result(result, inner.request_id)

@@ -103,4 +103,7 @@ class Outside:
             f"requests watched: {requests}, in tests: {len(self._watched)}, with faults: {len(faulty)}"
         )
         if not requests:
-            terminalreporter.line("Nothing was checked. A test that replaces the SDK's own methods sends no request.")
+            terminalreporter.line(
+                "Nothing was checked by the watch. A test with a double is checked by that double, "
+                "and one that replaces the SDK's own methods sends no request."
+            )

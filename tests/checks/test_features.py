@@ -162,11 +162,13 @@ def test_damaged_files(caplog):
         ("PNG", lambda data: data[:8] + b"fake image data " * 4),
         ("JPEG", lambda data: data[: data.index(b"\xff\xda")]),
         ("GIF", lambda data: data[:13] + b"\xff" * 48),
+        ("GIF", lambda data: data[:6] + b"fake image data " * 4),
     ],
 )
 def test_an_image_with_only_its_header_is_a_placeholder(format, header):
     data = header(image_bytes(format))
     assert files.image_condition(data) == "sound"
+    assert found(**says(media("image", f"image/{format.lower()}", data))) == []
 
 
 def test_a_typed_stub_of_a_pdf_is_a_notice():

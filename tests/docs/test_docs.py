@@ -11,7 +11,7 @@ from mockclaude import MockClaude
 from mockclaude.api.models import Model
 from tests.docs.examples import examples_in
 from tests.docs.generated import PAGES
-from tests.support import ROOT, run_agent
+from tests.support import OLD_SDK, ROOT, run_agent
 
 DOCS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 APP = (ROOT / "docs/examples/my_app.py").read_text(encoding="utf-8")
@@ -35,7 +35,8 @@ def test_the_published_schema_is_current():
 
 
 def test_the_python_examples_pass_also_when_shaken(pytester):
-    pages = {f"test_{page.stem}": "\n".join(examples_in(page)) for page in DOCS if page.stem != "recipes"}
+    left_out = {"recipes", *(("context", "server-tools") if OLD_SDK else ())}  # other libraries, and newer helpers
+    pages = {f"test_{page.stem}": "\n".join(examples_in(page)) for page in DOCS if page.stem not in left_out}
     pytester.makepyfile(my_app=APP, **{name: code for name, code in pages.items() if code})
     shutil.copytree(ROOT / "cassettes", pytester.path / "cassettes")
     count = sum(code.count("def test_") for code in pages.values())

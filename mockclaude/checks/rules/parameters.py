@@ -13,7 +13,13 @@ _FAR_OVER = 1.5  # the count is an estimate, so only a prompt this far over the 
 
 FAMILY = Family(
     "Model and parameters",
-    Rule("model-not-found", "An unknown or retired model, with `strict_models` on.", "model: {name}", status=404),
+    Rule(
+        "model-not-found",
+        "An unknown or retired model, with `strict_models` on. On Bedrock, a name that is not in Bedrock's form, which "
+        "gets a 400 `ValidationException`.",
+        "model: {name}",
+        status=404,
+    ),
     notice(
         "model-unknown",
         "A model that is not in the table. No rule that depends on the model applies.",

@@ -85,7 +85,7 @@ def mcp_call(
 
 
 def cite(text: str, source: str | None = None, *, quote: str | None = None) -> Json:
-    """Text that cites a search result, a fetched page or a text document: the latest, or the one at this URL or title.
+    """Text that cites a search result, a fetched page or a document: the latest, or the one at this URL or title.
 
     >>> block = cite("It is 31°C.", "https://example.com/paris", quote="Paris: 31°C and sunny")
     """
