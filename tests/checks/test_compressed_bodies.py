@@ -12,7 +12,11 @@ PACKED = gzip.compress(PLAIN)
 GZIP = {"content-encoding": "gzip"}
 
 
-@pytest.mark.parametrize("content", [PACKED, gzip.compress(PLAIN[:9]) + gzip.compress(PLAIN[9:]), PLAIN])
+@pytest.mark.parametrize(
+    "content",
+    [PACKED, gzip.compress(PLAIN[:9]) + gzip.compress(PLAIN[9:]), PLAIN],
+    ids=["gzip", "two members", "not compressed"],
+)
 def test_a_gzip_body_is_read(content):
     claude = MockClaude(auto=True)
     assert post(claude, content=content, headers=GZIP).status_code == 200
