@@ -1,9 +1,12 @@
 """Running the application on a port, in a thread of its own."""
 
+import asyncio
+import atexit
 import socket
 import sys
+import time
 from ipaddress import ip_address
-from threading import Thread
+from threading import Event, Thread
 
 import uvicorn
 
@@ -16,6 +19,7 @@ else:
     from uvloop import run  # a quarter more requests a second
 
 _BACKLOG = 2048
+_SECONDS_TO_EXIT = 2
 
 
 class Listener:
@@ -52,5 +56,24 @@ class Server:
             date_header=False,
         )
         server = uvicorn.Server(config)
+
+        async def serve() -> None:
+            atexit.register(_hold_still, thread, asyncio.get_running_loop())
+            await server.serve([listener.socket])
+
         # Not `server.run`, which in older uvicorns sets the event loop policy of the user's whole process.
-        Thread(target=lambda: run(server.serve([listener.socket])), name="mockclaude", daemon=True).start()
+        thread = Thread(target=lambda: run(serve()), name="mockclaude", daemon=True)
+        thread.start()
+
+
+def _hold_still(thread: Thread, loop: asyncio.AbstractEventLoop) -> None:
+    """A C event loop that wakes while the interpreter is torn down can crash it. A later exit hook is still served."""
+    held = Event()
+
+    def sleep() -> None:
+        held.set()
+        time.sleep(_SECONDS_TO_EXIT)
+
+    if thread.is_alive() and not loop.is_closed():  # a forked child has no such thread
+        loop.call_soon_threadsafe(sleep)
+        held.wait(_SECONDS_TO_EXIT)

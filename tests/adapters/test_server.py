@@ -3,6 +3,8 @@
 import http.client
 import os
 import socket
+import subprocess
+import sys
 from urllib.parse import urlsplit
 
 import httpx
@@ -208,3 +210,15 @@ def test_the_fixtures_server_has_the_same_routes():
     with MockClaude(serve=True) as claude:
         httpx.post(f"{claude.url}/_mockclaude/replies", json={"replies": ["Hi."]})
         assert run_agent(claude.client())[0].content[0].text == "Hi."
+
+
+def test_an_exit_hook_of_the_users_is_still_served():
+    program = """
+import atexit, httpx, mockclaude
+atexit.register(lambda: print(httpx.get(url + "/v1/models", timeout=60, trust_env=False).status_code))
+with mockclaude.MockClaude(serve=True) as claude:
+    url = claude.url
+    httpx.get(url + "/api/hello", trust_env=False)
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=100)
+    assert (run.returncode, run.stdout, run.stderr) == (0, "400\n", "")
