@@ -64,9 +64,11 @@ def test_blocks_are_told_apart_and_invisible_differences_marked(page):
         trimming_session(claude, ATTACK)
         page.goto(f"{claude.url}/_mockclaude/")
         expect(page.locator("#summary")).to_have_text("3 requests, 1 finding")
-    assert all(page.locator(f".block.{kind}").count() for kind in ("thinking", "redacted", "text", "call", "result"))
-    assert page.locator("del").text_content() == "·↵\n↵\n"
-    assert page.locator("img").count() == 0 and page.title() == "mockclaude: inspector"
+        assert all(
+            page.locator(f".block.{kind}").count() for kind in ("thinking", "redacted", "text", "call", "result")
+        )
+        assert page.locator("del").text_content() == "·↵\n↵\n"
+        assert page.locator("img").count() == 0 and page.title() == "mockclaude: inspector"
 
 
 @pytest.mark.parametrize("width", [1280, 380])
