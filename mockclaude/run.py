@@ -22,7 +22,7 @@ _MOST_REMEMBERED = 10_000
 
 def _patch(patches: ExitStack) -> None:
     from .adapters.children import patch_subprocess
-    from .adapters.intercept import patch_clients  # unittest.mock would slow the commands' start
+    from .adapters.intercept import patch_clients  # the commands need neither
 
     patch_clients(patches)
     patch_subprocess(patches)

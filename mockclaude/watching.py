@@ -43,7 +43,7 @@ class Watch:
             raise CheckFailed(report)
 
     def __enter__(self) -> Self:
-        from .adapters.tap import tapping  # unittest.mock would slow the commands' start
+        from .adapters.tap import tapping  # the commands do not need it
 
         self._active.enter_context(tapping(self._observer))
         return self

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import claims
 from .environment import NOWHERE, proxy_exemption
+from .patching import wrapped
 
 _ARGUMENTS_AHEAD_OF_ENV = 10
 _POPEN: Any = subprocess.Popen  # a test may have put a mock in its place
@@ -33,4 +34,4 @@ def patch_subprocess(patches: ExitStack) -> None:
     if isinstance(_POPEN, type):
         popen: Any = _POPEN
         patches.callback(setattr, popen, "__init__", popen.__init__)
-        popen.__init__ = _with_server(popen.__init__)
+        popen.__init__ = wrapped(_with_server, popen.__init__)

@@ -55,7 +55,8 @@ own_servers: set[str] = set()
 _users_base_urls: set[tuple[str, str]] = set()  # variables and values, from before the environment was changed
 _changed: dict[str, tuple[str | None, str | None]] = {}  # the clouds' variables: the user's value, and ours
 _building = RLock()
-_lock, _patches, _environment = Lock(), ExitStack(), ExitStack()
+_undoing: list[environment.Changes] = []
+_lock, _patches = Lock(), ExitStack()
 
 
 def _beside(claim: Claim) -> list[Claim]:
@@ -65,7 +66,10 @@ def _beside(claim: Claim) -> list[Claim]:
 def current() -> Claim | None:
     for claim in reversed(_entered.get()):
         if claim in active:
-            return next((x for x in reversed(active) if claim in x.outer and x.is_handed_over), claim)
+            for inner in reversed(active):
+                if claim in inner.outer and inner.is_handed_over:
+                    return inner
+            return claim
     for claim in active[-1:]:
         objection = hit("double-ambiguous", count=len(active))
         return replace(claim, handle=partial(claim.engine.handle, objection=objection)) if _beside(claim) else claim
@@ -88,7 +92,7 @@ def users_environment() -> Iterator[None]:
     """The clouds' variables as the user had them. Ours are for other processes, since this one is intercepted."""
     with _building:
         users = {name: theirs for name, (theirs, ours) in _changed.items() if os.environ.get(name) == ours}
-        previous = environment.apply(users)
+        previous = environment.swap(users)
         try:
             yield
         finally:
@@ -113,7 +117,8 @@ def intercepting(claim: Claim, patch_clients: Callable[[ExitStack], None]) -> It
     finally:
         with _lock, _building:  # doubles can end in any order, so the environment is rebuilt from those left
             active.remove(claim)
-            _environment.close()
+            while _undoing:
+                environment.apply(_undoing.pop())
             _changed.clear()
             _point_environment_at(active)
             if not active:
@@ -125,7 +130,7 @@ def _point_environment_at(claims: list[Claim]) -> None:
     for claim in claims:
         url = claim.url or environment.NOWHERE
         changes = environment.changes_for(url, recording=claim.recording, platforms=claim.platforms)
-        previous = environment.apply(changes)
-        _environment.callback(environment.apply, previous)
+        previous = environment.swap(changes)
+        _undoing.append(previous)
         for name in changes.keys() & environment.CLOUD_VARIABLES:
             _changed[name] = _changed[name][0] if name in _changed else previous[name], changes[name]

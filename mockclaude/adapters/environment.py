@@ -130,14 +130,18 @@ def _aws_file_exists(variable: str, name: str) -> bool:
     return os.path.isfile(os.path.expanduser(os.environ.get(variable) or f"~/.aws/{name}"))
 
 
-def apply(changes: Mapping[str, str | None]) -> Changes:
-    """Returns the changes that undo these."""
-    previous: Changes = {name: os.environ.get(name) for name in changes}
+def apply(changes: Mapping[str, str | None]) -> None:
     for name, value in changes.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
+        if value is not None:
             os.environ[name] = value
+        elif name in os.environ:
+            del os.environ[name]
+
+
+def swap(changes: Mapping[str, str | None]) -> Changes:
+    """Applies these, and returns the changes that undo them."""
+    previous: Changes = {name: os.environ.get(name) for name in changes}
+    apply(changes)
     return previous
 
 

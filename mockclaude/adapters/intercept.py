@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
-from unittest.mock import patch
 
 from . import boto, boto_credentials, claims, cloud_sdk, targets
 from .environment import FAKE_KEY
-from .patching import patch_modules
+from .patching import Patch, patch_modules
 from .transport import Transport
 
 _LIBRARIES = ("httpx", "httpx2")
@@ -61,8 +60,10 @@ def libraries() -> list[Any]:
     return found
 
 
+@cache
+def _hooks(library: Any) -> list[Patch]:
+    return [(name, "_transport_for_url", partial(_hook, library)) for name in ("Client", "AsyncClient")]
+
+
 def patch_clients(patches: ExitStack) -> None:
-    for library in libraries():
-        for client in (library.Client, library.AsyncClient):
-            patches.enter_context(patch.object(client, "_transport_for_url", _hook(library, client._transport_for_url)))
-    patch_modules(patches, _OPTIONAL)
+    patch_modules(patches, {library.__name__: _hooks(library) for library in libraries()} | _OPTIONAL)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import lru_cache
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -25,16 +26,29 @@ def patch_modules(patches: ExitStack, table: Mapping[str, Sequence[Patch]]) -> N
         patches.callback(finder.stop)
 
 
+@lru_cache(maxsize=256)
+def wrapped(wrap: Callable[[Method], Method], original: Method) -> Method:
+    """Wrappers hold no state, so one serves every test."""
+    return wrap(original)
+
+
 def _apply(patches: ExitStack, module: ModuleType, entries: Iterable[Patch]) -> None:
     """Every test pays for dozens of these, and `unittest.mock.patch` takes several times as long over each."""
+    replaced: list[tuple[type, str, Any]] = []
+    patches.callback(_undo, replaced)
     for class_name, name, wrap in entries:
         owner = getattr(module, class_name, None)
         if isinstance(owner, type) and (original := getattr(owner, name, None)):  # versions differ in what they have
-            if name in vars(owner):
-                patches.callback(setattr, owner, name, original)
-            else:
-                patches.callback(delattr, owner, name)
-            setattr(owner, name, wrap(original))
+            replaced.append((owner, name, vars(owner).get(name)))
+            setattr(owner, name, wrapped(wrap, original))
+
+
+def _undo(replaced: list[tuple[type, str, Any]]) -> None:
+    for owner, name, own in reversed(replaced):
+        if own is None:  # it was inherited
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
 
 
 class _Finder:

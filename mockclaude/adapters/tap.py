@@ -3,20 +3,18 @@
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from threading import Lock
 from typing import Any
-from unittest.mock import patch
 from weakref import WeakKeyDictionary
 
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
 from ..common.http import HttpRequest
 from ..engine.observer import MOST_BYTES, Observer, Reading
-from ..platforms import PLATFORMS
 from . import boto_tap, targets
 from .intercept import libraries
-from .patching import patch_modules
-from .transport import to_core
+from .patching import Patch, patch_modules
+from .transport import headers_of, to_core
 
 _observers: list[tuple[Observer, Callable[[], object]]] = []
 _sending = ContextVar("sending", default=False)  # a transport may pass a request on through a client of its own
@@ -28,14 +26,8 @@ _lock, _patches = Lock(), ExitStack()
 def tapping(observer: Observer, wanted: Callable[[], object] = lambda: True) -> Iterator[None]:
     """`send` is above every transport, and above what vcrpy, respx and pytest-httpx replace."""
     with _lock:
-        for library in () if _observers else libraries():
-            _patches.enter_context(patch.object(library.Client, "send", _tapped(library.Client.send)))
-            _patches.enter_context(patch.object(library.AsyncClient, "send", _tapped_async(library.AsyncClient.send)))
-            for name in ("iter_bytes", "aiter_bytes"):
-                original = getattr(library.Response, name)
-                _patches.enter_context(patch.object(library.Response, name, _tapped_body(original)))
         if not _observers:
-            patch_modules(_patches, boto_tap.patches_for(_observed))
+            patch_modules(_patches, _patch_table())
         _observers.append((observer, wanted))
     try:
         yield
@@ -46,17 +38,29 @@ def tapping(observer: Observer, wanted: Callable[[], object] = lambda: True) -> 
                 _patches.close()
 
 
+@cache
+def _patch_table() -> dict[str, list[Patch]]:
+    of_httpx: list[Patch] = [
+        ("Client", "send", _tapped),
+        ("AsyncClient", "send", _tapped_async),
+        ("Response", "iter_bytes", _tapped_body),
+        ("Response", "aiter_bytes", _tapped_body),
+    ]
+    return {library.__name__: of_httpx for library in libraries()} | boto_tap.patches_for(_observed)
+
+
 def _for_claude(client: Any, request: Any) -> HttpRequest | None:
     """None unless it asks Claude for a message. A mock or a gateway may be at any host, and is known by its header."""
     url = request.url
     if request.method != "POST" or hasattr(client, "bypasses_mockclaude"):
         return None
-    base_path = targets.by_path(url.path)
-    if url.path.endswith((MESSAGES, COUNT_TOKENS)):
-        claimed = [platform.name for platform in PLATFORMS if platform.claims(url.host, url.path)]
-        if claimed or "anthropic-version" in request.headers:
+    path = url.path
+    base_path = targets.by_path(path)
+    if path.endswith((MESSAGES, COUNT_TOKENS)):
+        platform = targets.claimant(url.host, path)
+        if platform or "anthropic-version" in request.headers:
             # A cloud is known by the start of its paths.
-            base_path = "" if claimed and claimed != ["anthropic"] else url.path.rpartition(MESSAGES)[0]
+            base_path = path.rpartition(MESSAGES)[0] if platform in (None, "anthropic") else ""
     return None if base_path is None else to_core(request, base_path)
 
 
@@ -101,7 +105,7 @@ def _tapped_async(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _follow(response: Any, reading: Reading) -> Any:
     with suppress(Exception):  # a test's stand-in for a response may lack any of this
-        reading.status, reading.headers = response.status_code, dict(response.headers)
+        reading.status, reading.headers = response.status_code, headers_of(response.headers.raw)
         if response.is_closed and response.content.lstrip().startswith(b"{"):
             reading.body, reading.exhausted = bytearray(response.content), True
         else:

@@ -45,14 +45,19 @@ def _address(url: Url) -> tuple[str, int | None]:
     return url.host, url.port or _DEFAULT_PORTS.get(url.scheme)
 
 
+@lru_cache(maxsize=64)
+def claimant(host: str, path: str) -> str | None:
+    """The name of the platform whose own URL this is."""
+    return next((platform.name for platform in PLATFORMS if platform.claims(host, path)), None)
+
+
 def find(claim: claims.Claim | None, url: Url) -> Target | None:
     """None if the request is not for Claude, or is for a platform that the double leaves alone."""
     wanted = claim.platforms if claim else NAMES
-    if f"https://{url.host}" == NOWHERE:
+    if f"https://{(host := url.host)}" == NOWHERE:
         return Target("anthropic", "")
-    for platform in PLATFORMS:
-        if platform.claims(url.host, url.path):
-            return Target(platform.name, "") if platform.name in wanted else None
+    if name := claimant(host, url.path):
+        return Target(name, "") if name in wanted else None
     configured = [(name, value) for name in PLATFORM_OF_VARIABLE if (value := os.environ.get(name))]
     for variable, base_url in claims.base_urls(claim, configured):
         (address, path), name = _base(base_url), PLATFORM_OF_VARIABLE[variable]

@@ -18,7 +18,7 @@ def blocks_of(content: object) -> list[Json]:
     if isinstance(content, str):
         return [{"type": "text", "text": content}] if content else []
     return [
-        block if isinstance(as_dict(block).get("type"), str) else {**as_dict(block), "type": ""}
+        block if isinstance(block, dict) and isinstance(block.get("type"), str) else {**as_dict(block), "type": ""}
         for block in as_list(content)
     ]
 
@@ -55,7 +55,10 @@ def is_blank_text(block: Json) -> bool:
 
 def after_last(kind: str, blocks: Sequence[Json]) -> int:
     """The index just past the last block of this type, or 0."""
-    return next((index + 1 for index in reversed(range(len(blocks))) if blocks[index]["type"] == kind), 0)
+    end = len(blocks)
+    while end and blocks[end - 1]["type"] != kind:
+        end -= 1
+    return end
 
 
 def canonical(block: Json) -> Json:

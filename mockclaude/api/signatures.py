@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..common.values import to_bytes
 from .size import SIGNATURE_OVERHEAD, SIGNATURE_PER_UNIT
 
-_KEY = b"mockclaude signs test data; this key protects nothing"
+_SIGNER = hmac.new(b"mockclaude signs test data; this key protects nothing", digestmod="sha256")
 _LAYOUT = struct.Struct(">12sHH13s8s8s8s8s?B")
 _HEADER_BYTES = 6
 _MAC_BYTES = 12
@@ -91,7 +91,9 @@ def _header(generation: float, size: int) -> bytes:
 
 
 def _mac(data: bytes) -> bytes:
-    return hmac.digest(_KEY, data, "sha256")[:_MAC_BYTES]
+    signer = _SIGNER.copy()
+    signer.update(data)
+    return signer.digest()[:_MAC_BYTES]
 
 
 def _whiten(data: bytes, nonce: bytes) -> bytes:

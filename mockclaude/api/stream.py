@@ -12,6 +12,7 @@ from .blocks import CALLS
 from .sse import PING
 
 RAW_INPUT = "raw_input"  # of a scripted call: the text of its deltas, in place of its input's JSON
+_INPUT_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _STOP_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container", "safeguard_results")
 _DELTA_USAGE = (
     *("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"),
@@ -61,7 +62,7 @@ def streamed_text(block: Json) -> str:
     if block["type"] in CALLS:
         if RAW_INPUT in block:
             return as_str(block[RAW_INPUT])
-        return json.dumps(block["input"], ensure_ascii=False) if block.get("input") else ""
+        return _INPUT_ENCODER.encode(block["input"]) if block.get("input") else ""
     return as_str(block.get(block["type"]))
 
 

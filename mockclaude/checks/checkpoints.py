@@ -26,6 +26,7 @@ class Unchecked(NamedTuple):
     turns: list[Turn]  # of those links
     loose: list[Turn]  # earlier turns whose echo must be judged again
     tools: list[Json]  # all of them, or none
+    conditions: object = None
 
 
 def last_round(request: Request) -> Unchecked:
@@ -52,24 +53,24 @@ class Checkpoints:
                 break
         links.reverse()
         tools = [] if _tools_key(request) in self._passed else request.tools.items
-        return Unchecked(links, turns_of(links), loose, tools)
+        return Unchecked(links, turns_of(links), loose, tools, conditions)
 
     def mark(self, request: Request, checked: Unchecked, loose: list[Turn], faults: list[Where]) -> None:
         """`faults` are where rules were broken."""
         if checked.tools and not any(path_of(where).startswith("tools") for where in faults):
             self._passed[_tools_key(request)] = []
-        indexes = [index for index in map(message_index, faults) if index is not None]
-        first_fault, conditions = min(indexes, default=request.history.length), _conditions(request)
+        first_fault = min([request.history.length, *(x for x in map(message_index, faults) if x is not None)])
         for before, turn in pairwise(checked.turns):
             if turn.before.length > first_fault:
                 break
-            self._anchors.update(hash(anchor) for spot in before.spots if (anchor := anchor_of(spot.block)))
+            for link in before.links:
+                self._anchors.update(map(hash, filter(None, map(anchor_of, link.message.blocks))))
             if before.role == "user":
-                self._passed[_key(request, turn.links[0], conditions)] = loose
+                self._passed[_key(request, turn.links[0], checked.conditions)] = loose
 
     def note_reply(self, content: list[Json]) -> None:
         """A reply that reuses a signature or an id sheds new light on the turns that held it."""
-        if len(self._anchors) > _MOST_ANCHORS or any(hash(anchor_of(block)) in self._anchors for block in content):
+        if len(self._anchors) > _MOST_ANCHORS or not self._anchors.isdisjoint(map(hash, map(anchor_of, content))):
             self._passed.clear()
             self._anchors.clear()
 

@@ -91,7 +91,8 @@ def format_each(findings: Iterable[Finding], waiver: Waiver | None = None, most:
 
 
 def format_report(findings: Iterable[Finding], waiver: Waiver | None = None, most: int = _MOST_SHOWN) -> str:
-    return "\n\n".join(format_each(findings, waiver, most))
+    findings = list(findings)
+    return "\n\n".join(format_each(findings, waiver, most)) if findings else ""
 
 
 def format_by_rule(findings: Iterable[Finding]) -> dict[str, str]:

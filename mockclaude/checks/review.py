@@ -57,6 +57,9 @@ class Reviewer:
             request, ledger, part.links, part.turns, part.tools, answers, resigned, self._strict_models, self.files
         )
         found = [*objections, *apply_rules(context)]
+        if not (found or changes):
+            self.checkpoints.mark(request, part, loose, [])
+            return Review(request, ledger, (), answers)
         transformations = [each.values["transformation"] for each in found if "transformation" in each.values]
         hits = [each for each in found if not waives(each)]
         faults = [each.where for each in hits if "rechecked" not in each.values]  # those need hold back no checkpoint

@@ -36,7 +36,7 @@ _ALIASES = {
 def rule_ids(names: str | Iterable[str]) -> frozenset[str]:
     """Raises ValueError for a name that is no rule, since a misspelt waiver would silently waive nothing."""
     ids = frozenset(_ALIASES.get(name, name) for name in ([names] if isinstance(names, str) else names))
-    for name in ids - RULES.keys():
+    for name in ids.difference(RULES):
         close = get_close_matches(str(name), RULES, n=1)
         raise ValueError(f"there is no rule {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
     return ids

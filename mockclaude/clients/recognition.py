@@ -6,6 +6,8 @@ from ..common.values import Json, as_str
 from .table import CLIENTS, Client, SideRequest
 
 _SIDE_REQUESTS = [side for client in CLIENTS for side in client.side_requests]
+_SIDE_OPENINGS = tuple(side.system or side.opening for side in _SIDE_REQUESTS)
+_SUB_AGENT_HEADERS = [client.sub_agent_header for client in CLIENTS]
 
 
 def client_of(headers: Mapping[str, str], system: list[Json]) -> Client | None:
@@ -19,10 +21,15 @@ def client_of(headers: Mapping[str, str], system: list[Json]) -> Client | None:
 
 def sub_agent_id(headers: Mapping[str, str]) -> str:
     """Empty for the main agent."""
-    return next(filter(None, (headers.get(client.sub_agent_header) for client in CLIENTS)), "")
+    return next(filter(None, map(headers.get, _SUB_AGENT_HEADERS)), "")
 
 
 def side_request(system: list[Json], last_message: list[Json]) -> SideRequest | None:
+    for block in (*system, *last_message):
+        if as_str(block.get("text")).startswith(_SIDE_OPENINGS):
+            break
+    else:
+        return None
     for side in _SIDE_REQUESTS:
         blocks, opening = (system, side.system) if side.system else (last_message, side.opening)
         if any(as_str(block.get("text")).startswith(opening) for block in blocks):

@@ -9,11 +9,11 @@ A double remembers the credentials that it has seen, and hides them by value. Ho
 
 import re
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import lru_cache
-from threading import Lock
+from threading import Lock, RLock
 
 from . import credentials
 from .credentials import PLACEHOLDER as PLACEHOLDER
@@ -77,14 +77,26 @@ class Secrets:
                 )
         return text
 
-    @contextmanager
-    def in_force(self) -> Iterator[None]:
-        """Inside, this module's functions hide these as well."""
-        token = _in_force.set(self)
-        try:
-            yield
-        finally:
-            _in_force.reset(token)
+    def in_force(self, lock: "RLock | None" = None) -> AbstractContextManager[None]:
+        """Inside, this module's functions hide these as well, and the lock is held."""
+        return _InForce(self, lock)
+
+
+class _InForce:
+    """Every request enters one, and a generator would take three times as long."""
+
+    def __init__(self, secrets: Secrets, lock: "RLock | None") -> None:
+        self._secrets, self._lock = secrets, lock
+
+    def __enter__(self) -> None:
+        if self._lock:
+            self._lock.acquire()
+        self._token = _in_force.set(self._secrets)
+
+    def __exit__(self, *exception: object) -> None:
+        if self._lock:
+            self._lock.release()
+        _in_force.reset(self._token)
 
 
 _in_force: ContextVar[Secrets | None] = ContextVar("secrets", default=None)

@@ -3,13 +3,16 @@
 import json
 import marshal
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from hashlib import blake2b
+from itertools import chain
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
+_HASHER = blake2b(digest_size=12)
+_tag_and_count = struct.Struct("<ci").pack
 
 
 def as_dict(value: object) -> Json:
@@ -44,29 +47,46 @@ def freeze(value: Any) -> bytes:
 
 def stable_bytes(value: Any) -> bytes:
     """What ids and signatures hash. Users keep both in their fixtures, so this form must never change."""
-    if isinstance(value, str):
-        data = value.encode("utf-8", "surrogatepass")
-        return b"u" + len(data).to_bytes(4, "little") + data
-    if isinstance(value, dict):
-        return b"{%b0" % b"".join([stable_bytes(key) + stable_bytes(item) for key, item in value.items()])
-    if isinstance(value, list):
-        return struct.pack("<ci", b"[", len(value)) + b"".join(map(stable_bytes, value))
+    parts: list[bytes] = []
+    _write_stably((value,), parts)
+    return b"".join(parts)
+
+
+def _write_stably(values: Iterable[Any], parts: list[bytes]) -> None:
+    for value in values:
+        if isinstance(value, str):
+            data = value.encode("utf-8", "surrogatepass")
+            parts += _tag_and_count(b"u", len(data)), data
+        elif isinstance(value, dict):
+            parts.append(b"{")
+            _write_stably(chain.from_iterable(value.items()), parts)
+            parts.append(b"0")
+        elif isinstance(value, list):
+            parts.append(_tag_and_count(b"[", len(value)))
+            _write_stably(value, parts)
+        else:
+            parts.append(_stable_scalar(value))
+
+
+def _stable_scalar(value: Any) -> bytes:
     if value is None or isinstance(value, bool):
         return {None: b"N", True: b"T", False: b"F"}[value]
     if isinstance(value, float) or -(2**31) <= value < 2**31:
-        return struct.pack("<cd", b"g", value) if isinstance(value, float) else struct.pack("<ci", b"i", value)
+        return struct.pack("<cd", b"g", value) if isinstance(value, float) else _tag_and_count(b"i", value)
     digits = [abs(value) >> shift & 0x7FFF for shift in range(0, value.bit_length(), 15)]
     return struct.pack(f"<ci{len(digits)}H", b"l", len(digits) if value > 0 else -len(digits), *digits)
 
 
 def digest(*parts: bytes) -> bytes:
-    return blake2b(b"".join(parts), digest_size=12).digest()
+    hasher = _HASHER.copy()  # quicker than setting one up
+    hasher.update(b"".join(parts))
+    return hasher.digest()
 
 
 def normalise(value: Any) -> Any:
     """The same value with one spelling: keys sorted, and 1.0 as 1."""
     if isinstance(value, dict):
-        return {key: normalise(value[key]) for key in sorted(value)}
+        return {key: item if type(item) is str else normalise(item) for key, item in sorted(value.items())}
     if isinstance(value, list):
         return [normalise(item) for item in value]
     if isinstance(value, float) and value.is_integer():

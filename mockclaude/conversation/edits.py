@@ -33,8 +33,8 @@ def seen_by_model(request: Request, dropped: Sequence[Json] = ()) -> Seen:
     """`dropped` are the thinking blocks that the API leaves out because of their signatures."""
     if "compaction" in request.history.features:
         request = with_history(request, _from_summary(request.history))
-    edits = request.context_edits if "context_management" in request.fields else ()
-    if any(edit.get("type") == CLEAR_THINKING and edit.get("keep") for edit in edits):
+    edits = request.context_edits
+    if edits and any(edit.get("type") == CLEAR_THINKING and edit.get("keep") for edit in edits):
         request = copy(request)  # `keep` takes the place of the model's own habit
         request.model = replace(request.model, keeps_past_thinking=True)
     original = tokens = _count(request, dropped)

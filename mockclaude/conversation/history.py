@@ -19,6 +19,7 @@ import marshal
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice
+from operator import is_
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary, ref
 
@@ -27,6 +28,7 @@ from ..api.size import Size, size_of
 from ..common.values import Json, as_dict, as_str, digest, freeze
 
 _FROZEN_LIST_HEADER = len(freeze([]))
+_NO_SIZE = Size()
 
 
 class Message:
@@ -91,7 +93,7 @@ class History:
 
     __slots__ = (
         *("__weakref__", "_known", "digest", "features", "latest_child", "length", "markers", "message", "parent"),
-        *("size", "spoken", "user_side"),
+        *("_expected", "size", "spoken", "user_side"),
     )
 
     def __init__(self, parent: "History | None" = None, message: Message = NO_MESSAGE) -> None:
@@ -99,11 +101,12 @@ class History:
         self.message = message
         self._known: WeakValueDictionary[object, Any] = parent._known if parent else WeakValueDictionary()
         self.latest_child: Callable[[], History | None] = type(None)  # only a guess at what comes next
+        self._expected: tuple[list[Any], ref[History]] | None = None
         self.length: int = 0
         self.spoken: int = 0  # the length up to the last message in which the user speaks
         self.digest: bytes = b""
         self.user_side: bytes = b""  # a digest of the user's messages alone, which survives edits to the assistant's
-        self.size: Size = Size()
+        self.size: Size = _NO_SIZE
         self.features: frozenset[str] = frozenset()
         self.markers: int = 0  # messages that hold a cache marker
         if parent is not None:
@@ -121,13 +124,16 @@ class History:
         message: Message = self._known.get(key) or self._known.setdefault(key, Message(raw, key))
         return message
 
+    def expect(self, raw_messages: list[Any], end: "History") -> None:
+        """Says that these very objects lead from here to `end`, and are likely to open the next `extend`."""
+        self._expected = raw_messages, ref(end)
+
     def extend(self, raw_messages: list[Any]) -> "History":
         history = self
-        for raw in raw_messages:  # `parsing` hands back the very objects of the messages that it knew
-            link = history.latest_child()
-            if link is None or link.message.raw is not raw:
-                break
-            history = link
+        if self._expected:
+            known, end = self._expected
+            if len(known) <= len(raw_messages) and all(map(is_, known, raw_messages)):
+                history = end() or self
         rest = raw_messages[history.length - self.length :]
         # A frozen list is its frozen items end to end, so a message that followed here before is found by comparing.
         frozen, offset = freeze(rest) if len(rest) > 1 else b"", _FROZEN_LIST_HEADER

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, ref
 
 from pydantic_core import from_json
@@ -13,7 +13,16 @@ from .history import History, Message
 _OPENING = b'"messages":['
 _MOST_BRANCHES = 32  # conversations that take turns
 _SHORT_BODY = 4096  # parsed sooner than searched
+_LONGEST_TRAIL = 2 << 20  # bytes; each branch has a copy
 _STAND_IN = os.urandom(8).hex()  # no client can send it
+
+
+class _Trail(NamedTuple):
+    """The messages that a recent body repeated. The next of its conversation is likely to begin with them all."""
+
+    wire: bytes
+    messages: list[Any]
+    end: ref[History]
 
 
 class BodyParser:
@@ -21,6 +30,7 @@ class BodyParser:
         self._root = root
         self._wire_forms: WeakKeyDictionary[Message, bytes] = WeakKeyDictionary()
         self._forks: WeakKeyDictionary[History, tuple[ref[History], ...]] = WeakKeyDictionary()  # earlier children
+        self._trails: list[_Trail] = []  # the newest first
 
     def parse(self, body: bytes) -> Any:
         """The same value, or the same ValueError, as parsing all of it."""
@@ -36,8 +46,10 @@ class BodyParser:
                     return parsed
         return _parse(body)
 
-    def _known_messages(self, body: bytes, offset: int) -> tuple[list[Any], int]:
-        known, link = [], self._root
+    def _known_messages(self, body: bytes, start: int) -> tuple[list[Any], int]:
+        """Those that the body holds from `start` on, and where they end."""
+        trail, link = self._trail_in(body, start)
+        known, offset = list(trail.messages), start + len(trail.wire)
         while child := link.latest_child():
             wire = self._wire_of(child.message)
             if not (wire and body.startswith(wire, offset)):
@@ -46,7 +58,17 @@ class BodyParser:
                 wire = self._wire_of(child.message)
             known.append(child.message.raw)
             offset, link = offset + len(wire), child
+        self._root.expect(known, link)
+        if known and offset - start <= _LONGEST_TRAIL:
+            others = [each for each in self._trails if each is not trail]
+            self._trails = [_Trail(body[start:offset], known, ref(link)), *others[: _MOST_BRANCHES - 1]]
         return known, offset
+
+    def _trail_in(self, body: bytes, start: int) -> tuple[_Trail, History]:
+        for trail in self._trails:
+            if body.startswith(trail.wire, start) and (link := trail.end()):
+                return trail, link
+        return _Trail(b"", [], ref(self._root)), self._root
 
     def _wire_of(self, message: Message) -> bytes:
         return self._wire_forms.get(message) or self._wire_forms.setdefault(message, _wire(message))

@@ -12,11 +12,12 @@ from ..api.blocks import THINKING, after_last, blocks_of, canonical, is_blank_te
 from ..api.signatures import Prefix
 from ..clients.context import is_attribution
 from ..common.values import Json, as_dict, as_str, digest, stable_bytes
-from .history import History, with_nested
+from .history import History, Message, with_nested
 from .request import Request
 
 _UNBOUND_FIELDS = ("id", "tool_use_id", "caller", "citations")
 _digests: WeakKeyDictionary[History, bytes] = WeakKeyDictionary()
+_system_digests: WeakKeyDictionary[Message, bytes] = WeakKeyDictionary()
 
 
 def bound_blocks(blocks: list[Json]) -> list[tuple[int, Json]]:
@@ -51,9 +52,7 @@ def system_digest(blocks: list[tuple[int, Json]]) -> bytes:
 def bound_tools(request: Request, before: History) -> list[int]:
     """The indexes of the tools that count. A deferred tool does only once something has referred to it."""
     tools = request.tools.items
-    deferred = {as_str(tool.get("name")) for tool in tools if tool.get("defer_loading")}
-    if deferred:
-        deferred -= _referenced(before)
+    deferred = request.tools.deferred and request.tools.deferred - _referenced(before)
     return [index for index, tool in enumerate(tools) if as_str(tool.get("name")) not in deferred]
 
 
@@ -74,6 +73,8 @@ def _fold(start: bytes, role: str, blocks: Iterable[Json]) -> bytes:
 
 
 def _messages_digest(history: History) -> bytes:
+    if history in _digests:
+        return _digests[history]
     for link in reversed(list(takewhile(lambda link: link not in _digests, history.backwards()))):
         blocks = (block for _, block in bound_blocks(link.message.blocks))
         _digests[link] = _fold(_digests.get(link.parent, b""), link.message.role, blocks)
@@ -82,6 +83,11 @@ def _messages_digest(history: History) -> bytes:
 
 def prefix_of(request: Request, before: History, own_blocks: list[Json]) -> Prefix:
     """The prefix of a block that follows the messages `before`, and `own_blocks` in its own message."""
-    tools = digest(*sorted(request.tools.digests[index] for index in bound_tools(request, before)))
-    messages = _fold(_messages_digest(before), "assistant", (block for _, block in bound_blocks(own_blocks)))
-    return Prefix(system_digest(bound_system(request)), tools[:8], digest(messages)[:8])
+    tools, messages = request.tools.digests, _messages_digest(before)
+    if request.tools.deferred:
+        tools = [tools[index] for index in bound_tools(request, before)]
+    if own_blocks:
+        messages = _fold(messages, "assistant", (block for _, block in bound_blocks(own_blocks)))
+    if request.system not in _system_digests:
+        _system_digests[request.system] = system_digest(bound_system(request))
+    return Prefix(_system_digests[request.system], digest(*sorted(tools))[:8], digest(messages)[:8])

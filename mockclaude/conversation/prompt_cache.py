@@ -1,6 +1,8 @@
 """Prompt caching: which prefixes a request writes and reads."""
 
+import marshal
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -8,12 +10,14 @@ from weakref import WeakKeyDictionary
 from cachetools import FIFOCache
 
 from ..api.blocks import CALLS, THINKING, is_blank_text
+from ..api.models import Model
 from ..api.size import size_of
 from ..clients.context import is_attribution
-from ..common.values import Json, as_dict, as_str, digest, fingerprint, stable_bytes
+from ..common.values import Json, as_dict, as_list, as_str, digest, fingerprint, freeze, stable_bytes
 from .history import History, Message
 from .request import Request
 from .tokens import content_tokens, system_size, tool_prompt_tokens
+from .tools import Tools
 
 LIFETIMES = {"5m": 300, "1h": 3600}
 _LOOKBACK = 20
@@ -45,7 +49,7 @@ def uses_cache(request: Request) -> bool:
 
 def markers(request: Request) -> Iterator[Marker]:
     """The markers on blocks, in the API's order. Those on a thread's stored messages no longer count."""
-    sections = [("tools", request.tools.items), ("system", request.system.blocks)]
+    sections = [("tools", request.tools.items if request.tools.marked else []), ("system", request.system.blocks)]
     sections += [
         (f"{link.path}.content", link.message.blocks)
         for link in request.history.links(request.first_sent)
@@ -119,38 +123,68 @@ class _Position(NamedTuple):
     block: Json
 
 
+class _Opening(NamedTuple):
+    """All that the positions in a message depend on, outside the messages."""
+
+    key: bytes
+    tokens: float
+    model: Model
+
+
+_by_message: WeakKeyDictionary[History, tuple[_Opening, list[_Position]]] = WeakKeyDictionary()
+
+
+def _position(key: bytes, tokens: float, block: Json) -> _Position:
+    marker = block.get("cache_control")
+    if not marker and block["type"] == "tool_result":
+        marker = next(filter(None, (as_dict(x).get("cache_control") for x in as_list(block.get("content")))), None)
+    return _Position(key, round(tokens), ttl_of(marker) if marker else None, block)
+
+
+@lru_cache(maxsize=64)
+def _salts(frozen_settings: bytes) -> list[bytes]:
+    return list(map(fingerprint, marshal.loads(frozen_settings)))
+
+
+@lru_cache(maxsize=16)
+def _tool_positions(tools: Tools, model: Model, key: bytes, tokens: float) -> tuple[list[_Position], bytes, float]:
+    """With the key and the tokens at their end."""
+    found = []
+    for tool, tool_digest, size in zip(tools.items, tools.digests, tools.sizes, strict=True):
+        key, tokens = digest(key, tool_digest), tokens + content_tokens(size, model)
+        found.append(_position(key, tokens, {**tool, "type": "tool"}))
+    return found, key, tokens
+
+
 def _positions(request: Request) -> list[_Position]:
     """Each place where a cached prefix can end, from as far back as a marker could look."""
-    tools_salt, system_salt, messages_salt = map(fingerprint, settings(request))
-    found: list[_Position] = []
-
-    def add(key: bytes, tokens: float, block: Json) -> None:
-        nested = block.get("content") if block.get("type") == "tool_result" else None
-        controls = [as_dict(part).get("cache_control") for part in [block, *(nested if type(nested) is list else [])]]
-        marker = next(filter(None, controls), None)
-        found.append(_Position(key, round(tokens), ttl_of(marker) if marker else None, block))
-
-    key, tokens = tools_salt, float(tool_prompt_tokens(request))
-    for tool, tool_digest, size in zip(request.tools.items, request.tools.digests, request.tools.sizes, strict=True):
-        key, tokens = digest(key, tool_digest), tokens + content_tokens(size, request.model)
-        add(key, tokens, {**tool, "type": "tool"})
-    key = digest(key, system_salt)
+    tools_salt, system_salt, messages_salt = _salts(freeze(settings(request)))
+    of_tools, key, tokens = _tool_positions(request.tools, request.model, tools_salt, tool_prompt_tokens(request))
+    found, key = list(of_tools), digest(key, system_salt)
     for index, block in cached_system(request):
         key = digest(key, request.system.digests[index])
         whole = len(request.system.blocks) == 1
         tokens += content_tokens(system_size(request) if whole else size_of([block]), request.model)
-        add(key, tokens, block)
+        found.append(_position(key, tokens, block))
+    opening = _Opening(key + messages_salt, tokens, request.model)
     for link in _within_reach(request.history):
-        message, start = link.message, digest(key, messages_salt, _history_key(link.parent))
-        so_far = tokens + content_tokens(link.parent.size, request.model)
-        for index, (block, block_key) in enumerate(zip(message.blocks, block_keys(message), strict=True)):
-            start = digest(start, block_key)
-            if index == len(message.blocks) - 1:
-                so_far = tokens + content_tokens(link.size, request.model)
-            else:
-                so_far += content_tokens(size_of([block]), request.model)
-            add(start, so_far, block)
+        known = _by_message.get(link)
+        if known is None or known[0] != opening:
+            known = _by_message[link] = opening, list(_message_positions(opening, link))
+        found += known[1]
     return found
+
+
+def _message_positions(opening: _Opening, link: History) -> Iterator[_Position]:
+    message, key = link.message, digest(opening.key, _history_key(link.parent))
+    tokens = opening.tokens + content_tokens(link.parent.size, opening.model)
+    for index, (block, block_key) in enumerate(zip(message.blocks, block_keys(message), strict=True)):
+        key = digest(key, block_key)
+        if index == len(message.blocks) - 1:
+            tokens = opening.tokens + content_tokens(link.size, opening.model)
+        else:
+            tokens += content_tokens(size_of([block]), opening.model)
+        yield _position(key, tokens, block)
 
 
 def _within_reach(history: History) -> list[History]:
@@ -197,9 +231,9 @@ class PromptCache:
         positions = _positions(request)
         ttls = {index: position.ttl for index, position in enumerate(positions) if position.ttl}
         if automatic := request.fields.get("cache_control"):
-            eligible = [index for index, position in enumerate(positions) if can_be_marked(position.block)]
-            if eligible:
-                ttls.setdefault(eligible[-1], ttl_of(automatic))
+            eligible = (index for index in reversed(range(len(positions))) if can_be_marked(positions[index].block))
+            if (last := next(eligible, None)) is not None:
+                ttls.setdefault(last, ttl_of(automatic))
         limit = max(0, total_tokens - _NEVER_CACHED)
 
         read = expired = 0

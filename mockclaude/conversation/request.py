@@ -32,6 +32,7 @@ class Request:
     __slots__ = (
         *("batched", "betas", "counting", "fields", "first_sent", "headers", "history", "mode", "model", "model_name"),
         *("models", "recorded", "system", "thinking", "thread", "tool_choice", "tools"),
+        *("forces_tool", "new_version", "output_config", "output_format", "stream"),
     )
 
     def __init__(
@@ -58,6 +59,11 @@ class Request:
         self.model = models.get(self.model_name)
         self.thinking = as_dict(body.get("thinking"))
         self.tool_choice = as_dict(body.get("tool_choice"))
+        self.forces_tool = self.tool_choice.get("type") in ("any", "tool")
+        self.output_config = as_dict(body.get("output_config"))
+        self.output_format = as_dict(self.output_config.get("format") or body.get("output_format"))
+        self.stream = body.get("stream") is True
+        self.new_version = headers.get("anthropic-version") == betas.NEW_VERSION
         asked = self.thinking.get("type")
         self.mode: str = (
             asked if asked in THINKING_TYPES else "adaptive" if asked == "auto" else self.model.default_thinking
@@ -88,37 +94,18 @@ class Request:
         return self.recorded or not self.betas.isdisjoint(names) or not self.betas <= betas.KNOWN
 
     @property
-    def new_version(self) -> bool:
-        return self.headers.get("anthropic-version") == betas.NEW_VERSION
-
-    @property
-    def stream(self) -> bool:
-        return self.fields.get("stream") is True
-
-    @property
     def max_tokens(self) -> int | None:
         return as_int(self.fields.get("max_tokens"))
 
     @property
-    def output_config(self) -> Json:
-        return as_dict(self.fields.get("output_config"))
-
-    @property
-    def output_format(self) -> Json:
-        return as_dict(self.output_config.get("format") or self.fields.get("output_format"))
-
-    @property
     def context_edits(self) -> list[Json]:
-        return [as_dict(edit) for edit in as_list(as_dict(self.fields.get("context_management")).get("edits"))]
+        management = self.fields.get("context_management")
+        return list(map(as_dict, as_list(as_dict(management).get("edits")))) if management else []
 
     @property
     def context_window(self) -> int | None:
         window = self.model.context
         return max(window, 1_000_000) if window and betas.CONTEXT_1M in self.betas else window
-
-    @property
-    def forces_tool(self) -> bool:
-        return self.tool_choice.get("type") in ("any", "tool")
 
     @property
     def thinks(self) -> bool:

@@ -1,5 +1,6 @@
 """A request's tool list, shared between the requests that repeat it."""
 
+from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -42,6 +43,7 @@ class Tools:
         self.sizes = [_size(tool) for tool in self.items]
         self.size = total(self.sizes)
         self.built_in = [as_str(tool.get("type")) for tool in self.items if not is_custom(tool)]
+        self.deferred = {as_str(tool.get("name")) for tool in self.items if tool.get("defer_loading")}
         self.marked = any(tool.get("cache_control") is not None for tool in self.items)
 
 
@@ -53,4 +55,10 @@ def intern_tools(raw: Any) -> Tools:
     if raw is None:
         return NO_TOOLS
     key = freeze(raw)
-    return _interned.get(key) or _interned.setdefault(key, Tools(raw))
+    return _kept_alive(_interned.get(key) or _interned.setdefault(key, Tools(raw)))
+
+
+@lru_cache(maxsize=16)
+def _kept_alive(tools: Tools) -> Tools:
+    """The next test is likely to declare the same."""
+    return tools

@@ -19,16 +19,14 @@ Traffic that someone else answers takes the same steps with nothing refused: `ob
 Every step runs inside `locked`, and none waits: delays and faults are data in the result, for the adapter to act out.
 """
 
-import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, MutableMapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from threading import RLock
 from traceback import extract_tb
-
-from cachetools import FIFOCache
 
 from ..api.blocks import token_of
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
@@ -43,8 +41,9 @@ from ..checks.review import Review, Reviewer, to_findings
 from ..checks.rule import Hit, hit
 from ..checks.rules.threads import check_found, is_recovered_from
 from ..checks.table import RULES
+from ..common.bounded import newest
 from ..common.http import Forward, Response
-from ..common.values import as_dict, as_list, as_str, digest, dumps, to_bytes
+from ..common.values import as_dict, as_list, as_str, digest, to_bytes
 from ..conversation.files import Files
 from ..conversation.history import History
 from ..conversation.parsing import BodyParser
@@ -54,7 +53,7 @@ from ..journal.journal import Journal
 from ..journal.records import Record, Sent
 from ..platforms.platform import Operation
 from .clock import Clock
-from .interfaces import Answer, Call, Outcome, Source
+from .interfaces import Answer, Call, Offer, Outcome, Source
 from .refusals import Refusal, Refusals
 from .settings import Settings
 
@@ -75,25 +74,25 @@ class Pipeline:
         self.journal.clear()
         self.clock, self._threads = Clock(settings.real_time), Threads(settings.history)
         self.reviewer = Reviewer(settings.policy, settings.strict_models, settings.history, Files(self.clock.now))
-        self._occurrences: FIFOCache[bytes, int] = FIFOCache(settings.history or math.inf)
+        self._occurrences: MutableMapping[bytes, int] = newest(settings.history)
         self._refusals = Refusals()
         self._in_transit: Sequence[Issued] = ()  # the streamed reply that `answer` committed, until `close`
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[None]:
         """For whatever reads or changes the state, or puts any of it into words."""
-        with self._lock, self.settings.secrets.in_force():
-            yield
+        return self.settings.secrets.in_force(self._lock)
 
     def open(self, operation: Operation, request: Request | None = None) -> Call:
         """Takes the `request` where it has been read already."""
         request, method = request or self._prepare(operation), operation.sent.method
         self.settings.secrets.note(operation.sent.headers, operation.sent.query, request.fields)
-        record = Record(0, method, operation.path, request, self.settings.secrets, operation.platform.name)
+        record = Record(
+            self.journal.count + 1, method, operation.path, request, self.settings.secrets, operation.platform.name
+        )
         entry = self.journal.open(self._as_sent(record, operation))
         # The id follows from what was asked, not from the order of arrival, so threads get the same bytes each run.
         small = {name: value for name, value in request.fields.items() if name not in ("system", "tools")}
-        asked = to_bytes(dumps([self.settings.seed, method, operation.target, small]))
+        asked = ascii((self.settings.seed, method, operation.target, small)).encode()
         key = digest(request.history.digest, request.system.digest, request.tools.digest, asked)
         self._occurrences[key] = count = self._occurrences.get(key, 0) + 1
         request_id = make_id("req_011C", b"%b%d" % (key, count))
@@ -114,12 +113,10 @@ class Pipeline:
         thread = self._threads.find(body, self.clock.now()) if "thread" in body else None
         history = (thread.history if thread else self._root).extend(as_list(body.get("messages")))
         headers, models = operation.headers, self.settings.models
-        kind = {
-            "counting": counting,
-            "recorded": self._recorded or operation.recorded,
-            "batched": bool(operation.within),
-        }
-        return Request(body, headers, models, history, thread=thread, **kind)
+        recorded, batched = self._recorded or operation.recorded, bool(operation.within)
+        return Request(
+            body, headers, models, history, thread=thread, counting=counting, recorded=recorded, batched=batched
+        )
 
     def unreadable(self, call: Call) -> Hit | None:
         """Why there is no conversation to check or to answer."""
@@ -128,7 +125,8 @@ class Pipeline:
     def check(self, call: Call) -> Call:
         request, operation = call.review.request, call.operation
         objections = operation.platform.objections(operation, request)
-        return call._replace(review=self.reviewer.review(request, call.entry.record.number, objections))
+        review = self.reviewer.review(request, call.entry.record.number, objections)
+        return Call(operation, call.entry, call.request_id, call.arrived_at, review)
 
     def answer(self, call: Call, sources: Sequence[Source], own: Callable[[Call], Result] | None = None) -> Outcome:
         """`own` is the route's answer, for when no source has one."""
@@ -138,7 +136,7 @@ class Pipeline:
         if any(map(refuses, hits)) and all(any(map(refuses, source.standing(call))) for source in sources):
             return self.refuse(call, hits)
         try:
-            found = next(((source, offer) for source in sources if (offer := source.offer(call))), None)
+            found = _first_offer(call, sources)
         except Exception as error:  # the user's own code; raising here would reach them as a connection error
             frame = extract_tb(error.__traceback__)[-1]
             text = f"choosing or computing the reply raised {error!r} at {Path(frame.filename).name}:{frame.lineno}"
@@ -149,7 +147,7 @@ class Pipeline:
             self.note(call, hits)
             return own(call)
         source, offer = found
-        hits = [*source.standing(call), *(each for each in offer.hits if not self.policy.waives(each))]
+        hits = [*source.standing(call), *filterfalse(self.policy.waives, offer.hits)]
         if any(map(refuses, hits)):
             return self.refuse(call, hits)
         self.note(call, hits)
@@ -157,7 +155,7 @@ class Pipeline:
         answer = offer.take()
         if isinstance(answer, Forward):
             return answer
-        self.note(call, [each for each in answer.notices if not self.policy.waives(each)])
+        self.note(call, list(filterfalse(self.policy.waives, answer.notices)))
         forms = self._commit(call, answer)
         self._in_transit = forms if answer.result.events is not None else ()
         return answer.result
@@ -211,9 +209,9 @@ class Pipeline:
 
     def note(self, call: Call, hits: Sequence[Hit], *, predicted: bool = False) -> None:
         """Where the upstream's answer stands, a rejection is only `predicted`. A changed echo still counts."""
-        if hits and self._refusals.retried_by(call.review.request):
+        if not hits or self._refusals.retried_by(call.review.request):
             return
-        for group in [[each] for each in hits] if predicted else filter(None, [hits]):
+        for group in [[each] for each in hits] if predicted else [hits]:
             findings = _findings(call, group)
             if predicted and findings[0].verdict == "rejected":
                 findings = [replace(findings[0], verdict="notice")]
@@ -237,6 +235,13 @@ class Pipeline:
         refusal = Refusal(first.rule, message, first.details, is_final=first.verdict == "altered")
         self._refusals.add(call.review.request, refusal)
         return _refusal(call, refusal)
+
+
+def _first_offer(call: Call, sources: Sequence[Source]) -> tuple[Source, Offer] | None:
+    for source in sources:
+        if offer := source.offer(call):
+            return source, offer
+    return None
 
 
 def _refusal(call: Call, refusal: Refusal) -> Result:

@@ -13,7 +13,7 @@ from ..core.settings import Settings
 from ..core.sources import Sources
 from ..platforms import decode
 from ..platforms.platform import Operation
-from ..routes import ROUTES
+from ..routes import ROUTES, position_of_route
 
 R = TypeVar("R")
 
@@ -51,7 +51,7 @@ class Engine:
         operation = self.decode(http)
         with self.locked():
             call = pipeline.open(operation)
-            route = next(route for route in self._routes if route.paths.fullmatch(operation.path))
+            route = self._routes[position_of_route(operation.path)]
             outcome = pipeline.refuse(call, [objection]) if objection else route.handle(call)
             return outcome if isinstance(outcome, Forward) else pipeline.close(call, outcome)
 

@@ -49,8 +49,8 @@ class Journal:
         return [entry.record for entry in self.entries]
 
     def open(self, record: Record) -> Entry:
-        self.count += 1
-        self.entries.append(Entry(record._replace(number=self.count)))
+        self.count = record.number
+        self.entries.append(Entry(record))
         return self.entries[-1]
 
     def amend(self, entry: Entry, **facts: Any) -> None:

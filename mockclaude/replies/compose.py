@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..api import betas, signatures
-from ..api.blocks import CALLS, DIRECT, THINKING, is_server_result, token_field
+from ..api.blocks import CALLS, DIRECT, THINKING, after_last, is_server_result, token_field
 from ..api.ids import CALL_PREFIXES, make_id
 from ..api.size import text_units
 from ..api.stream import RAW_INPUT, Style
@@ -112,17 +112,17 @@ def filled_in(
         }
     if kind in _HAVE_CALLER:
         missing["caller"] = dict(DIRECT)
-    return {**block, **{key: value for key, value in missing.items() if key not in block}}
+    return {**block, **missing, **block}  # the scripted keys come first, and win
 
 
 def build_message(review: Review, draft: Draft, content: list[Json], source: bytes, usage: Json) -> Json:
     request, limited = review.request, draft.limited
     kinds = [block["type"] for block in content]
     stop_reason = limited.stop_reason or draft.reply.stop_reason or ("tool_use" if "tool_use" in kinds else "end_turn")
-    served_by = next(
-        (as_dict(block["to"]).get("model") for block in reversed(content) if block["type"] == "fallback"), None
+    served_by = (
+        as_dict(content[after_last("fallback", content) - 1]["to"]).get("model") if "fallback" in kinds else None
     )
-    first_sequence = next(iter(as_list(request.fields.get("stop_sequences"))), None)
+    sequences = as_list(request.fields.get("stop_sequences")) if stop_reason == "stop_sequence" else []
     message: Json = {
         "model": served_by or request.model.id,
         "id": make_id(draft.id_prefixes.get("msg_011C", "msg_011C"), source),
@@ -131,7 +131,7 @@ def build_message(review: Review, draft: Draft, content: list[Json], source: byt
         "content": content,
         "container": container_of(request, content, source),
         "stop_reason": stop_reason,
-        "stop_sequence": limited.stop_sequence or (first_sequence if stop_reason == "stop_sequence" else None),
+        "stop_sequence": limited.stop_sequence or (sequences[0] if sequences else None),
         "stop_details": stop_details_of(stop_reason),
         "usage": usage,
         "diagnostics": None,
@@ -142,7 +142,7 @@ def build_message(review: Review, draft: Draft, content: list[Json], source: byt
         message["input_transformations"] = [
             {"type": kind, "path": spot.path, "reason": reason} for kind, spot, reason in review.transformations
         ]
-    return message | scripted_fields(draft, message)
+    return message | scripted_fields(draft, message) if draft.reply.fields else message
 
 
 def scripted_fields(draft: Draft, message: Json) -> Json:
@@ -155,7 +155,7 @@ def scripted_fields(draft: Draft, message: Json) -> Json:
     return fields
 
 
-def build_usage(request: Request, limited: Limited, total: int, cache: CacheUse, scripted: Mapping[str, Any]) -> Json:
+def build_usage(request: Request, limited: Limited, total: int, cache: CacheUse) -> Json:
     costs = zip(limited.content, limited.tokens, strict=True)
     thinking = sum(cost for block, cost in costs if block["type"] in THINKING)
     usage: Json = {
@@ -177,4 +177,4 @@ def build_usage(request: Request, limited: Limited, total: int, cache: CacheUse,
     usage["speed"] = request.fields.get("speed") or "standard"
     if made := requests_made(limited.content):
         usage["server_tool_use"] = made
-    return {**usage, **scripted}
+    return usage

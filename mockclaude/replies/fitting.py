@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..api.blocks import CALLS, THINKING
 from ..api.size import text_units
-from ..api.stream import RAW_INPUT, parse_input, streamed_text
+from ..api.stream import DELTA_OF, RAW_INPUT, parse_input, streamed_text
 from ..api.token_weights import weights
 from ..checks.rule import Hit, hit
 from ..common.values import Json, as_dict, as_list, as_str
@@ -71,21 +71,18 @@ def leave_out(request: Request, content: list[Json]) -> tuple[list[Json], list[H
 
 
 def _check_calls(request: Request, content: list[Json]) -> list[Hit]:
-    hits = list(undeclared(request, content))
-    called = [block["name"] for block in content if block["type"] == "tool_use"]
-    if called and not request.has_unlisted_tools:
-        declared = request.declared_tools()
-        listing = ", ".join(list(declared)[:20]) or "no tools"
-        hits += [
-            hit("tool-not-declared", "tools", name=name, declared=listing) for name in called if name not in declared
-        ]
-    forced = request.tool_choice.get("name")
-    calls = [block["name"] for block in content if block["type"] in CALLS]
-    if "code_execution" in " ".join(calls):  # one tool, whose calls have several names
-        calls.append("code_execution")
-    if request.forces_tool and not (forced in calls if forced else calls):
-        text = f"tool_choice forces a call of {forced or 'a tool'}, but the scripted reply makes none"
-        hits.append(hit("reply-unrealistic", "tool_choice", text=text))
+    hits, declared = list(undeclared(request, content)), request.declared_tools()
+    for block in content:
+        if block["type"] == "tool_use" and block["name"] not in declared and not request.has_unlisted_tools:
+            listing = ", ".join(list(declared)[:20]) or "no tools"
+            hits.append(hit("tool-not-declared", "tools", name=block["name"], declared=listing))
+    if request.forces_tool:
+        forced, calls = request.tool_choice.get("name"), [block["name"] for block in content if block["type"] in CALLS]
+        if "code_execution" in " ".join(calls):  # one tool, whose calls have several names
+            calls.append("code_execution")
+        if not (forced in calls if forced else calls):
+            text = f"tool_choice forces a call of {forced or 'a tool'}, but the scripted reply makes none"
+            hits.append(hit("reply-unrealistic", "tool_choice", text=text))
     return hits
 
 
@@ -104,7 +101,7 @@ def apply_limits(request: Request, content: list[Json]) -> Limited:
     costs: list[int] = []
     for block in content:
         kind = block["type"]
-        text = streamed_text(block) if kind in ("text", "thinking", *CALLS) else ""
+        text = streamed_text(block) if kind in DELTA_OF else ""
         stops = [(text.find(each), each) for each in sequences if each in text] if sequences and kind == "text" else []
         if stops:
             text = text[: min(stops)[0]]

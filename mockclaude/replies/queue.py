@@ -39,9 +39,10 @@ class Queue:
 
     def add(self, step: Step) -> None:
         self.total += 1
-        self._names_a_sub_agent |= "agent" in demands(step.when)
+        demanded = demands(step.when)
+        self._names_a_sub_agent |= "agent" in demanded
         entry = self.waiting[self.total] = _Entry(self.total, step, filed_in=self._others)
-        if texts := [(subject, text) for subject, text in demands(step.when).items() if isinstance(text, str)]:
+        if texts := [(subject, text) for subject, text in demanded.items() if isinstance(text, str)]:
             entry.filed_in = self._by_subject[texts[0][0]].add(entry, [texts[0][1]])
         else:
             self._others.append(entry)
@@ -56,7 +57,7 @@ class Queue:
         indexes = self._by_subject.items()
         lists = [found for subject, index in indexes for text in asked[subject] for found in index.within(text)]
         candidates = merge(self._others, *lists, key=lambda entry: entry.number) if lists else self._others
-        return next((entry for entry in candidates if self._is_for(asked, entry)), None)
+        return next(filter(partial(self._is_for, asked), candidates), None)
 
     def _is_for(self, asked: Asked, entry: _Entry) -> bool:
         if entry.step.when is not None:

@@ -63,6 +63,8 @@ def ending(
     stop_reason: str | None, stop_details: Mapping[str, Any] | None, fields: Mapping[str, Any] | None
 ) -> tuple[str | None, Json]:
     """A reply's stop reason and its fields, as a private copy. A stop reason and its companions imply each other."""
+    if fields is None and stop_details is None:
+        return stop_reason, {}
     try:
         given = {**(fields or {}), **({} if stop_details is None else {"stop_details": {**stop_details}})}
         copy: Json = json.loads(json.dumps(given, allow_nan=False))
@@ -119,6 +121,8 @@ class Failure:
 
 def demands(when: When | None) -> Mapping[str, str | re.Pattern[str]]:
     """What each subject must hold, as far as that can be told without calling a function."""
+    if when is None:
+        return {}
     found = {"": when} if isinstance(when, str | re.Pattern) else when if isinstance(when, Mapping) else {}
     return {_subject_for(subject, wanted): wanted for subject, wanted in found.items()}
 
@@ -130,11 +134,13 @@ def _subject_for(subject: str, wanted: str | re.Pattern[str]) -> str:
 
 
 def check_when(when: When | None) -> None:
+    if when is None:
+        return
     if isinstance(when, Mapping):
         for subject, wanted in when.items():
             if subject not in get_args(Subject) or not isinstance(wanted, str | re.Pattern):
                 raise ValueError(f"when takes text for {', '.join(get_args(Subject))}; got {subject!r}: {wanted!r}")
-    elif not (when is None or isinstance(when, str | re.Pattern) or callable(when)):
+    elif not (isinstance(when, str | re.Pattern) or callable(when)):
         raise TypeError(f"when is a str, a compiled pattern, a dict or a function; got {when!r}")
 
 

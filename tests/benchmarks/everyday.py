@@ -21,9 +21,17 @@ TEST = [
     *([thinking(traffic.THOUGHT), tool_use("get_weather", {"location": f"{n}"})] for n in range(3)),
     [traffic.ANSWER],
 ]
+FIELDS = {f"field_{n}": {"type": "string", "description": traffic.ANSWER} for n in range(5)}
+OTHER_TOOL = {"description": traffic.THOUGHT, "input_schema": {"type": "object", "properties": FIELDS}}
+AGENT = {
+    "model": "claude-fable-5-1",  # it binds thinking to all that came before
+    "system": [{"type": "text", "text": traffic.THOUGHT * 50, "cache_control": {"type": "ephemeral"}}],
+    "tools": [*traffic.LOOP["tools"], *({"name": f"tool_{n}", **OTHER_TOOL} for n in range(19))],
+    "cache_control": {"type": "ephemeral"},
+}
 
 
-def conversations(script, count, build):
+def conversations(script, count, build, settings):
     """The requests of `count` tool loops that take turns, with the responses that they got."""
     claude, requests, responses = MockClaude(), [], []
     histories = [[{"role": "user", "content": f"Tour {n}."}] for n in range(count)]
@@ -31,7 +39,8 @@ def conversations(script, count, build):
     for blocks in script:
         for messages in histories:
             claude.reply(blocks)
-            requests.append({"model": client.model, "max_tokens": 1024, "messages": list(messages), **traffic.LOOP})
+            usual = {"model": client.model, "max_tokens": 1024, "messages": list(messages), **traffic.LOOP}
+            requests.append({**usual, **settings})
             responses.append(
                 client.messages.with_raw_response.create(**requests[-1], stream=client.streams).http_response
             )
@@ -61,10 +70,10 @@ def send(client, requests):
             client.messages.create(**request)
 
 
-def pair(script, *, count=1, watched=False, **kind):
+def pair(script, *, count=1, watched=False, settings=(), **kind):
     """The work on canned bytes, and the same with a new double or a new watch."""
     build = partial(client_on, **kind)
-    requests, responses = conversations(script, count, build)
+    requests, responses = conversations(script, count, build, dict(settings))
     waiting = []
 
     def canned(request):
@@ -108,6 +117,7 @@ def main():
             "A new double, then four calls with thinking and a tool": (300, lambda: pair(TEST)),
             "The same, streamed": (100, lambda: pair(TEST, streams=True)),
             "The same, on Bedrock": (100, lambda: pair(TEST, bedrock=True)),
+            "The same, with 20 tools, a 7 KB system prompt and caching": (100, lambda: pair(TEST, settings=AGENT)),
             "Eight 100-turn conversations, interleaved": (3, lambda: pair(loop, count=8)),
             "A 20-turn session, watched": (30, lambda: pair(loop[:20], watched=True)),
             "pytest's start, with the plugin installed and unused": (15, lambda: pytest_start(folder)),

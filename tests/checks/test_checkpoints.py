@@ -9,9 +9,11 @@ from unittest.mock import patch
 import pytest
 
 from mockclaude import MockClaude, redacted_thinking, thinking, tool_use
+from mockclaude.api import schema
 from mockclaude.checks.checkpoints import Checkpoints
+from mockclaude.checks.echo.ledger import Ledger
 from mockclaude.common.http import HttpRequest, Response
-from mockclaude.conversation import prefix
+from mockclaude.conversation import prefix, prompt_cache
 from mockclaude.conversation.parsing import BodyParser
 from mockclaude.double import run_of
 from tests.support import (
@@ -43,6 +45,8 @@ SETTINGS = {
     "betas": ["thinking-binding-controls-2026-08-01,compact-2026-01-12", "from-the-future", ""],
     "path": ["/v1/messages", "/v1/messages", "/v1/messages/count_tokens"],
     "stream": [False, True],
+    "cache_control": [None, {"type": "ephemeral"}, {"type": "ephemeral", "ttl": "1h"}, {"type": "lasting"}],
+    "metadata": [{}, {"user_id": "u"}, {"user_id": 1}, None],
 }
 ODD_BLOCKS = [
     text_block(""),
@@ -131,6 +135,14 @@ class Forgetful(dict):
     def __contains__(self, key):
         return False
 
+    def get(self, key, default=None):
+        return super().get(key, default) if default is not None else None
+
+
+def filed_at_once(ledger, issued, add=Ledger._add):
+    add(ledger, issued)
+    ledger._finish_filing()
+
 
 @pytest.mark.parametrize("first", range(0, SEEDS, 50))
 def test_the_verdict_with_every_cache_warm_is_the_verdict_with_none(first):
@@ -141,6 +153,11 @@ def test_the_verdict_with_every_cache_warm_is_the_verdict_with_none(first):
             patch.object(Checkpoints, "mark"),
             patch.object(BodyParser, "_known_messages", return_value=([], 0)),
             patch.object(prefix, "_digests", Forgetful()),
+            patch.object(prefix, "_system_digests", Forgetful()),
+            patch.object(prompt_cache, "_by_message", Forgetful()),
+            patch.object(prompt_cache, "_tool_positions", prompt_cache._tool_positions.__wrapped__),
+            patch.object(schema, "is_well_formed", return_value=False),
+            patch.object(Ledger, "_add", filed_at_once),
         ):
             assert warm == run(seed), seed
         statuses += [status for status, _, _ in warm]

@@ -1,7 +1,7 @@
 """The shape of a request body: generated from the SDK's types, and corrected by `departures`."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pydantic_core import ErrorDetails, ValidationError
@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails, ValidationError
 from ...common.values import Json
 from .departures import MOST_MESSAGES, ORDER, SAMPLING
 from .description import fields_of, items_by_tag
-from .validators import HIDDEN_TAG, field_validator, object_validator
+from .validators import HIDDEN_TAG, field_validator, fields_validator, object_validator
 
 __all__ = [
     "BLOCKS",
@@ -19,6 +19,7 @@ __all__ = [
     "SAMPLING",
     "block_errors",
     "field_errors",
+    "is_well_formed",
     "request_fields",
     "visible_path",
 ]
@@ -33,6 +34,20 @@ def request_fields(counting: bool) -> dict[str, bool]:
     fields = fields_of("Request")
     names = [name for name in (*ORDER.split(), *fields) if not (counting and name in NOT_FOR_COUNTING)]
     return {name: fields[name].required for name in names}
+
+
+def is_well_formed(body: Json, counting: bool) -> bool:
+    """Whether no field is missing, unknown or of the wrong shape. One call, where asking about each takes many."""
+    validate = _validator_for(tuple(body), counting)
+    return validate is not None and validate(body)
+
+
+@lru_cache(maxsize=64)
+def _validator_for(names: tuple[str, ...], counting: bool) -> Callable[[Json], bool] | None:
+    known = request_fields(counting)
+    if any(name not in known for name in names) or any(known[name] and name not in names for name in known):
+        return None
+    return fields_validator("Request", names).isinstance_python
 
 
 def field_errors(name: str, value: Any) -> list[ErrorDetails]:

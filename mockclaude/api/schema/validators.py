@@ -19,7 +19,10 @@ Schema = cs.CoreSchema
 HIDDEN_TAG = "~"  # opens the tags of our own unions, which the API's paths do not have
 
 # Most requests hold these, so they are built at once and cost no call into Python.
-_COMMON = {"TextBlock", "ThinkingBlock", "ToolUseBlock", "ToolResultBlock", "Tool", "InputSchema"}
+_COMMON = {
+    *("TextBlock", "ThinkingBlock", "ToolUseBlock", "ToolResultBlock", "DirectCaller"),
+    *("Tool", "InputSchema", "ThinkingConfigAdaptive"),
+}
 _SCALARS: dict[str, tuple[type, Callable[..., Schema]]] = {
     "str": (str, cs.str_schema),
     "int": (int, cs.int_schema),
@@ -31,6 +34,11 @@ _SCALARS: dict[str, tuple[type, Callable[..., Schema]]] = {
 @cache
 def field_validator(owner: str, name: str) -> SchemaValidator:
     return SchemaValidator(_field(owner, name))
+
+
+def fields_validator(owner: str, names: tuple[str, ...]) -> SchemaValidator:
+    fields = {name: cs.typed_dict_field(_field(owner, name)) for name in names}
+    return SchemaValidator(cs.typed_dict_schema(fields, strict=True))
 
 
 @cache

@@ -15,7 +15,8 @@ turn might find it, from the surest to the weakest:
     its opening words          the same, where the text was changed too
 
 A key can hold several replies, since a question can be asked twice. The ledger only answers questions: `search` decides
-which answer to believe, and `comparison` says how the turn differs.
+which answer to believe, and `comparison` says how the turn differs. An exact echo needs only the first two kinds of
+key, so the others are worked out when a question first needs one.
 
 A server keeps only the newest replies. The keys of those that go are noted in a filter of fixed size, and a turn that
 touches such a key is not judged, so forgetting costs checks and never causes a false alarm.
@@ -25,6 +26,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count, islice
+from typing import NamedTuple
 
 from ...api import signatures
 from ...api.blocks import anchor_of, block_digest, text_of, token_of
@@ -96,30 +98,37 @@ class Issued:
         return self.interrupted or self.stop_reason in ("max_tokens", "model_context_window_exceeded")
 
 
+class _Filed(NamedTuple):
+    issued: Issued
+    slots: dict[Key, object]  # by each key that it is under
+    places: list[Key]  # the keys under which its absence would be taken for proof
+    interrupted: bool  # when it was given
+
+
 class Ledger:
     def __init__(self, limit: int | None = None) -> None:
         self.trusted: set[str] = set()  # signatures from the user's files, which the API is taken to have made
         self._limit, self._numbers = limit, count()
-        self._order: deque[tuple[Issued, dict[Key, object]]] = deque()  # each with its keys and slots
+        self._order: deque[_Filed] = deque()
+        self._half_filed: deque[_Filed] = deque()  # so far only under the first two kinds of key
         self._index: dict[Key, dict[object, Issued]] = {}  # a reply replaces an older one in its slot
         self._seals: dict[str, Seal] = {}
-        self._vocabulary: set[tuple[str, str]] = set()
+        self._vocabulary: dict[str, set[str]] = {}  # by type of block
         # One filter for positions and one for anchors, so that many positions never excuse a false signature.
         self._forgotten: dict[type, bytearray] = {}
 
     def remember(
         self, request: Request, content: list[Json], seals: dict[str, Seal], stop_reason: str | None, cursor: object
     ) -> list[Issued]:
+        tokens = list(map(token_of, content)) if seals else []
         for token, seal in seals.items():
             # A scripted signature that is served in two places can be bound to neither.
             known = self._seals.get(token, seal)
-            if known[1:4] != seal[1:4] or sum(token_of(block) == token for block in content) > 1:
+            if known[1:4] != seal[1:4] or tokens.count(token) > 1:
                 seal = Seal(seal.model, seal.run, 0, UNKNOWN_RUN)
             self._seals[token] = seal if known == seal else seal._replace(prefix=None)
         for block in content:
-            self._vocabulary.update(
-                [(block["type"], key) for key in (*block, "" if "caller" in block else "no caller")]
-            )
+            self._vocabulary.setdefault(block["type"], set()).update(block, () if "caller" in block else ["no caller"])
         lead = request.prefill()
         before = request.last_turn()[0].parent if lead else request.history
         joined_text = bool(lead) and lead[-1]["type"] == "text"
@@ -133,28 +142,42 @@ class Ledger:
         return forms
 
     def _add(self, issued: Issued) -> None:
-        content, request, before = issued.content, issued.request, issued.before
-        speaker = (content, request.system.digest, role_of(request), issued.interrupted)
-        slots: dict[Key, object] = {
-            _position_key(before): speaker,
-            _position_key(before) + content: _settings(request),
-            **dict.fromkeys(
-                [_last_message_key(before), content, *filter(None, map(anchor_of, issued.blocks))], content
-            ),
-            **dict.fromkeys(_text_keys(issued.blocks), (content, last_message(before))),
-        }
-        if exchange := _exchange_key(before):
-            slots[exchange] = speaker
-        for key, slot in slots.items():
-            self._index.setdefault(key, {}).pop(slot, None)  # so that the newest is the last
-            self._index[key][slot] = issued
-        self._order.append((issued, slots))
+        content = issued.content
+        slots: dict[Key, object] = dict.fromkeys(filter(None, map(anchor_of, issued.blocks)), content)
+        slots[_position_key(issued.before) + content] = _settings(issued.request)
+        self._file(issued, slots)
+        self._order.append(filed := _Filed(issued, slots, [], issued.interrupted))
+        self._half_filed.append(filed)
         if self._limit is not None and len(self._order) > self._limit:
-            self._forget(*self._order.popleft())
+            self._forget(self._order.popleft())
 
-    def _forget(self, issued: Issued, slots: dict[Key, object]) -> None:
-        before = issued.before
-        weak = (_position_key(before), _last_message_key(before), _exchange_key(before), *_text_keys(issued.blocks)[:1])
+    def _file(self, issued: Issued, slots: dict[Key, object]) -> None:
+        for key, slot in slots.items():
+            replies = self._index.setdefault(key, {})
+            replies.pop(slot, None)  # so that the newest is the last
+            replies[slot] = issued
+
+    def _finish_filing(self) -> None:
+        while self._half_filed:
+            issued, slots, places, interrupted = self._half_filed.popleft()
+            content, request, before = issued.content, issued.request, issued.before
+            speaker = (content, request.system.digest, role_of(request), interrupted)
+            texts, said = _text_keys(issued.blocks), last_message(before)
+            more: dict[Key, object] = {_position_key(before): speaker, _last_message_key(before): content}
+            if exchange := _exchange_key(before):
+                more[exchange] = speaker
+            places += *more, *texts[:1]
+            more |= {content: content, **dict.fromkeys(texts, (content, said))}
+            self._file(issued, more)
+            slots |= more
+
+    def _under(self, key: Key) -> dict[object, Issued]:
+        self._finish_filing()
+        return self._index.get(key, {})
+
+    def _forget(self, filed: _Filed) -> None:
+        self._finish_filing()
+        issued, slots, places, _ = filed
         for key, slot in slots.items():
             if self._index.get(key, {}).get(slot) is not issued:
                 continue
@@ -165,7 +188,7 @@ class Ledger:
             del self._index[key]
             seal = self._seals.pop(key, None) if isinstance(key, str) else None
             foreign = seal is not None and not signatures.verify(str(key))
-            if foreign or key in weak:
+            if foreign or key in places:
                 self._mark_forgotten(key)
 
     def _mark_forgotten(self, key: Key) -> None:
@@ -187,7 +210,7 @@ class Ledger:
 
     def has_sent(self, block_type: str, key: str) -> bool:
         """Whether a reply held this field. The API takes back what it sends, however new."""
-        return (block_type, key) in self._vocabulary
+        return key in self._vocabulary.get(block_type, ())
 
     def holding(self, anchor: str) -> list[Issued]:
         return list(self._index.get(anchor, {}).values())
@@ -195,19 +218,19 @@ class Ledger:
     def exact(self, request: Request, turn: Turn) -> Issued | None:
         """The reply that the turn repeats exactly, in the position where it was given."""
         replies = self._index.get(_position_key(turn.before) + turn.digest)
-        if not replies:
-            return None
+        if not replies or len(replies) == 1:
+            return next(iter(replies.values())) if replies else None
         same_system = (each for each in reversed(replies.values()) if each.request.system is request.system)
         return replies.get(_settings(request)) or next(same_system, None) or next(reversed(replies.values()))
 
     def exact_after_trimming(self, turn: Turn) -> Issued | None:
         """The reply that the turn repeats exactly, in a history that has lost messages since."""
-        issued = self._index.get(_last_message_key(turn.before), {}).get(turn.digest) or self.with_content(turn.digest)
+        issued = self._under(_last_message_key(turn.before)).get(turn.digest) or self.with_content(turn.digest)
         trimmed = issued and is_trimmed_from(issued.before, turn.before) and not issued.came_after(turn)
         return issued if trimmed else None
 
     def with_content(self, content: bytes) -> Issued | None:
-        return self._index.get(content, {}).get(content)
+        return self._under(content).get(content)
 
     def by_anchor(self, blocks: Iterable[Json], before: History) -> list[Issued]:
         """The replies that share a signature or a tool id with a turn."""
@@ -226,7 +249,7 @@ class Ledger:
     def at_position(self, before: History, system: Message | None = None) -> list[Issued]:
         """The replies that followed the same user messages; under any system prompt, unless one is given."""
         key = _position_key(before)
-        replies = () if self._forgot(key) else self._index.get(key, {}).values()
+        replies = () if self._forgot(key) else self._under(key).values()
         return [each for each in replies if system is None or each.request.system.digest == system.digest]
 
     def owners(self, request: Request, before: History) -> list[Issued]:
@@ -235,7 +258,7 @@ class Ledger:
         if replies or self.forgot_place(before):
             return replies
         key = _exchange_key(before)
-        found = self._index.get(key, {}).values() if key and not self._forgot(key) else ()
+        found = self._under(key).values() if key and not self._forgot(key) else ()
         return [each for each in found if same_speaker(each.request, request)]
 
     def forgot_place(self, before: History) -> bool:
@@ -256,11 +279,11 @@ class Ledger:
         return [*self.at_position(before), *(each for key in keys for each in self._newest_under(key))]
 
     def newest(self, before: Issued | None = None) -> list[Issued]:
-        earlier = (each for each, _ in reversed(self._order) if before is None or each.number < before.number)
+        earlier = (each for each, *_ in reversed(self._order) if before is None or each.number < before.number)
         return list(islice(earlier, _NEWEST))
 
     def _newest_under(self, key: Key) -> list[Issued]:
-        return list(islice(reversed(self._index.get(key, {}).values()), _NEWEST))
+        return list(islice(reversed(self._under(key).values()), _NEWEST))
 
 
 def _settings(request: Request) -> object:

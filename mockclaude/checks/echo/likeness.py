@@ -16,6 +16,7 @@ _COMPARED_WORDS = 300
 _ALIKE = 0.8
 _SHORTEST_CUT = 3
 
+_NOT_LETTERS = re.compile(r"[\W_]+")
 _WORD = r"[\u0e00-\u0eff\u2e80-\ud7ff]|[^\s\u0e00-\u0eff\u2e80-\ud7ff]+"  # scripts with no spaces count by character
 _NOTE = r"\s*(\.\.\.|…|—|--)?\s*([\[(<*_][^\n]{0,80}[\])>*_])?\s*"  # what clients put after a text that was cut
 _TEXT_FIELD = r"""\btext['"]?(=|: ?)['"]"""
@@ -38,7 +39,7 @@ _ENCODINGS: tuple[Callable[[str], str], ...] = (
 
 def letters(text: str) -> str:
     """A text without its spacing, punctuation, accents and case."""
-    return re.sub(r"[\W_]+", "", normalize("NFKD", text)).casefold()
+    return _NOT_LETTERS.sub("", normalize("NFKD", text)).casefold()
 
 
 def resembles(sent: list[Json], echoed: list[Json]) -> bool:

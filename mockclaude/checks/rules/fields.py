@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from ...api import betas, schema
 from ...api.schema.versions import is_newer_name
-from ...common.values import as_dict, as_str
+from ...common.values import Json, as_dict, as_str
 from ..context import Context
 from ..own_output import is_our_own_output
 from ..rule import DOCUMENTED, INFERRED, RECORDED, Family, Hit, Hits, Rule, hit, notice
@@ -156,12 +156,17 @@ def fields_and_types(context: Context) -> Hits:
     """Each field in the API's order, and then the keys that it does not know, in the body's."""
     request = context.request
     body, known = request.fields, schema.request_fields(request.counting)
+    unchecked = _unchecked_fields(context)
+    if _FIELD_BETAS.keys().isdisjoint(body) and schema.is_well_formed(unchecked, request.counting):
+        for name, check in _BEYOND_THE_SHAPE.items():
+            yield from check(context) if name in body else ()
+        return
     for name, required in known.items():
         if name not in body:
             if required:
                 yield hit("field-required", name, location=name)
         elif name not in schema.SAMPLING and not _lacks_its_beta(context, name):
-            yield from field_shape(context, name)
+            yield from field_shape(context, name, unchecked[name]) if name in unchecked else ()
             if name in _BEYOND_THE_SHAPE:
                 yield from _BEYOND_THE_SHAPE[name](context)
     for name in body:
@@ -171,13 +176,18 @@ def fields_and_types(context: Context) -> Hits:
             yield hit("beta-field-without-header", name, location=name)
 
 
-def field_shape(context: Context, name: str) -> Hits:
+def _unchecked_fields(context: Context) -> Json:
+    """The body, less the messages and the tools that have passed before."""
     request = context.request
-    value = request.fields[name]
-    if name == "messages" and value == []:
-        value = [link.message.raw for link in context.sent]
-    elif name == "tools" and request.tools.items and not context.fresh_tools:
-        return
+    fields = dict(request.fields)
+    if fields.get("messages") == []:
+        fields["messages"] = [link.message.raw for link in context.sent]
+    if request.tools.items and not context.fresh_tools:
+        fields.pop("tools", None)
+    return fields
+
+
+def field_shape(context: Context, name: str, value: Any) -> Hits:
     for error in schema.field_errors(name, value):
         if not is_our_own_output(context, error):
             yield _explain(context, error)

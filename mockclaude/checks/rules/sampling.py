@@ -59,7 +59,7 @@ def sampling(context: Context) -> Hits:
         return
     values: dict[str, float] = {}
     for name in filter(request.fields.__contains__, SAMPLING):
-        yield from field_shape(context, name)
+        yield from field_shape(context, name, request.fields[name])
         value = request.fields[name]
         if isinstance(value, int | float) and (value != _UNSET or name == "temperature"):
             values[name] = value

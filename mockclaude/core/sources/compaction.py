@@ -66,7 +66,7 @@ def usage_by_iteration(seen: Seen, content: list[Json], usage: Json) -> Json:
     """What changes in `usage`. Writing a summary is an iteration of its own, which the top level leaves out."""
     request = seen.request
     on_demand = request.fields.get("compaction")
-    if not on_demand and not any(edit.get("type") == COMPACT for edit in request.context_edits):
+    if not on_demand and COMPACT not in [edit.get("type") for edit in request.context_edits]:
         return {}
     whole = {name: usage[name] for name in _NO_TOKENS}
     if not on_demand and not has_compaction(content):

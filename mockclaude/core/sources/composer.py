@@ -1,14 +1,12 @@
 """From what a script chose to the API's message, with all that the server adds by itself."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, replace
-
-from cachetools import FIFOCache
 
 from ...api.blocks import CALLS, token_of
 from ...api.stream import DELTA_OF, streamed_text
 from ...checks.echo.ledger import UNKNOWN_RUN
+from ...common.bounded import newest
 from ...common.values import Json, as_dict, as_list, as_str, digest, stable_bytes, to_bytes
 from ...conversation.edits import Seen
 from ...conversation.prompt_cache import PromptCache
@@ -41,8 +39,8 @@ class Postponed:
 class Composer:
     def __init__(self, pipeline: Pipeline) -> None:
         self._settings, self._journal, self._cache = pipeline.settings, pipeline.journal, PromptCache()
-        self._attempts: FIFOCache[bytes, int] = FIFOCache(pipeline.settings.history or math.inf)
-        self._rests: FIFOCache[str, Rest] = FIFOCache(pipeline.settings.history or math.inf)  # by resumption token
+        self._attempts: MutableMapping[bytes, int] = newest(pipeline.settings.history)
+        self._rests: MutableMapping[str, Rest] = newest(pipeline.settings.history)  # by resumption token
 
     def asked(self, call: Call) -> Asked:
         return Asked(call.review.request, ReceivedRequest(call.entry), self._journal)
@@ -53,8 +51,8 @@ class Composer:
         if isinstance(script, Failure):
             return Offer(choice.name, lambda: choice.take() or Answer(script.result(call.request_id)))
         content = to_blocks(script.content(ReceivedRequest(call.entry))) if callable(script.content) else script.content
-        called = (as_str(block.get("name")) for block in content if block["type"] == "tool_use")
-        if may_load and (loading := loading_call(request, called)):
+        called = [block["name"] for block in content if block["type"] == "tool_use"]
+        if called and may_load and (loading := loading_call(request, called)):
             waiting = Postponed(choice._replace(script=replace(script, content=content)))
             step = Reply([loading], shape="plain", automatic=True)
             return self.offer(call, Choice(step, f"loading the tools of {choice.name}", choice.take, waiting))
@@ -69,7 +67,8 @@ class Composer:
         source = digest(key, b"%d" % attempt)
         reply = replace(script, pace=settings.pace) if settings.pace and not script.pace else script
         draft = compose.draft(request, reply, content, settings.shape, source)
-        draft = draft._replace(id_prefixes=call.operation.platform.id_prefixes)
+        if id_prefixes := call.operation.platform.id_prefixes:
+            draft = draft._replace(id_prefixes=id_prefixes)
 
         def take() -> Answer:
             choice.take()
@@ -90,7 +89,7 @@ class Composer:
     def offer_the_rest(self, call: Call) -> Offer | None:
         """Of the reply that the request resumes, if `max_tokens` cut it."""
         request = call.review.request
-        token = as_str(as_dict(request.fields.get("resumption")).get("token"))
+        token = as_str(as_dict(request.fields.get("resumption")).get("token")) if self._rests else ""
         if not token or (rest := self._rests.get(token)) is None:
             return None
         rest, source = rest._replace(draft=rest.next_draft(request)), digest(to_bytes(token))
@@ -117,14 +116,16 @@ class Composer:
                 left = left._replace(content=[again, *left.content[1:]], spent=draft.limited.tokens[-1], sent=len(text))
             self._rests[resumption.token_for(source)] = left
         sent = result.body if result.status == 200 else None
-        seals = {token: seals[token] for token in map(token_of, as_dict(sent).get("content", ())) if token in seals}
+        if sent is not message:  # only part of it got through
+            seals = {token: seals[token] for token in map(token_of, as_dict(sent).get("content", ())) if token in seals}
         return Answer(result, sent, seals, rest.cursor, notices)
 
     def _message(self, call: Call, seen: Seen, rest: Rest, content: list[Json], source: bytes) -> Json:
         request, draft = call.review.request, rest.draft
         cache = self._cache.use(seen.request, seen.tokens, call.arrived_at)
-        self._journal.amend(call.entry, cache=cache)
-        usage = compose.build_usage(request, draft.limited, seen.tokens, cache, {})
+        if any(cache):
+            self._journal.amend(call.entry, cache=cache)
+        usage = compose.build_usage(request, draft.limited, seen.tokens, cache)
         usage["output_tokens"] -= rest.spent
         usage |= compaction.usage_by_iteration(seen, content, usage) | resumption.credit_usage(request)
         message = compose.build_message(call.review, draft, content, source, {**usage, **draft.reply.usage})
@@ -135,7 +136,8 @@ class Composer:
 
 def _safeguard_fields(request: Request, content: list[Json]) -> Json:
     """Asked to judge the reply's tool calls, the double flags none."""
-    if all(as_dict(each).get("type") != "dangerous_tool_use" for each in as_list(request.fields.get("safeguards"))):
+    safeguards = request.fields.get("safeguards")
+    if not safeguards or all(as_dict(each).get("type") != "dangerous_tool_use" for each in as_list(safeguards)):
         return {}
     calls = {x["id"]: {"type": "evaluated", "outcome": "not_flagged"} for x in content if x["type"] == "tool_use"}
     return {"safeguard_results": [{"type": "dangerous_tool_use", "status": {"type": "available", "tool_uses": calls}}]}

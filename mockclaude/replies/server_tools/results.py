@@ -147,5 +147,5 @@ def _runs_code(block: Json) -> bool:
     return (
         (block["type"] == "server_tool_use" and block["name"] in CODE_CALLS)
         or block["type"].endswith("code_execution_tool_result")
-        or as_str(as_dict(block.get("caller")).get("type")).startswith("code_execution")
+        or ("caller" in block and as_str(as_dict(block["caller"]).get("type")).startswith("code_execution"))
     )

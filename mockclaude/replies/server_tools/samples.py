@@ -49,9 +49,11 @@ def sample(request: Request, name: str, said: str = "") -> list[Json]:
 
 def results_due(request: Request, content: list[Json], *, automatic: bool) -> list[Json]:
     """The results that a reply opens with, for calls left waiting. A script answers the calls that it made itself."""
+    if not (so_far := turn_so_far(request)):
+        return []
     due = []
     scripted = {block["type"] for block in content} - {result_type(call) for call in content if "input" in call}
-    for call in open_calls(turn_so_far(request)):
+    for call in open_calls(so_far):
         kind = result_type(call)
         samples = [sample(request, name) for name in usable(request)]
         ours = next((pair for pair in samples if pair[1]["type"] == kind), None)
