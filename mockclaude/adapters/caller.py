@@ -3,6 +3,8 @@
 import os
 import sys
 import sysconfig
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from types import FrameType
 
@@ -12,10 +14,19 @@ _NOT_THE_USERS = (str(Path(__file__).parent.parent) + os.sep, sysconfig.get_path
 def locate_caller() -> str | None:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
-        name = frame.f_code.co_filename
-        if not name.startswith(_NOT_THE_USERS) and "-packages" not in name and Path(name).parent.name != "bin":
-            path = Path(name)
-            shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-            return f"{shown}:{frame.f_lineno}, in {frame.f_code.co_name}"
+        if _is_the_users(name := frame.f_code.co_filename):
+            with suppress(OSError):  # a test may have deleted its working directory
+                name = _as_shown(name, os.getcwd())
+            return f"{name}:{frame.f_lineno}, in {frame.f_code.co_name}"
         frame = frame.f_back
     return None
+
+
+@lru_cache(maxsize=1024)
+def _is_the_users(name: str) -> bool:
+    return not name.startswith(_NOT_THE_USERS) and "-packages" not in name and Path(name).parent.name != "bin"
+
+
+@lru_cache(maxsize=64)
+def _as_shown(name: str, folder: str) -> str:
+    return str(Path(name).relative_to(folder)) if Path(name).is_relative_to(folder) else name

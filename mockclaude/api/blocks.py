@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..common.values import Json, as_dict, as_list, as_str, digest, normalise, stable_bytes
+from ..common.stable import stable_bytes
+from ..common.values import Json, as_dict, as_list, as_str, digest, normalise
 
 THINKING = frozenset({"thinking", "redacted_thinking"})
 SERVER_CALLS = frozenset({"server_tool_use", "mcp_tool_use"})
@@ -24,7 +25,7 @@ def blocks_of(content: object) -> list[Json]:
 
 
 def text_of(content: object) -> str:
-    return "\n".join(as_str(block.get("text")) for block in blocks_of(content) if block["type"] == "text")
+    return "\n".join([as_str(block.get("text")) for block in blocks_of(content) if block["type"] == "text"])
 
 
 def token_field(block: Json) -> str:

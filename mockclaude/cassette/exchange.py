@@ -107,9 +107,11 @@ def exchange_of(operation: Operation, result: Result) -> Exchange:
     )
 
 
-def requests_of(exchanges: Iterable[Exchange], models: ModelTable) -> Iterator[tuple[Exchange, Request | None]]:
+def requests_of(
+    exchanges: Iterable[Exchange], models: ModelTable, root: History | None = None
+) -> Iterator[tuple[Exchange, Request | None]]:
     """Each exchange with its request read and its thread rebuilt. No request for other routes."""
-    threads, root = Threads(), History()
+    threads, root = Threads(), root or History()
     links: dict[tuple[History, int], History] = {}  # a cassette shares its messages, so most are known by identity
     for exchange in list(exchanges):
         body, counting = exchange.request, exchange.route == COUNT_TOKENS

@@ -19,12 +19,13 @@ from ..replies.scenario import Conversation
 from . import vcrpy
 from .encoding import CLOSING, FORMAT
 from .exchange import Exchange
-from .limits import MAX_FILE_BYTES, TOO_DEEP, check_depth
+from .limits import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP, check_depth
 
 YAML_SUFFIXES = (".yaml", ".yml")
 UNFINISHED = '"unfinished": true'  # at the top of a cassette that a proxy is adding to
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
 _SCENARIO_KEYS = frozenset({"replies", "conversations"})
+_USUAL_BYTES = 1 << 16  # `read` sets aside all that it is asked for
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
@@ -48,7 +49,7 @@ class Loaded:
 
 
 def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return os.path.splitext(path.name.lower().removesuffix(".gz"))[1]
 
 
 def files_in(folder: Path) -> Iterator[Path]:
@@ -81,7 +82,8 @@ def load(path: Path) -> Loaded:
 def _read_text(path: Path) -> str:
     try:
         with (gzip.open if path.name.lower().endswith(".gz") else open)(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = file.read(_USUAL_BYTES)
+            data += file.read(MAX_FILE_BYTES + 1 - len(data)) if len(data) == _USUAL_BYTES else b""
     except (EOFError, zlib.error):
         raise ValueError("the compressed file is damaged or cut short") from None
     if len(data) > MAX_FILE_BYTES:
@@ -124,7 +126,8 @@ def _parse_json(text: str) -> Any:
             return _parse_json(whole.replace(UNFINISHED, '"unfinished": 1', 1) + CLOSING)
         place = f"line {error.lineno}, column {error.colno}"
         raise ValueError(f"{place}: not valid JSON: {error.msg}. {_json_hint(text, error)}") from None
-    check_depth(document)
+    if text.count("[") + text.count("{") > MAX_DEPTH:
+        check_depth(document)
     return document
 
 

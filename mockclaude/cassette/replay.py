@@ -10,6 +10,7 @@ from ..api.models import ModelTable
 from ..checks.findings import contrast
 from ..common.secrets import hide_keys
 from ..common.values import Difference
+from ..conversation.history import History
 from ..conversation.request import Request
 from .changes import Change
 from .differences import drift, question_change
@@ -30,13 +31,16 @@ class Recording:
 
 
 class Replay:
-    def __init__(self, files: Iterable[Loaded], models: ModelTable, masks: Sequence[re.Pattern[str]]) -> None:
+    def __init__(
+        self, files: Iterable[Loaded], models: ModelTable, masks: Sequence[re.Pattern[str]], root: History | None = None
+    ) -> None:
+        """With the `root` of the live requests, a message that is replayed is read once."""
         self._matcher = Matcher(masks)
         self._routes, self._examples = RouteMatcher(), Examples(self._matcher)
         self.recordings = [
             Recording(f"exchange {number} of {file.name}", exchange, request)
             for file in files
-            for number, (exchange, request) in enumerate(requests_of(file.exchanges, models), 1)
+            for number, (exchange, request) in enumerate(requests_of(file.exchanges, models, root), 1)
         ]
         for each in sorted(self.recordings, key=lambda each: each.request.history.length if each.request else 0):
             exchange = each.exchange

@@ -2,17 +2,16 @@
 
 import json
 import marshal
-import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from hashlib import blake2b
-from itertools import chain
 from typing import Any, NamedTuple
+
+from .stable import stable_bytes
 
 Json = dict[str, Any]
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
 _HASHER = blake2b(digest_size=12)
-_tag_and_count = struct.Struct("<ci").pack
 
 
 def as_dict(value: object) -> Json:
@@ -43,38 +42,6 @@ def to_bytes(text: str) -> bytes:
 def freeze(value: Any) -> bytes:
     """A fast key that, unlike ==, tells `true` from `1`. Only for memory: Python may change its form."""
     return marshal.dumps(value, 2)  # version 2 ignores object identity
-
-
-def stable_bytes(value: Any) -> bytes:
-    """What ids and signatures hash. Users keep both in their fixtures, so this form must never change."""
-    parts: list[bytes] = []
-    _write_stably((value,), parts)
-    return b"".join(parts)
-
-
-def _write_stably(values: Iterable[Any], parts: list[bytes]) -> None:
-    for value in values:
-        if isinstance(value, str):
-            data = value.encode("utf-8", "surrogatepass")
-            parts += _tag_and_count(b"u", len(data)), data
-        elif isinstance(value, dict):
-            parts.append(b"{")
-            _write_stably(chain.from_iterable(value.items()), parts)
-            parts.append(b"0")
-        elif isinstance(value, list):
-            parts.append(_tag_and_count(b"[", len(value)))
-            _write_stably(value, parts)
-        else:
-            parts.append(_stable_scalar(value))
-
-
-def _stable_scalar(value: Any) -> bytes:
-    if value is None or isinstance(value, bool):
-        return {None: b"N", True: b"T", False: b"F"}[value]
-    if isinstance(value, float) or -(2**31) <= value < 2**31:
-        return struct.pack("<cd", b"g", value) if isinstance(value, float) else _tag_and_count(b"i", value)
-    digits = [abs(value) >> shift & 0x7FFF for shift in range(0, value.bit_length(), 15)]
-    return struct.pack(f"<ci{len(digits)}H", b"l", len(digits) if value > 0 else -len(digits), *digits)
 
 
 def digest(*parts: bytes) -> bytes:

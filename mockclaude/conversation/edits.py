@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..api.blocks import CALLS, THINKING, token_of
 from ..api.size import size_of
 from ..common.values import Json, as_dict, as_int, as_list, as_str
-from .history import History, is_summary
+from .history import History, intern_message, is_summary
 from .request import Request
 from .tokens import input_tokens
 
@@ -83,7 +83,7 @@ def _rewrite(start: History, links: list[History], change: Callable[[History], l
     for link in links:
         message, blocks = link.message, change(link)
         same = blocks == message.blocks
-        start = start.then(message if same else start.intern({"role": message.role, "content": blocks}))
+        start = start.then(message if same else intern_message({"role": message.role, "content": blocks}))
     return start
 
 

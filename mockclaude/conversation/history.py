@@ -25,6 +25,7 @@ from weakref import WeakValueDictionary, ref
 
 from ..api.blocks import block_digest, blocks_of
 from ..api.size import Size, size_of
+from ..common.interning import Interned
 from ..common.values import Json, as_dict, as_str, digest, freeze
 
 _FROZEN_LIST_HEADER = len(freeze([]))
@@ -78,6 +79,7 @@ def is_summary(block: Json) -> bool:
     return block["type"] == "compaction" and bool(block.get("content"))
 
 
+intern_message = Interned(Message)
 NO_MESSAGE = Message({}, freeze({}))
 
 
@@ -99,7 +101,7 @@ class History:
     def __init__(self, parent: "History | None" = None, message: Message = NO_MESSAGE) -> None:
         self.parent: History = parent or self
         self.message = message
-        self._known: WeakValueDictionary[object, Any] = parent._known if parent else WeakValueDictionary()
+        self._known: WeakValueDictionary[object, History] = parent._known if parent else WeakValueDictionary()
         self.latest_child: Callable[[], History | None] = type(None)  # only a guess at what comes next
         self._expected: tuple[list[Any], ref[History]] | None = None
         self.length: int = 0
@@ -118,12 +120,6 @@ class History:
             self.features = _shared(parent.features | message.features)
             self.markers = parent.markers + ("cache_control" in message.features)
 
-    def intern(self, raw: Any) -> Message:
-        """The tree's one copy of a message."""
-        key = freeze(raw)
-        message: Message = self._known.get(key) or self._known.setdefault(key, Message(raw, key))
-        return message
-
     def expect(self, raw_messages: list[Any], end: "History") -> None:
         """Says that these very objects lead from here to `end`, and are likely to open the next `extend`."""
         self._expected = raw_messages, ref(end)
@@ -140,15 +136,14 @@ class History:
         for raw in rest:
             link = history.latest_child()
             if link is None or not frozen.startswith(link.message.key, offset):
-                link = history.then(self.intern(raw))
+                link = history.then(intern_message(raw))
                 history.latest_child = ref(link)
             history, offset = link, offset + len(link.message.key)
         return history
 
     def then(self, message: Message) -> "History":
         key = (self, message)
-        link: History = self._known.get(key) or self._known.setdefault(key, History(self, message))
-        return link
+        return self._known.get(key) or self._known.setdefault(key, History(self, message))
 
     @property
     def path(self) -> str:
@@ -159,6 +154,12 @@ class History:
         while link.length:
             yield link
             link = link.parent
+
+    def last_spoken(self) -> "History":
+        link = self
+        while link.length > self.spoken:
+            link = link.parent
+        return link if link.length else EMPTY
 
     def before_summary(self) -> "History":
         """The messages that the latest compaction block stands for. The API does not read them."""

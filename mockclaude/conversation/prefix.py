@@ -11,7 +11,8 @@ from weakref import WeakKeyDictionary
 from ..api.blocks import THINKING, after_last, blocks_of, canonical, is_blank_text
 from ..api.signatures import Prefix
 from ..clients.context import is_attribution
-from ..common.values import Json, as_dict, as_str, digest, stable_bytes
+from ..common.stable import stable_bytes
+from ..common.values import Json, as_dict, as_str, digest
 from .history import History, Message, with_nested
 from .request import Request
 

@@ -13,7 +13,8 @@ from ..api.blocks import CALLS, THINKING, is_blank_text
 from ..api.models import Model
 from ..api.size import size_of
 from ..clients.context import is_attribution
-from ..common.values import Json, as_dict, as_list, as_str, digest, fingerprint, freeze, stable_bytes
+from ..common.stable import stable_bytes
+from ..common.values import Json, as_dict, as_list, as_str, digest, fingerprint, freeze
 from .history import History, Message
 from .request import Request
 from .tokens import content_tokens, system_size, tool_prompt_tokens

@@ -10,7 +10,7 @@ from ..api.blocks import text_of
 from ..api.models import THINKING_TYPES, ModelTable
 from ..clients.context import context_in, said_by_the_user
 from ..common.values import Json, as_dict, as_int, as_list, as_str
-from .history import EMPTY, History, Message, speaks, takes_a_turn, with_nested
+from .history import History, Message, intern_message, speaks, takes_a_turn, with_nested
 from .tools import Tools, intern_tools
 
 NO_SYSTEM = Message({"role": "system", "content": None}, b"")
@@ -79,7 +79,7 @@ class Request:
         if not thread and "tools" in body:
             fields["tools"] = self.tools.raw
         if not thread and "system" in body:
-            self.system = history.intern({"role": "system", "content": body["system"]})
+            self.system = intern_message({"role": "system", "content": body["system"]})
             fields["system"] = self.system.raw["content"]
 
     def body(self) -> Json:
@@ -163,7 +163,7 @@ class Request:
 
     def turn_start(self) -> History:
         """The last message in which the user said more than tool results. A tool loop is one turn."""
-        return next((link for link in self.history.backwards() if link.length == link.spoken), EMPTY)
+        return self.history.last_spoken()
 
     def user_text(self) -> str:
         """What the user last said, without the context that the client added."""
@@ -173,7 +173,7 @@ class Request:
             opens_a_turn = link.parent.message.role == "assistant" and "tool_result" not in link.message.features
             if said or opens_a_turn or not link.message.blocks:
                 return text_of(said)
-            link = next((each for each in link.parent.backwards() if each.length == each.spoken), EMPTY)
+            link = link.parent.last_spoken()
         return ""
 
     @staticmethod

@@ -1,12 +1,11 @@
 """A request's tool list, shared between the requests that repeat it."""
 
-from functools import lru_cache
 from typing import Any
-from weakref import WeakValueDictionary
 
 from ..api.size import Size, size_of_schema, total
 from ..api.token_weights import built_in_size
-from ..common.values import Json, as_dict, as_list, as_str, digest, dumps, fingerprint, freeze
+from ..common.interning import Interned
+from ..common.values import Json, as_dict, as_list, as_str, digest, dumps, fingerprint
 
 
 def is_custom(tool: Json) -> bool:
@@ -47,18 +46,9 @@ class Tools:
         self.marked = any(tool.get("cache_control") is not None for tool in self.items)
 
 
-_interned: WeakValueDictionary[bytes, Tools] = WeakValueDictionary()
+_interned = Interned(lambda raw, key: Tools(raw))
 NO_TOOLS = Tools(None)
 
 
 def intern_tools(raw: Any) -> Tools:
-    if raw is None:
-        return NO_TOOLS
-    key = freeze(raw)
-    return _kept_alive(_interned.get(key) or _interned.setdefault(key, Tools(raw)))
-
-
-@lru_cache(maxsize=16)
-def _kept_alive(tools: Tools) -> Tools:
-    """The next test is likely to declare the same."""
-    return tools
+    return NO_TOOLS if raw is None else _interned(raw)

@@ -65,8 +65,8 @@ class Pipeline:
         """`recorded`: the real API answers this traffic, or did."""
         self.settings, self.policy, self._recorded = settings, settings.policy, recorded
         self.journal = Journal(settings.policy, settings.history)
-        self._lock, self._root = RLock(), History()
-        self.parser = BodyParser(self._root)
+        self._lock, self.root = RLock(), History()
+        self.parser = BodyParser(self.root)
         self.reset()
 
     def reset(self) -> None:
@@ -111,7 +111,7 @@ class Pipeline:
         if operation.model_id in self.settings.models:  # the user has described it under the cloud's name
             body = {**body, "model": operation.model_id}
         thread = self._threads.find(body, self.clock.now()) if "thread" in body else None
-        history = (thread.history if thread else self._root).extend(as_list(body.get("messages")))
+        history = (thread.history if thread else self.root).extend(as_list(body.get("messages")))
         headers, models = operation.headers, self.settings.models
         recorded, batched = self._recorded or operation.recorded, bool(operation.within)
         return Request(

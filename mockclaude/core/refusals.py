@@ -6,7 +6,8 @@ from cachetools import FIFOCache
 
 from ..clients.context import own_parts
 from ..clients.recognition import client_of, sub_agent_id
-from ..common.values import Json, as_str, digest, stable_bytes
+from ..common.stable import stable_bytes
+from ..common.values import Json, as_str, digest
 from ..conversation.request import Request
 
 _MOST_KEPT = 1000

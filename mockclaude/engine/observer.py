@@ -1,11 +1,15 @@
 """Checking live traffic that something else answers, without holding it up.
 
-The client's side only collects bytes, in a `Reading`. They are parsed when the next request or a verdict needs them.
+The client's side only collects bytes, in a `Reading`. Requests wait too, since checking many in a row takes half as
+long as checking each between two calls of an SDK. They wait only while every earlier response has been read, so each is
+judged by what the client had when it sent it.
 """
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..cassette.exchange import exchange_of
 from ..checks.findings import describe
@@ -15,6 +19,7 @@ from ..core.interfaces import Call
 from .engine import Engine
 
 _MOST_OPEN = 256
+_MOST_WAITING, _MOST_BYTES_WAITING = 64, 8 << 20
 MOST_BYTES = 32 << 20  # of one response
 
 
@@ -28,37 +33,63 @@ class Reading:
     ended: bool = False  # no more will come
     exhausted: bool = False  # the client has read past all of the content
 
+    @property
+    def is_over(self) -> bool:
+        return self.ended or self.exhausted
+
 
 class Observer:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._pipeline = engine, engine.pipeline
         self._open: dict[int, tuple[Call, Reading]] = {}
+        self._waiting: deque[tuple[HttpRequest, Reading]] = deque()
+        self._bytes_waiting = 0
 
     def see(self, http: HttpRequest, reading: Reading) -> None:
-        with self.never_raising():
-            operation = self._engine.decode(http)
-            with self._engine.locked():
-                self.catch_up()
-                call = self._pipeline.open(operation)
-                # The client may have stopped a stream, and kept the part that had arrived.
-                history = call.review.request.history
-                sides = {link.user_side for link in history.backwards()} - {history.user_side} if self._open else ()
-                for key, (earlier, _) in list(self._open.items()):
-                    if earlier.review.request.history.user_side in sides:
-                        self._learn(*self._open[key])
-                self._open[id(reading)] = self._pipeline.observe(call), reading
-                if len(self._open) > _MOST_OPEN:
-                    self._learn(*self._open.pop(next(iter(self._open))))
+        origin = http.locate() if http.locate else None  # now, while that code is on the stack
+        with self._engine.locked():
+            earlier = [self._waiting[-1]] if self._waiting else self._open.values()
+            # A function in `allow` may go by what the app is doing now.
+            may_wait = all(each.is_over for _, each in earlier) and not self._pipeline.policy.functions
+            self._bytes_waiting += len(http.body) + sum(len(each.body) for _, each in earlier)
+            self._waiting.append((http._replace(locate=partial(str, origin) if origin else None), reading))
+            if not may_wait or len(self._waiting) >= _MOST_WAITING or self._bytes_waiting > _MOST_BYTES_WAITING:
+                self._check_waiting()
 
     def reset(self) -> None:
         with self._engine.locked():
+            self._waiting.clear()
             self._open.clear()
             self._engine.reset()
 
     def catch_up(self) -> None:
+        """Call it before reading the journal."""
         with self._engine.locked():
-            for key in [key for key, (_, reading) in self._open.items() if reading.ended or reading.exhausted]:
-                self._learn(*self._open.pop(key))
+            self._check_waiting()
+            self._learn_finished()
+
+    def _check_waiting(self) -> None:
+        self._bytes_waiting = 0
+        while self._waiting:
+            with self.never_raising():
+                self._check(*self._waiting.popleft())
+
+    def _check(self, http: HttpRequest, reading: Reading) -> None:
+        self._learn_finished()
+        call = self._pipeline.open(self._engine.decode(http))
+        # The client may have stopped a stream, and kept the part that had arrived.
+        history = call.review.request.history
+        sides = {link.user_side for link in history.backwards()} - {history.user_side} if self._open else ()
+        for earlier, its_reading in self._open.values():
+            if earlier.review.request.history.user_side in sides:
+                self._learn(earlier, its_reading)
+        self._open[id(reading)] = self._pipeline.observe(call), reading
+        if len(self._open) > _MOST_OPEN:
+            self._learn(*self._open.pop(next(iter(self._open))))
+
+    def _learn_finished(self) -> None:
+        for key in [key for key, (_, reading) in self._open.items() if reading.is_over]:
+            self._learn(*self._open.pop(key))
 
     def _learn(self, call: Call, reading: Reading) -> None:
         with self.never_raising():

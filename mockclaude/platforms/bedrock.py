@@ -4,6 +4,7 @@ import re
 from base64 import b64decode, b64encode
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from hashlib import shake_128
 from uuid import UUID
 
@@ -60,6 +61,7 @@ def without_aws_account(text: str) -> str:
     return _ACCOUNT.sub(PLACEHOLDER, text)
 
 
+@lru_cache(maxsize=64)
 def target_of(path: str) -> tuple[str, str, str] | None:
     """The model's id, the API's name for it, and the action. None unless the model is, or may be, Claude."""
     match = _PATH.fullmatch(path)

@@ -1,6 +1,7 @@
 """Clouds that speak the API's own format, under a host and a path of theirs."""
 
 import re
+from abc import abstractmethod
 
 from ..checks.findings import Finding
 from ..common.http import HttpRequest
@@ -23,9 +24,9 @@ class Hosted(Anthropic):
     def claims(self, host: str, path: str) -> bool:
         return bool(self.hosts.fullmatch(host) and self.prefix.match(path))
 
+    @abstractmethod
     def recognises(self, http: HttpRequest) -> bool:
         """On our own server, or behind a gateway, the host says nothing."""
-        return self.claims(http.host, http.path)
 
     def decode(self, http: HttpRequest, parser: BodyParser) -> Operation | None:
         if not self.recognises(http):
@@ -82,7 +83,9 @@ class ClaudeOnAws(Hosted):
     hosts, prefix = re.compile(r"aws-external-anthropic\.[\w-]+\.api\.aws"), re.compile("")
 
     def recognises(self, http: HttpRequest) -> bool:
-        return super().recognises(http) or "/aws-external-anthropic/" in http.headers.get("authorization", "")
+        return bool(self.hosts.fullmatch(http.host)) or "/aws-external-anthropic/" in http.headers.get(
+            "authorization", ""
+        )
 
     def without_account(self, operation: Operation, text: str) -> str:
         return without_aws_account(text)

@@ -29,11 +29,17 @@ def automatic_reply(review: Review, named_tools: Collection[str] = ()) -> Reply:
             content += [{"type": "redacted_thinking"}] * (2 if request.stream else 1)
         else:
             content.append({"type": "thinking", "thinking": "I should work out what is needed, then answer plainly."})
-    if not _is_mid_loop(request) and request.tool_choice.get("type") in (None, "auto") and not just_loaded(request):
+    if (
+        request.declared_tools()
+        and not _is_mid_loop(request)
+        and request.tool_choice.get("type") in (None, "auto")
+        and not just_loaded(request)
+    ):
         ordered = _ORDER_TO_CALL.match(said)
         if call := loading_call(request, [*sorted(named_tools), *(ordered.groups() if ordered else ())]):
             return Reply([*content, call], automatic=True)
-    names, on_server = _tools_to_use(request, said, named_tools), usable(request)
+    on_server = usable(request)
+    names = _tools_to_use(request, said, named_tools, on_server)
     used = [name for name in names if name in on_server and not request.prefill()]
     content += [block for name in used for block in sample(request, name, said)]
     if calls := [call_of(request.declared_tools()[name]) for name in names if name not in on_server]:
@@ -55,9 +61,9 @@ def call_of(tool: Json, variant: int = 0) -> Json:
     return {"type": "tool_use", "name": as_str(tool.get("name")), "input": arguments}
 
 
-def _tools_to_use(request: Request, said: str, named_tools: Collection[str]) -> list[str]:
+def _tools_to_use(request: Request, said: str, named_tools: Collection[str], on_server: list[str]) -> list[str]:
     tools, choice = request.declared_tools(), request.tool_choice
-    tools = tools | {name: {} for name in usable(request) if name not in tools}
+    tools = tools | {name: {} for name in on_server if name not in tools}
     if not tools or choice.get("type") == "none":
         return []
     ordered = _ORDER_TO_CALL.match(said)

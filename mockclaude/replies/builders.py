@@ -88,11 +88,6 @@ def _from_model(model: Any) -> Json:
     return {key: value for key, value in fields.items() if value is not None or key not in ("citations", "caller")}
 
 
-def _is_only_ascii_text(block: Mapping[Any, Any]) -> bool:
-    """JSON would change nothing in it."""
-    return all(type(part) is str and part.isascii() for part in (*block.values(), *block))
-
-
 def to_block(block: object) -> Json:
     """A private, checked copy. Raises TypeError where the script is written, not later inside a request."""
     if isinstance(block, str):
@@ -105,7 +100,7 @@ def to_block(block: object) -> Json:
             f"got {block!r:.80}"
         )
     try:
-        copy: Json = dict(block) if _is_only_ascii_text(block) else json.loads(_STRICT_JSON.encode(dict(block)))
+        copy: Json = json.loads(_STRICT_JSON.encode(dict(block)))
     except (TypeError, ValueError) as error:
         raise TypeError(f"a {block['type']} block must hold only JSON values: {error}") from None
     required = _REQUIRED.get(copy["type"], {})

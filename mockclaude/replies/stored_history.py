@@ -10,7 +10,8 @@ from ..api.models import ModelOverrides, ModelTable
 from ..api.size import text_units
 from ..checks.echo.ledger import Ledger
 from ..checks.review import Review
-from ..common.values import Json, as_str, digest, stable_bytes
+from ..common.stable import stable_bytes
+from ..common.values import Json, as_str, digest
 from ..conversation.history import History
 from ..conversation.request import Request
 from .builders import is_sdk_message, to_blocks

@@ -94,3 +94,19 @@ def test_conversations_that_take_turns(turns):
         )
         assert earlier is None or read[0] is earlier
         held.append(root.extend(read))
+
+
+STEPS = st.tuples(st.integers(0, 20), st.integers(0, 6), st.lists(st.sampled_from([CALL, LAST, LONG]), max_size=3))
+
+
+@given(st.lists(st.tuples(STEPS, st.booleans()), max_size=15))
+def test_conversations_that_grow_branch_and_are_forgotten(steps):
+    root, sent, held = History(), [[LONG]], []
+    parser = BodyParser(root)
+    for (source, cut, added), forget in steps:
+        earlier = sent[source % len(sent)]
+        sent.append(earlier[: max(1, len(earlier) - cut)] + added)
+        read = parser.parse(compact({"system": "x" * source, "messages": sent[-1]}))["messages"]
+        history = root.extend(read)
+        assert [link.message.raw for link in history.links()] == read == sent[-1]
+        held = [history] if forget else [*held, history]

@@ -1,6 +1,7 @@
 """The tests that people write, each against the same SDK calls with no mockclaude, taking turns within each round."""
 
 import gc
+import itertools
 import statistics
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from mockclaude import MockClaude, thinking, tool_use, watch
 from tests.benchmarks import traffic
 
 BEDROCK = {"aws_access_key": "fake", "aws_secret_key": "fake", "aws_region": "us-east-1"}
+TOURS = itertools.count()  # no two rounds have the same conversation, as no two tests do
 TEST = [
     *([thinking(traffic.THOUGHT), tool_use("get_weather", {"location": f"{n}"})] for n in range(3)),
     [traffic.ANSWER],
@@ -34,7 +36,7 @@ AGENT = {
 def conversations(script, count, build, settings):
     """The requests of `count` tool loops that take turns, with the responses that they got."""
     claude, requests, responses = MockClaude(), [], []
-    histories = [[{"role": "user", "content": f"Tour {n}."}] for n in range(count)]
+    histories = [[{"role": "user", "content": f"Tour {next(TOURS)}."}] for _ in range(count)]
     client = build(claude.transport())
     for blocks in script:
         for messages in histories:
@@ -70,31 +72,31 @@ def send(client, requests):
             client.messages.create(**request)
 
 
-def pair(script, *, count=1, watched=False, settings=(), **kind):
-    """The work on canned bytes, and the same with a new double or a new watch."""
-    build = partial(client_on, **kind)
-    requests, responses = conversations(script, count, build, dict(settings))
-    waiting = []
+def pairs(script, *, count=1, watched=False, settings=(), **kind):
+    """For each round: the work on canned bytes, and the same with a new double or a new watch."""
+    build, waiting = partial(client_on, **kind), []
 
     def canned(request):
-        response = waiting.pop()
-        return httpx2.Response(
-            200, content=response.content, headers={"content-type": response.headers["content-type"]}
-        )
+        content, headers = waiting.pop()
+        return httpx2.Response(200, content=content, headers=headers)
 
     floor, plain = build(httpx2.MockTransport(canned)), build(None)
 
-    def on_canned_bytes(manager=nullcontext):
+    def on_canned_bytes(requests, responses, manager=nullcontext):
         waiting[:] = responses[::-1]
         with manager() as watching:
             send(floor, requests)
         assert not watching or not watching.findings
 
-    def with_a_double():
+    def with_a_double(requests):
         with traffic.scripted([blocks for blocks in script for _ in range(count)]):
             send(plain, requests)
 
-    return on_canned_bytes, partial(on_canned_bytes, watch) if watched else with_a_double
+    while True:
+        requests, responses = conversations(script, count, build, dict(settings))
+        responses = [(each.content, {"content-type": each.headers["content-type"]}) for each in responses]
+        unchecked = partial(on_canned_bytes, requests, responses)
+        yield unchecked, partial(unchecked, watch) if watched else partial(with_a_double, requests)
 
 
 def pytest_start(folder):
@@ -114,19 +116,22 @@ def main():
     loop = traffic.tool_loop(100)[0]
     with tempfile.TemporaryDirectory() as folder:
         cases = {
-            "A new double, then four calls with thinking and a tool": (300, lambda: pair(TEST)),
-            "The same, streamed": (100, lambda: pair(TEST, streams=True)),
-            "The same, on Bedrock": (100, lambda: pair(TEST, bedrock=True)),
-            "The same, with 20 tools, a 7 KB system prompt and caching": (100, lambda: pair(TEST, settings=AGENT)),
-            "Eight 100-turn conversations, interleaved": (3, lambda: pair(loop, count=8)),
-            "A 20-turn session, watched": (30, lambda: pair(loop[:20], watched=True)),
-            "pytest's start, with the plugin installed and unused": (15, lambda: pytest_start(folder)),
+            "A new double, then four calls with thinking and a tool": (300, lambda: pairs(TEST)),
+            "The same, streamed": (100, lambda: pairs(TEST, streams=True)),
+            "The same, on Bedrock": (100, lambda: pairs(TEST, bedrock=True)),
+            "The same, with 20 tools, a 7 KB system prompt and caching": (100, lambda: pairs(TEST, settings=AGENT)),
+            "Eight 100-turn conversations, interleaved": (3, lambda: pairs(loop, count=8)),
+            "A 20-turn session, watched": (30, lambda: pairs(loop[:20], watched=True)),
+            "pytest's start, with the plugin installed and unused": (
+                15,
+                lambda: itertools.repeat(pytest_start(folder)),
+            ),
         }
         print("| work | without mockclaude | ratio |\n|---|---|---|")
         for name, (rounds, prepare) in cases.items():
-            both = prepare()
+            work = list(itertools.islice(prepare(), rounds + 1))
             gc.collect()
-            times = [list(map(seconds, both)) for _ in range(rounds + 1)][1:]
+            times = [list(map(seconds, both)) for both in work][1:]
             floor, ratio = statistics.median(a for a, _ in times), statistics.median(b / a for a, b in times)
             print(f"| {name} | {floor * 1000:.1f} ms | {ratio:.2f} |", flush=True)
 

@@ -1,10 +1,12 @@
 from importlib import import_module
+from unittest.mock import patch
 
 import httpx
 import pytest
 
 from mockclaude import CheckFailed, MockClaude, watch
 from mockclaude.adapters.guard import guarding
+from mockclaude.api import schema
 from mockclaude.checks.table import RULES
 from tests.checks import cases, situations
 from tests.support import HEADERS, ROOT, post, rules
@@ -164,3 +166,13 @@ def test_an_error_code_reaches_the_body():
     _, response = send("", CASES["thread-unsupported"][0])
     details = {"error_code": "thread_unsupported_request", "unsupported": ["context_management"]}
     assert response.json()["error"]["details"] == details
+
+
+@pytest.mark.parametrize("rule", CASES)
+def test_validating_a_body_in_one_call_gives_the_verdict_of_validating_each_field(rule):
+    def verdicts():
+        return [[(each.rule, each.path) for each in send(rule, case)[0].findings] for case in CASES[rule]]
+
+    at_once = verdicts()
+    with patch.object(schema, "is_well_formed", return_value=False):
+        assert verdicts() == at_once

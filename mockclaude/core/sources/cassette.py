@@ -19,7 +19,7 @@ class CassetteSource(Source):
     def __init__(self, pipeline: Pipeline, files: Sequence[Loaded], recorder: Recorder | None) -> None:
         self._recorder, self.file_names = recorder, [file.name for file in files]
         self._settings, self._reviewer = pipeline.settings, pipeline.reviewer
-        self.replay = Replay(files, self._settings.models, self._settings.masks)
+        self.replay = Replay(files, self._settings.models, self._settings.masks, pipeline.root)
         self.replay.prefer(self._settings.test or "")
         recordings = self.replay.recordings
         for index in sorted(needless_polls([each.exchange for each in recordings])):

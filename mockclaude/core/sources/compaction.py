@@ -6,7 +6,7 @@ from hashlib import blake2b
 from ...api.size import size_of
 from ...common.values import Json, as_dict, as_list
 from ...conversation.edits import COMPACT, Seen, with_history
-from ...conversation.history import is_summary
+from ...conversation.history import intern_message, is_summary
 from ...conversation.request import Request
 from ...conversation.tokens import content_tokens, input_tokens
 from ...replies.script import Reply
@@ -77,6 +77,6 @@ def usage_by_iteration(seen: Seen, content: list[Json], usage: Json) -> Json:
     if all(block["type"] == "compaction" for block in content):
         return {**_NO_TOKENS, "iterations": iterations}
     root = request.history.links()[0].parent
-    after = with_history(request, root.then(root.intern({"role": "assistant", "content": summaries})))
+    after = with_history(request, root.then(intern_message({"role": "assistant", "content": summaries})))
     answer = {**_NO_TOKENS, "input_tokens": input_tokens(after), "output_tokens": usage["output_tokens"]}
     return {**answer, "iterations": [*iterations, {**answer, "type": "message"}]}

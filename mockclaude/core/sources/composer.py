@@ -7,7 +7,8 @@ from ...api.blocks import CALLS, token_of
 from ...api.stream import DELTA_OF, streamed_text
 from ...checks.echo.ledger import UNKNOWN_RUN
 from ...common.bounded import newest
-from ...common.values import Json, as_dict, as_list, as_str, digest, stable_bytes, to_bytes
+from ...common.stable import stable_bytes
+from ...common.values import Json, as_dict, as_list, as_str, digest, to_bytes
 from ...conversation.edits import Seen
 from ...conversation.prompt_cache import PromptCache
 from ...conversation.request import Request

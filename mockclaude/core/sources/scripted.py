@@ -42,7 +42,7 @@ class QueueSource(Source):
     queue: Queue
 
     def offer(self, call: Call) -> Offer | None:
-        choice = self.queue.choose(self.composer.asked(call))
+        choice = self.queue.choose(self.composer.asked(call)) if self.queue.waiting else None
         return choice and self.composer.offer(call, choice)
 
     def explain_miss(self, call: Call) -> str:
