@@ -8,7 +8,7 @@ from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ..api.endpoints import COUNT_TOKENS, MESSAGES
+from ..api.endpoints import BATCHES, COUNT_TOKENS, MESSAGES
 from ..common.http import HttpRequest
 from ..engine.observer import MOST_BYTES, Observer, Reading
 from . import boto_tap, targets
@@ -50,13 +50,13 @@ def _patch_table() -> dict[str, list[Patch]]:
 
 
 def _for_claude(client: Any, request: Any) -> HttpRequest | None:
-    """None unless it asks Claude for a message. A mock or a gateway may be at any host, and is known by its header."""
-    url = request.url
-    if request.method != "POST" or hasattr(client, "bypasses_mockclaude"):
+    """None unless it asks Claude for messages. A mock or a gateway may be at any host, and is known by its header."""
+    url, path = request.url, request.url.path
+    reads_results = request.method == "GET" and f"{BATCHES}/" in path and path.endswith("/results")
+    if not (request.method == "POST" or reads_results) or hasattr(client, "bypasses_mockclaude"):
         return None
-    path = url.path
     base_path = targets.by_path(path)
-    if path.endswith((MESSAGES, COUNT_TOKENS)):
+    if reads_results or path.endswith((MESSAGES, COUNT_TOKENS, BATCHES)):
         platform = targets.claimant(url.host, path)
         if platform or "anthropic-version" in request.headers:
             # A cloud is known by the start of its paths.

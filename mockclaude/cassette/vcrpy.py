@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from http import HTTPStatus
 from io import BytesIO
 from typing import Any
@@ -21,6 +22,7 @@ from .content_encoding import Unpacker, Unreadable
 from .exchange import Exchange, exchange_of
 from .limits import check_depth
 
+_OTHER_ROUTE = re.compile(r"/v1/(messages/batches|files|models)(/.*)?$")  # behind a gateway, after a path of its own
 KEYS = frozenset({"interactions", "requests"})
 # Header names as aiohttp's case-insensitive strings. They are read as text, and nothing is imported or called.
 _PLAIN_TEXT_TAGS = [f"tag:yaml.org,2002:python/object/{how}:multidict._multidict.istr" for how in ("apply", "new")]
@@ -75,7 +77,8 @@ def _read(request: Json, response: Json, unpacker: Unpacker) -> list[Exchange]:
     platform = decode(http, BodyParser(History())).platform
     # A gateway's path may start as Foundry's does.
     is_cloud = platform is not ANTHROPIC and (route is None or platform.claims(http.host, path))
-    if not (first_party or is_cloud or route):
+    other_route = _OTHER_ROUTE.search(url.path) if "anthropic-version" in headers else None
+    if not (first_party or is_cloud or route or other_route):
         return []
 
     def unpacked(side: Json, *, is_text: bool) -> bytes:
@@ -100,7 +103,8 @@ def _read(request: Json, response: Json, unpacker: Unpacker) -> list[Exchange]:
     if is_cloud:
         operation = decode(http, BodyParser(History()))
     else:  # the standard parser's reading, which keeps what the API's would refuse
-        operation = Operation(ANTHROPIC, http, route or url.path, headers, sent if isinstance(sent, dict) else None)
+        path = route or (other_route[0] if other_route else url.path)
+        operation = Operation(ANTHROPIC, http, path, headers, sent if isinstance(sent, dict) else None)
     exchange = exchange_of(
         operation, operation.platform.read(operation, UpstreamResponse(code, _headers(response), answer))
     )

@@ -11,10 +11,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
+from ..api.result import Result
 from ..cassette.exchange import exchange_of
 from ..checks.findings import describe
 from ..checks.rule import hit
 from ..common.http import HttpRequest, UpstreamResponse
+from ..core.batch_entries import BATCH_PATHS, FollowedBatches
 from ..core.interfaces import Call
 from .engine import Engine
 
@@ -32,6 +34,7 @@ class Reading:
     body: bytearray = field(default_factory=bytearray)
     ended: bool = False  # no more will come
     exhausted: bool = False  # the client has read past all of the content
+    learned: int = 0  # of a batch's results: the bytes whose replies are known
 
     @property
     def is_over(self) -> bool:
@@ -44,6 +47,7 @@ class Observer:
         self._open: dict[int, tuple[Call, Reading]] = {}
         self._waiting: deque[tuple[HttpRequest, Reading]] = deque()
         self._bytes_waiting = 0
+        self._batches = FollowedBatches(self._pipeline)
 
     def see(self, http: HttpRequest, reading: Reading) -> None:
         origin = http.locate() if http.locate else None  # now, while that code is on the stack
@@ -61,6 +65,7 @@ class Observer:
             self._waiting.clear()
             self._open.clear()
             self._engine.reset()
+            self._batches = FollowedBatches(self._pipeline)
 
     def catch_up(self) -> None:
         """Call it before reading the journal."""
@@ -81,11 +86,19 @@ class Observer:
         history = call.review.request.history
         sides = {link.user_side for link in history.backwards()} - {history.user_side} if self._open else ()
         for earlier, its_reading in self._open.values():
-            if earlier.review.request.history.user_side in sides:
+            if earlier.operation.path.endswith("/results"):
+                self._learn_results_so_far(earlier, its_reading)
+            elif earlier.review.request.history.user_side in sides:
                 self._learn(earlier, its_reading)
-        self._open[id(reading)] = self._pipeline.observe(call), reading
+        is_batch = BATCH_PATHS.fullmatch(call.operation.path)  # its entries are checked once it is known to exist
+        self._open[id(reading)] = call if is_batch else self._pipeline.observe(call), reading
         if len(self._open) > _MOST_OPEN:
             self._learn(*self._open.pop(next(iter(self._open))))
+
+    def _learn_results_so_far(self, call: Call, reading: Reading) -> None:
+        """An app may follow up each result as it reads it."""
+        start, reading.learned = reading.learned, reading.body.rfind(b"\n") + 1
+        self._batches.follow(call, Result(reading.status, bytes(reading.body[start : reading.learned])))
 
     def _learn_finished(self) -> None:
         for key in [key for key, (_, reading) in self._open.items() if reading.is_over]:
@@ -97,8 +110,10 @@ class Observer:
                 raise ValueError(f"its reply is over {MOST_BYTES >> 20} MB")
             if reading.status:
                 response = UpstreamResponse(reading.status, reading.headers, bytes(reading.body))
-                exchange = exchange_of(call.operation, call.operation.platform.read(call.operation, response))
+                result = call.operation.platform.read(call.operation, response)
+                exchange = exchange_of(call.operation, result)
                 self._pipeline.learn(call, exchange, delivered=reading.exhausted or exchange.events is None)
+                self._batches.follow(call, result)
 
     @contextmanager
     def never_raising(self) -> Iterator[None]:

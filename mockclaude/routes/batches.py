@@ -6,17 +6,17 @@ In between, the replies that were queued for it are kept from other requests.
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from urllib.parse import parse_qsl
 
 from ..api import paging
-from ..api.endpoints import BATCHES, MESSAGES
+from ..api.endpoints import BATCHES
 from ..api.ids import make_id
 from ..api.result import Result, error_result
-from ..cassette.exchange import Exchange
-from ..checks.rules.batches import check_batch, check_entry
+from ..checks.rules.batches import check_batch
 from ..common.http import Forward, HttpRequest, UpstreamResponse
-from ..common.values import Json, as_dict, as_str, read_json, to_bytes, to_text
+from ..common.values import Json, as_dict, to_bytes
+from ..core.batch_entries import BATCH_PATHS, FollowedBatches, id_and_action, open_entries
 from ..core.interfaces import Call, Outcome
 from ..core.pipeline import Pipeline
 from ..core.sources import Sources
@@ -41,22 +41,21 @@ def _due(batch: Batch) -> list[tuple[str, Call]]:
 
 
 class BatchesRoute(Route):
-    paths = re.compile(f"{BATCHES}(?:/([^/]+)(/cancel|/results)?)?")
+    paths = BATCH_PATHS
 
     def __init__(self, pipeline: Pipeline, sources: Sources) -> None:
         super().__init__(pipeline, sources)
         self.plans: deque[Plan] = deque()
         self._batches: dict[str, Batch] = {}
         self._reservations: dict[str, Callable[[], None]] = {}  # each gives a batch's replies back
-        # Of batches that a cassette or the upstream answers: the entries that await their results, and the last state.
-        self._followed: dict[str, dict[str, Call]] = {}
-        self._last_state: dict[str, Result] = {}
+        self._followed = FollowedBatches(pipeline)
+        self._last_state: dict[str, Result] = {}  # of each of those
 
     def handle(self, call: Call) -> Outcome:
         operation = call.operation
         if (no_key := self.missing_key(call)) is not None:
             return self.pipeline.refuse(call, [no_key])
-        id, _ = self._parts(call)
+        id, _ = id_and_action(call)
         outcome = self.own_answer(call) if id in self._batches else super().handle(call)
         base_url = to_bytes(_own_url(operation.sent))
         if isinstance(outcome, Forward):
@@ -73,10 +72,6 @@ class BatchesRoute(Route):
             self._follow(call, outcome)
         return outcome._replace(body=self._with_own_urls(call, outcome.body))
 
-    def _parts(self, call: Call) -> tuple[str, str]:
-        match = self.paths.fullmatch(call.operation.path)
-        return (match[1] or "", match[2] or "") if match else ("", "")
-
     def _with_own_urls(self, call: Call, body: object) -> object:
         if isinstance(body, dict) and isinstance(body.get("data"), list):
             return {**body, "data": [self._with_own_urls(call, each) for each in body["data"]]}
@@ -85,7 +80,7 @@ class BatchesRoute(Route):
         return body
 
     def own_answer(self, call: Call) -> Result:
-        (id, action), method = self._parts(call), call.operation.sent.method
+        (id, action), method = id_and_action(call), call.operation.sent.method
         if not id:
             return (
                 self._create(call)
@@ -105,22 +100,13 @@ class BatchesRoute(Route):
         self._expire(self._batches[id])
         return handlers[method, action](call, self._batches[id])
 
-    def _entries(self, call: Call, id: str, *, recorded: bool) -> Iterator[tuple[str, Call]]:
-        whole = call.operation._replace(path=MESSAGES, sent=call.operation.sent._replace(body=b"", query=""))
-        for index, entry in enumerate(as_dict(call.operation.json)["requests"]):
-            params = {name: value for name, value in entry["params"].items() if name != "stream"}
-            hits, within = list(check_entry(entry["params"])), f"requests.{index}.params"
-            inner = self.pipeline.open(whole._replace(body=params, hits=hits, within=within, recorded=recorded))
-            self.pipeline.journal.amend(inner.entry, part=f"entry {entry['custom_id']} of {id}")
-            yield entry["custom_id"], inner
-
     def _create(self, call: Call) -> Result:
         pipeline = self.pipeline
         if fault := pipeline.unreadable(call) or check_batch(call.operation.json or {}):
             return pipeline.refuse(call, [fault])
         id, plan = make_id("msgbatch_01", to_bytes(call.request_id)), self.plans.popleft() if self.plans else Plan()
         batch = self._batches[id] = Batch(id, call.arrived_at, plan, {})
-        for custom_id, inner in self._entries(call, id, recorded=False):
+        for custom_id, inner in open_entries(pipeline, call, id, recorded=False):
             batch.results[custom_id] = None
             obstacle = pipeline.unreadable(inner)
             inner = inner if obstacle else pipeline.check(inner)
@@ -221,24 +207,9 @@ class BatchesRoute(Route):
         return Result(200, batch.lines(), None, {"content-type": "application/x-jsonl"})
 
     def _follow(self, call: Call, result: Result) -> None:
-        """Checks the entries of a batch that the API answers, or did, and learns their replies."""
-        (id, action), body, method = self._parts(call), as_dict(result.body), call.operation.sent.method
-        if result.status != 200:
-            return
-        if not id and method == "POST" and not check_batch(call.operation.json or {}):
-            id = as_str(body.get("id"))
-            self._followed[id] = {
-                key: self.pipeline.check(inner) for key, inner in self._entries(call, id, recorded=True)
-            }
-            for inner in self._followed[id].values():
-                self.pipeline.note(inner, inner.review.hits, predicted=bool(self.sources.upstream))
-        elif id and not action:
+        self._followed.follow(call, result, predicted=bool(self.sources.upstream))
+        (id, action), method = id_and_action(call), call.operation.sent.method
+        if result.status == 200 and id and not action:
             self._last_state |= {id: result} if method == "GET" else {}
             if method == "DELETE":
                 self._last_state.pop(id, None)
-        elif action == "/results":
-            lines = result.body.splitlines() if isinstance(result.body, bytes) else ()
-            for line in [as_dict(read_json(to_text(each))) for each in lines] or [body]:
-                message = as_dict(line.get("result")).get("message")
-                if message and (waiting := self._followed.get(id, {}).pop(as_str(line.get("custom_id")), None)):
-                    self.pipeline.learn(waiting, Exchange(response=message))

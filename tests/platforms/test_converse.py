@@ -6,7 +6,7 @@ import boto3
 import botocore
 import pytest
 
-from mockclaude import CheckFailed, MockClaude, redacted_thinking, text, thinking
+from mockclaude import CheckFailed, MockClaude, MockClaudeWarning, redacted_thinking, text, thinking, web_search
 from mockclaude.checks.rules.converse import FAMILY
 from mockclaude.replies.shapes import SHAKEN
 from tests.platforms.converse_cases import (
@@ -202,3 +202,11 @@ def test_a_rule_fires_and_its_near_miss_passes(rule):
     response = CASES[rule.id][0](breaking)
     assert (rules(breaking), response.status_code) == ([rule.id], 200 if rule.verdict == "notice" else 400)
     assert (CASES[rule.id][1](near).status_code, near.findings) == (200, [])
+
+
+def test_a_scripted_block_that_converse_cannot_show_is_left_out_with_a_notice():
+    with pytest.warns(MockClaudeWarning, match="left out: server_tool_use"), MockClaude(serve=True) as claude:
+        claude.reply(web_search("heat"), "It is hot.")
+        reply = client_of(claude).converse(**PARAMS, messages=[user(HELLO)])
+    assert reply["output"]["message"]["content"] == [{"text": "It is hot."}]
+    assert rules(claude) == ["block-left-out"]

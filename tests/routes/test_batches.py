@@ -3,12 +3,13 @@ import json
 import anthropic
 import httpx
 import pytest
+import vcr
 
-from mockclaude import CheckFailed, MockClaude, thinking
+from mockclaude import CheckFailed, MockClaude, thinking, watch
 from mockclaude.cassette import files
 from mockclaude.cassette.encoding import Encoder
 from tests.corpus import reading
-from tests.support import HEADERS, PARAMS, QUESTION, ask, assistant, blocks, rules, running, sdk, user
+from tests.support import HEADERS, PARAMS, QUESTION, ask, assistant, blocks, cli, rules, running, sdk, user
 
 
 def batches(claude):
@@ -237,3 +238,48 @@ def test_the_corpus_batches_replay_with_no_wait(tmp_path):
         )
         finished += 1
     assert finished >= 1
+
+
+@pytest.fixture(scope="module")
+def api_url():
+    with running("serve", "--check", "api") as server:
+        yield server.url
+
+
+def follow_up_each(api_client, edit, *, as_read):
+    """A batch with one bad entry, then a call that goes on from a result."""
+    api = api_client.messages.batches
+    id = api.create(requests=[*entries("ab"), *entries("c", temperature=7)]).id
+    lines = api.results(api.retrieve(id).id)
+    for line in lines if as_read else list(lines):
+        if line.custom_id == "a":
+            ask(api_client, [user("a"), assistant(*edit(blocks(line.result.message))), QUESTION])
+            break
+
+
+EDITS = pytest.mark.parametrize(
+    ("edit", "found"), [(list, []), (lambda content: content[1:], ["echo-past-thinking-dropped"])]
+)
+
+
+@EDITS
+@pytest.mark.parametrize("as_read", [False, True])
+def test_a_watch_checks_entries_and_learns_their_replies(api_url, edit, found, as_read):
+    with watch() as watched:
+        follow_up_each(sdk(api_url), edit, as_read=as_read)
+    assert watched.findings[0].path == "requests.2.params.temperature"
+    assert rules(watched)[1:] == found
+
+
+@EDITS
+@pytest.mark.parametrize("name", ["a.yaml", "a.json"])
+def test_check_does_the_same_in_a_cassette(api_url, tmp_path, edit, found, name):
+    with vcr.use_cassette(tmp_path / "a.yaml"):
+        follow_up_each(sdk(api_url), edit, as_read=False)
+    cli("convert", tmp_path / "a.yaml", tmp_path / "a.json")
+    checked = cli("check", "--format", "json", tmp_path / name)
+    created, *_, last = exchanges = json.loads(checked.stdout)["files"][0]["exchanges"]
+    assert checked.returncode == 1
+    assert [(each["request"], each["path"]) for each in created["findings"]] == [(1, "requests.2.params.temperature")]
+    assert [(each["request"], each["rule"]) for each in last["findings"]] == [(len(exchanges), rule) for rule in found]
+    assert "temperature" in cli("show", tmp_path / name).stdout

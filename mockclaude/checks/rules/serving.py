@@ -42,7 +42,7 @@ FAMILY = Family(
         "recording-not-saved",
         "A recording was kept aside to protect the cassette that exists, lacks a request, or holds a failure.",
     ),
-    notice("block-left-out", "The request's settings rule out a scripted block."),
+    notice("block-left-out", "The request's settings, or its platform, rule out a scripted block."),
     notice(
         "reply-unrealistic",
         "The script does what the live API would not, such as ignore a forced tool or break a schema, or it seems "

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ...api.blocks import CALLS, token_of
 from ...api.stream import DELTA_OF, streamed_text
 from ...checks.echo.ledger import UNKNOWN_RUN
+from ...checks.rule import Hit, hit
 from ...common.bounded import newest
 from ...common.stable import stable_bytes
 from ...common.values import Json, as_dict, as_list, as_str, digest, to_bytes
@@ -13,6 +14,7 @@ from ...conversation.edits import Seen
 from ...conversation.prompt_cache import PromptCache
 from ...conversation.request import Request
 from ...journal.received import ReceivedRequest
+from ...platforms.platform import Platform
 from ...replies import compose
 from ...replies.agent_steps import loading_call
 from ...replies.asked import Asked
@@ -60,7 +62,7 @@ class Composer:
         seen = seen_in(call.review)
         if compaction.wants_only_a_summary(seen) and not compaction.scripts_a_summary(script, content):
             return None
-        content = [block for block in content if call.operation.platform.as_seen([block])]
+        content, left_out = _as_shown(call.operation.platform, content)
         # Ids follow from the conversation and not from the order of arrival, so threads get the same bytes each run.
         asked = (request.history.digest, request.system.digest, request.tools.digest)
         key = digest(*asked, stable_bytes([settings.seed, request.model_name, content]))
@@ -85,7 +87,7 @@ class Composer:
                 return self._finish(call, seen, Rest(summarised, [summary, *whole], choice.cursor), source)
             return self._finish(call, seen, Rest(draft, whole, choice.cursor), source)
 
-        return Offer(choice.name, take, draft.hits)
+        return Offer(choice.name, take, draft.hits if script.automatic else [*left_out, *draft.hits])
 
     def offer_the_rest(self, call: Call) -> Offer | None:
         """Of the reply that the request resumes, if `max_tokens` cut it."""
@@ -133,6 +135,16 @@ class Composer:
         added = context_fields(seen, self._journal) | resumption.stop_fields(request, message, source)
         added |= _safeguard_fields(request, content)
         return _merged(message, added, compose.scripted_fields(draft, message)) if added else message
+
+
+def _as_shown(platform: Platform, content: list[Json]) -> tuple[list[Json], list[Hit]]:
+    """The blocks that the platform has a form for, and a notice of the others."""
+    if platform.as_seen(content) is content:
+        return content, []
+    kinds = ", ".join(dict.fromkeys(block["type"] for block in content if not platform.as_seen([block])))
+    text = f"{platform.title} has no form for these scripted blocks, so they were left out: {kinds}"
+    shown = [block for block in content if platform.as_seen([block])]
+    return shown, [hit("block-left-out", text=text)] if kinds else []
 
 
 def _safeguard_fields(request: Request, content: list[Json]) -> Json:
