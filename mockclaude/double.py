@@ -100,7 +100,7 @@ class MockClaude:
         if record != "none" and cassette is None:
             raise ValueError("record needs a cassette to record into")
         used = cassette if isinstance(cassette, Cassette) else Cassette(Path(cassette or ""), 'record="changed"')
-        patterns = compile_patterns(scrub)
+        patterns = compile_patterns(() if scrub is None else scrub)
         named_tools = () if isinstance(auto, bool) else {auto} if isinstance(auto, str) else set(auto or ())
         settings = Settings(
             policy=make_policy(check, allow, forbid),

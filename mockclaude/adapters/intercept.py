@@ -1,5 +1,6 @@
 """Catching requests for the API from any httpx or httpx2 client in the process, however and whenever it was built."""
 
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache, partial
@@ -13,6 +14,7 @@ from .patching import Patch, patch_modules
 from .transport import Transport
 
 _LIBRARIES = ("httpx", "httpx2")
+_CLIENTS = ("Client", "AsyncClient")
 _USERS_OWN = ("MockTransport", "ASGITransport", "WSGITransport")
 
 
@@ -48,11 +50,17 @@ _SDK = [(name, "_validate_headers", _with_fake_key) for name in ("Anthropic", "A
 _OPTIONAL = {"anthropic": [*_SDK, *cloud_sdk.PATCHES], **boto.PATCHES, **boto_credentials.PATCHES}
 
 
+def client_module(library: Any) -> str:
+    """Where its clients are defined. A test may have put a factory in the place of `httpx.Client`."""
+    return f"{library.__name__}._client"
+
+
 @cache
 def libraries() -> list[Any]:
     found = [import_module(name) for name in _LIBRARIES if find_spec(name)]
     for library in found:
-        if not all(hasattr(client, "_transport_for_url") for client in (library.Client, library.AsyncClient)):
+        module = sys.modules.get(client_module(library))
+        if not all(hasattr(getattr(module, name, None), "_transport_for_url") for name in _CLIENTS):
             raise RuntimeError(
                 f"mockclaude cannot intercept {library.__name__} {library.__version__}, which has no "
                 "_transport_for_url, so requests would reach the live API. Upgrade mockclaude."
@@ -62,8 +70,8 @@ def libraries() -> list[Any]:
 
 @cache
 def _hooks(library: Any) -> list[Patch]:
-    return [(name, "_transport_for_url", partial(_hook, library)) for name in ("Client", "AsyncClient")]
+    return [(name, "_transport_for_url", partial(_hook, library)) for name in _CLIENTS]
 
 
 def patch_clients(patches: ExitStack) -> None:
-    patch_modules(patches, {library.__name__: _hooks(library) for library in libraries()} | _OPTIONAL)
+    patch_modules(patches, {client_module(library): _hooks(library) for library in libraries()} | _OPTIONAL)

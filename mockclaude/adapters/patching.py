@@ -1,11 +1,11 @@
-"""Replacing methods of libraries that are optional: now if they are loaded, or else as soon as they are."""
+"""Replacing methods of other libraries: now if they are loaded, or else as soon as they are."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 Method = Callable[..., Any]
@@ -26,9 +26,13 @@ def patch_modules(patches: ExitStack, table: Mapping[str, Sequence[Patch]]) -> N
         patches.callback(finder.stop)
 
 
-@lru_cache(maxsize=256)
 def wrapped(wrap: Callable[[Method], Method], original: Method) -> Method:
-    """Wrappers hold no state, so one serves every test."""
+    """One wrapper serves every test. A proxy, as tracing libraries install, would pass for the function inside it."""
+    return _wrapped_function(wrap, original) if type(original) is FunctionType else wrap(original)
+
+
+@lru_cache(maxsize=256)
+def _wrapped_function(wrap: Callable[[Method], Method], original: Method) -> Method:
     return wrap(original)
 
 

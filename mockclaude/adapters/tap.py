@@ -12,9 +12,9 @@ from ..api.endpoints import BATCHES, COUNT_TOKENS, MESSAGES
 from ..common.http import HttpRequest
 from ..engine.observer import MOST_BYTES, Observer, Reading
 from . import boto_tap, targets
-from .intercept import libraries
+from .intercept import client_module, libraries
 from .patching import Patch, patch_modules
-from .transport import headers_of, to_core
+from .transport import to_core
 
 _observers: list[tuple[Observer, Callable[[], object]]] = []
 _sending = ContextVar("sending", default=False)  # a transport may pass a request on through a client of its own
@@ -46,7 +46,7 @@ def _patch_table() -> dict[str, list[Patch]]:
         ("Response", "iter_bytes", _tapped_body),
         ("Response", "aiter_bytes", _tapped_body),
     ]
-    return {library.__name__: of_httpx for library in libraries()} | boto_tap.patches_for(_observed)
+    return {client_module(library): of_httpx for library in libraries()} | boto_tap.patches_for(_observed)
 
 
 def _for_claude(client: Any, request: Any) -> HttpRequest | None:
@@ -105,7 +105,7 @@ def _tapped_async(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _follow(response: Any, reading: Reading) -> Any:
     with suppress(Exception):  # a test's stand-in for a response may lack any of this
-        reading.status, reading.headers = response.status_code, headers_of(response.headers.raw)
+        reading.status, reading.headers = response.status_code, dict(response.headers.items())
         if response.is_closed and response.content.lstrip().startswith(b"{"):
             reading.body, reading.exhausted = bytearray(response.content), True
         else:

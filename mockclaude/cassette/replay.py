@@ -28,6 +28,7 @@ class Recording:
     request: Request | None  # None for other routes
     key: bytes = b""
     used: bool = False
+    foreignness: tuple[bool, bool] = (False, False)  # it is not this test's; it is some test's
 
 
 class Replay:
@@ -57,8 +58,10 @@ class Replay:
 
     def prefer(self, test: str) -> None:
         """Of identical requests, a test gets its own recordings first, and other tests' last."""
+        for each in self.recordings:
+            each.foreignness = (test not in each.exchange.tests, bool(each.exchange.tests))
         for recordings in self._unused.values():
-            recordings.sort(key=lambda each: (test not in each.exchange.tests, bool(each.exchange.tests)))
+            recordings.sort(key=lambda each: each.foreignness)
 
     def take(self, recording: Recording) -> None:
         recording.used = True
@@ -97,7 +100,13 @@ class Replay:
         return None
 
     def _closest_first(self, unused: list[Recording], request: Request) -> Iterator[tuple[Recording, list[Change]]]:
+        def has_other_context(recording: Recording) -> bool:
+            """The key leaves out the context that a client adds, which may be all that tells two questions apart."""
+            return not recording.request or recording.request.history.user_side != request.history.user_side
+
         ranked = []
+        if len(unused) > 1 and has_other_context(unused[0]):
+            unused = sorted(unused, key=lambda each: (each.foreignness, has_other_context(each)))
         for recording in unused:
             assert recording.request
             changes = drift(recording.request, request, self._matcher.same_text)
@@ -137,11 +146,12 @@ class Replay:
             return "The cassette has no recorded messages."
         blocks = _block_digests(request)
 
-        def nearness(item: tuple[int, Difference, Recording, Request]) -> tuple[int, int, float, bool, int]:
+        def nearness(item: tuple[int, Difference, Recording, Request]) -> tuple[float, ...]:
             agreed, change, recording, recorded = item
             shared = len(blocks & _block_digests(recorded))  # finds it even if they were moved
             alike = SequenceMatcher(None, str(change.before)[:500], str(change.after)[:500]).quick_ratio()
-            return agreed, shared, alike, not recording.used, -abs(recorded.history.length - request.history.length)
+            is_own, gap = not recording.foreignness[0], abs(recorded.history.length - request.history.length)
+            return agreed, is_own, shared, alike, not recording.used, -gap
 
         agreed, change, recording, recorded = max(found, key=nearness)
         worded = question_change(recorded, request, agreed, self._matcher.same_text)

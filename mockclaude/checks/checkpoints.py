@@ -1,8 +1,8 @@
 """Which part of a request has passed before, and need not be checked again.
 
-A checkpoint stands at the first message of an assistant turn that follows a user turn, since no rule looks back across
-that line. It says that everything ahead of it broke no rule, under the conditions in its key. Turns that are not
-firmly tied to a reply stay with it, and are judged anew each time. `tests/checks/test_checkpoints.py` holds the
+A checkpoint stands between a user turn and the assistant turn that follows it, or is to follow it, since no rule looks
+back across that line. It says that everything ahead of it broke no rule, under the conditions in its key. Turns that
+are not firmly tied to a reply stay with it, and are judged anew each time. `tests/checks/test_checkpoints.py` holds the
 promise that none of this changes a verdict: a rule that reads anything new about a past turn adds it to `_conditions`.
 """
 
@@ -26,7 +26,7 @@ class Unchecked(NamedTuple):
     turns: list[Turn]  # of those links
     loose: list[Turn]  # earlier turns whose echo must be judged again
     tools: list[Json]  # all of them, or none
-    conditions: object = None
+    conditions: object = None  # under which they are checked
 
 
 def last_round(request: Request) -> Unchecked:
@@ -48,9 +48,11 @@ class Checkpoints:
         conditions, links, loose = _conditions(request), [], []
         for link in request.history.backwards():
             links.append(link)
-            if link.message.role == "assistant" and (key := _key(request, link, conditions)) in self._passed:
-                loose = [turn for turn in self._passed[key] if turn.before.length < link.parent.length]
-                break
+            if link.message.role == "assistant" and link.message.blocks:
+                finished = request.history.spoken > link.length
+                if (key := _key(request, link.parent, conditions, finished)) in self._passed:
+                    loose = [turn for turn in self._passed[key] if turn.before.length < link.parent.length]
+                    break
         links.reverse()
         tools = [] if _tools_key(request) in self._passed else request.tools.items
         return Unchecked(links, turns_of(links), loose, tools, conditions)
@@ -66,7 +68,16 @@ class Checkpoints:
             for link in before.links:
                 self._anchors.update(map(hash, filter(None, map(anchor_of, link.message.blocks))))
             if before.role == "user":
-                self._passed[_key(request, turn.links[0], checked.conditions)] = loose
+                finished = request.history.spoken > turn.links[0].length
+                self._passed[_key(request, turn.before, checked.conditions, finished)] = loose
+
+    def mark_the_end(self, request: Request, checked: Unchecked, loose: list[Turn]) -> None:
+        """For a request that broke no rule, even a waived one, and whose last assistant turn is an exact echo."""
+        history = request.history
+        if history.message.role == "user":
+            self._passed[_key(request, history, checked.conditions, finished=False)] = loose
+            if history.spoken == history.length:  # then it makes no difference whether the user speaks again
+                self._passed[_key(request, history, checked.conditions, finished=True)] = loose
 
     def note_reply(self, content: list[Json]) -> None:
         """A reply that reuses a signature or an id sheds new light on the turns that held it."""
@@ -95,7 +106,7 @@ def _conditions(request: Request) -> object:
     )
 
 
-def _key(request: Request, link: History, conditions: object) -> object:
-    finished = request.history.spoken > link.length  # a finished turn has other rules than an open tool loop
-    stored = request.first_sent if request.first_sent < link.length else None  # a thread's own copy is not validated
-    return link, conditions, finished, stored
+def _key(request: Request, before: History, conditions: object, finished: bool) -> object:
+    """`finished`: the user speaks after the checkpoint. A finished turn has other rules than an open tool loop."""
+    stored = request.first_sent if request.first_sent <= before.length else None  # a thread's own copy is not validated
+    return before, conditions, finished, stored

@@ -30,11 +30,11 @@ class Finding:
     request: int | None = None  # counted from 1
     origin: str | None = None  # the code that sent the request
     summary: str = field(default="", repr=False)  # the message's first part: for a rejection, the API's own words
-    account: str = field(default="", repr=False)  # the message without its excerpts of the `changes`
     changes: tuple[Difference, ...] = field(default=(), repr=False)
-    labels: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # the names of each change's two sides
     causes: tuple[str, ...] = field(default=(), repr=False)  # the echo rules behind a rejection
     details: Json | None = field(default=None, repr=False)  # the API's `error.details`
+    account: str = field(default="", repr=False)  # the message without its excerpts of the `changes`
+    labels: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # the names of each change's two sides
     part: str = field(default="", repr=False)  # which entry of a batch it is about
     sides: tuple[Any, Any] = field(default=(None, None), repr=False)
 
@@ -91,7 +91,7 @@ def describe(found: Hit, request: int | None = None, origin: str | None = None) 
     head = (rule.id, rule.verdict, hide_keys(path), "\n".join(lines), request, origin)
     before, after = (None if side is ABSENT else side for side in (changes[0][1:3] if changes else (None, None)))
     sides = values.get("sent", before), values.get("echoed", after)
-    return Finding(*head, summary, account, changes, labels, details=details, sides=sides)
+    return Finding(*head, summary, changes, details=details, account=account, labels=labels, sides=sides)
 
 
 def _first_differing(change: Difference | None) -> int | None:

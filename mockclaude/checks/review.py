@@ -52,13 +52,15 @@ class Reviewer:
         if self._policy.mode == "off":  # a scenario still needs to know which reply this request answers
             return Review(request, ledger, (), check_echo(request, ledger, last_round(request), waives).answers)
         part = self.checkpoints.unchecked(request)
-        changes, answers, resigned, loose = check_echo(request, ledger, part, waives)
+        changes, answers, resigned, loose, ends_exactly = check_echo(request, ledger, part, waives)
         context = Context(
             request, ledger, part.links, part.turns, part.tools, answers, resigned, self._strict_models, self.files
         )
         found = [*objections, *apply_rules(context)]
         if not (found or changes):
             self.checkpoints.mark(request, part, loose, [])
+            if ends_exactly:
+                self.checkpoints.mark_the_end(request, part, loose)
             return Review(request, ledger, (), answers)
         transformations = [each.values["transformation"] for each in found if "transformation" in each.values]
         hits = [each for each in found if not waives(each)]

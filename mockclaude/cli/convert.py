@@ -45,7 +45,7 @@ def convert(source: Path, target: Path | None, kind: str | None, resign: bool, s
         if source.is_dir():
             return _convert_folder(source, target or source, kind or "cassette", scrub, resign)
         if target is None:
-            raise ValueError(f"{source}: it is not a folder, so OUT is needed")
+            raise ValueError(f"{source}: OUT is needed, to name the file to write. Only a folder is converted in place")
         _convert_file(source, target, kind, Scrubber(scrub, resign=resign))
     return 0
 

@@ -69,6 +69,9 @@ class Library:
                         changed = True
                         news.append(f"reloaded {path}")
                 except files.BadFile as error:
-                    news.append(f"{error}{'. The last good version keeps serving' * (path in self._loaded)}")
+                    stop = "" if str(error).endswith(("?", ".")) else "."
+                    news.append(
+                        f"{error}{stop} The last good version keeps serving" if path in self._loaded else str(error)
+                    )
         news, self._notices = news + self._notices, []
         return changed, news

@@ -48,8 +48,10 @@ class ServerRun:
         self._unprinted: deque[tuple[str, Record]] = deque(maxlen=_UNPRINTED_LINES)
         self._next_reload = 0.0
         self._url = ""
+        self._saw_a_request = False
 
     def _log(self, session: str, record: Record) -> None:
+        self._saw_a_request = True
         if record.findings or not self._quiet:
             self._unprinted.append((session, record))
 
@@ -114,6 +116,8 @@ class ServerRun:
 
     def _report(self, *, command_passed: bool, interrupted: bool) -> bool:
         failing, warnings = self._sessions.outcome()
+        if not self._saw_a_request:
+            click.echo("No request arrived, so nothing was checked. The client must read ANTHROPIC_BASE_URL.")
         if unused := [finding for finding in warnings if finding.request is None]:
             click.echo(format_report(unused))
         if failing:

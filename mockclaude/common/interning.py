@@ -20,6 +20,7 @@ class Interned(Generic[T]):
         self._newest: deque[T] = deque(maxlen=_KEPT_ALIVE)
 
     def __call__(self, raw: Any) -> T:
+        """The whole process may come to share `raw`, so nobody may change it afterwards."""
         key = freeze(raw)
         if (found := self._known.get(key)) is None:
             found = self._known.setdefault(key, self._read(raw, key))

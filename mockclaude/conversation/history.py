@@ -6,7 +6,7 @@ Every request repeats the whole conversation, so a session of n turns sends n sq
 link of a chain: a message, and the history before it. A double has one root, and `extend` walks down from it, making
 links only for messages that it has not met in that position. So the links form a tree, in which a retry shares every
 link and a branch shares those up to the fork. Memory follows the distinct content, and two requests have the same
-prefix exactly when they hold the same link.
+prefix exactly when they hold the same link. The messages themselves are shared by every tree in the process.
 
 A link never changes, and all that it knows follows from its messages. That makes it a safe key: a layer that wants to
 remember something about a prefix keeps a table of its own, keyed by the link. Links point strongly to their parents
@@ -121,7 +121,7 @@ class History:
             self.markers = parent.markers + ("cache_control" in message.features)
 
     def expect(self, raw_messages: list[Any], end: "History") -> None:
-        """Says that these very objects lead from here to `end`, and are likely to open the next `extend`."""
+        """Says that these very objects lead from here to `end`. `extend` checks that, so it needs no lock."""
         self._expected = raw_messages, ref(end)
 
     def extend(self, raw_messages: list[Any]) -> "History":

@@ -13,7 +13,7 @@ from .history import History, Message
 _OPENING = b'"messages":['
 _MOST_BRANCHES = 32  # conversations that take turns
 _SHORT_BODY = 4096  # parsed sooner than searched
-_LONGEST_TRAIL = 2 << 20  # bytes; each branch has a copy
+_MOST_IN_TRAILS = 2 << 20  # bytes
 _STAND_IN = os.urandom(8).hex()  # no client can send it
 
 
@@ -59,10 +59,15 @@ class BodyParser:
             known.append(child.message.raw)
             offset, link = offset + len(wire), child
         self._root.expect(known, link)
-        if known and offset - start <= _LONGEST_TRAIL:
-            others = [each for each in self._trails if each is not trail]
-            self._trails = [_Trail(body[start:offset], known, ref(link)), *others[: _MOST_BRANCHES - 1]]
+        if known and offset - start <= _MOST_IN_TRAILS:
+            self._keep(_Trail(body[start:offset], known, ref(link)), in_place_of=trail)
         return known, offset
+
+    def _keep(self, trail: _Trail, in_place_of: _Trail) -> None:
+        trails = [trail, *(each for each in self._trails if each is not in_place_of and each.end())][:_MOST_BRANCHES]
+        while sum(len(each.wire) for each in trails) > _MOST_IN_TRAILS:
+            trails.pop()
+        self._trails = trails
 
     def _trail_in(self, body: bytes, start: int) -> tuple[_Trail, History]:
         for trail in self._trails:

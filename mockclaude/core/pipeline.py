@@ -65,13 +65,14 @@ class Pipeline:
         """`recorded`: the real API answers this traffic, or did."""
         self.settings, self.policy, self._recorded = settings, settings.policy, recorded
         self.journal = Journal(settings.policy, settings.history)
-        self._lock, self.root = RLock(), History()
-        self.parser = BodyParser(self.root)
+        self._lock = RLock()
         self.reset()
 
     def reset(self) -> None:
         settings = self.settings
         self.journal.clear()
+        self.root = History()
+        self.parser = BodyParser(self.root)
         self.clock, self._threads = Clock(settings.real_time), Threads(settings.history)
         self.reviewer = Reviewer(settings.policy, settings.strict_models, settings.history, Files(self.clock.now))
         self._occurrences: MutableMapping[bytes, int] = newest(settings.history)
@@ -87,7 +88,7 @@ class Pipeline:
         request, method = request or self._prepare(operation), operation.sent.method
         self.settings.secrets.note(operation.sent.headers, operation.sent.query, request.fields)
         record = Record(
-            self.journal.count + 1, method, operation.path, request, self.settings.secrets, operation.platform.name
+            self.journal.next_number(), method, operation.path, request, self.settings.secrets, operation.platform.name
         )
         entry = self.journal.open(self._as_sent(record, operation))
         # The id follows from what was asked, not from the order of arrival, so threads get the same bytes each run.
@@ -268,4 +269,8 @@ def _no_reply(call: Call, sources: Sequence[Source]) -> Hit:
     request = call.review.request
     ending = "tool results" if request.in_tool_loop else excerpt(request.user_text())
     reasons = list(filter(None, (source.explain_miss(call) for source in sources))) or ["No reply was queued."]
+    if request.headers.get("x-stainless-retry-count", "0") != "0":
+        reasons.append(
+            "This is the SDK's retry of a call that failed. Queue a reply for it too, or pass max_retries=0."
+        )
     return hit("no-reply", text="\n".join([f"there is no reply for this request, which ends with {ending}", *reasons]))

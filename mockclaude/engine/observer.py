@@ -1,8 +1,8 @@
-"""Checking live traffic that something else answers, without holding it up.
+"""Checking live traffic that something else answers.
 
-The client's side only collects bytes, in a `Reading`. Requests wait too, since checking many in a row takes half as
-long as checking each between two calls of an SDK. They wait only while every earlier response has been read, so each is
-judged by what the client had when it sent it.
+The client's side only collects bytes, in a `Reading`. A few requests wait too, since checking them in a row takes half
+as long as checking each between two calls of an SDK. They wait only while every earlier response has been read, so each
+is judged by what the client had when it sent it.
 """
 
 from collections import deque
@@ -21,7 +21,7 @@ from ..core.interfaces import Call
 from .engine import Engine
 
 _MOST_OPEN = 256
-_MOST_WAITING, _MOST_BYTES_WAITING = 64, 8 << 20
+_MOST_WAITING, _LARGEST_BACKLOG = 10, 512 << 10  # requests, and bytes: the call that ends the wait pays for all
 MOST_BYTES = 32 << 20  # of one response
 
 
@@ -57,7 +57,7 @@ class Observer:
             may_wait = all(each.is_over for _, each in earlier) and not self._pipeline.policy.functions
             self._bytes_waiting += len(http.body) + sum(len(each.body) for _, each in earlier)
             self._waiting.append((http._replace(locate=partial(str, origin) if origin else None), reading))
-            if not may_wait or len(self._waiting) >= _MOST_WAITING or self._bytes_waiting > _MOST_BYTES_WAITING:
+            if not may_wait or len(self._waiting) >= _MOST_WAITING or self._bytes_waiting > _LARGEST_BACKLOG:
                 self._check_waiting()
 
     def reset(self) -> None:

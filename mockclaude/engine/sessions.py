@@ -59,6 +59,8 @@ class Sessions:
                 engine.use(files)
 
     def outcome(self) -> tuple[list[Finding], list[Finding]]:
+        if not self.engines():  # no request came, so all that was to be replayed is unused
+            self.get("")
         with self._lock:
             outcomes = [engine.outcome() for engine in self._engines.values()]
         failing = [finding for found, _ in outcomes for finding in found]

@@ -48,8 +48,11 @@ class Journal:
     def records(self) -> list[Record]:
         return [entry.record for entry in self.entries]
 
+    def next_number(self) -> int:
+        self.count += 1
+        return self.count
+
     def open(self, record: Record) -> Entry:
-        self.count = record.number
         self.entries.append(Entry(record))
         return self.entries[-1]
 

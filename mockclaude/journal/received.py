@@ -95,5 +95,8 @@ class ReceivedRequest:
     def findings(self) -> list[Finding]:
         return list(self._entry.record.findings)
 
+    def __deepcopy__(self, memo: object) -> "ReceivedRequest":
+        return self
+
     def __repr__(self) -> str:
         return f"<request {self.number}: {self.method} {self.path} {self.model} -> {self.status}>"

@@ -91,7 +91,7 @@ def _from_model(model: Any) -> Json:
 def to_block(block: object) -> Json:
     """A private, checked copy. Raises TypeError where the script is written, not later inside a request."""
     if isinstance(block, str):
-        return {"type": "text", "text": block}
+        return {"type": "text", "text": str.__str__(block)}  # plain, also for a member of an enum
     if _is_model(block):
         block = _from_model(block)
     if not isinstance(block, Mapping) or not isinstance(block.get("type"), str):

@@ -151,6 +151,8 @@ def _explain(error: ErrorDetails) -> ScenarioError:
             cause = "blocks go in a list under content, one block to an item"
         elif " " in key or (not close and isinstance(value, str)):
             cause = "unknown key. Text with a colon in it needs quotes"
+        elif not key.islower() and not isinstance(value, list | dict):  # as in "Note: three" or "Answer: 3"
+            cause += f"{'' if close else '.'} Text with a colon in it needs quotes"
     elif error["type"] == "model_type":
         cause = "expected a mapping with replies"
     elif error["type"] in ("form", "string_type"):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from typing import Any
 
 from ..api import signatures
@@ -55,7 +56,7 @@ def signed_history(
             else:
                 _pair_results(content, unanswered, index)
         signed.append(message)
-        history = history.extend([message])
+        history = history.extend([deepcopy(message)])  # the caller may edit what is returned
     return signed
 
 

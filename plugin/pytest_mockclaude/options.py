@@ -36,7 +36,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Whether tests with a cassette record it. Default: none.",
     )
     add("--mockclaude-prune", action="store_true", help="After a clean run, remove recordings that no test used.")
-    add("--mockclaude-upstream", metavar="URL", help="Where to record from. Default: the live API.")
+    add(
+        "--mockclaude-upstream",
+        metavar="URL",
+        help="Where to record from. Default: ANTHROPIC_BASE_URL, or the live API.",
+    )
     add("--mockclaude-drift", choices=["notice", "fail"], help="What a difference from a recording does.")
     add(
         "--mockclaude-shake",

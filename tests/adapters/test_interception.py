@@ -3,6 +3,9 @@
 import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+from unittest.mock import patch
 
 import anthropic
 import httpx
@@ -10,8 +13,9 @@ import pytest
 import respx
 import trio
 import vcr
+import wrapt
 
-from mockclaude import MockClaude
+from mockclaude import MockClaude, watch
 from mockclaude.adapters import intercept
 from tests.support import HEADERS, MODEL, PARAMS, QUESTION, Upstream, ask, http_library, run_agent, script_weather
 
@@ -138,3 +142,25 @@ def test_mounted_on_a_users_router():
         assert asyncio.run(ask_async()).role == "assistant"
         assert list(anthropic.Anthropic().models.list()) == []
         assert route.call_count == len(claude.requests) == 4
+
+
+def test_a_factory_in_the_place_of_the_client_class_is_caught_and_watched(decoy, monkeypatch):
+    monkeypatch.setattr(httpx, "Client", partial(httpx.Client, timeout=5))
+    with watch() as watched, MockClaude(auto=True) as claude:
+        httpx.Client().post(f"{decoy.url}/v1/messages", json=BODY, headers=HEADERS)
+    assert len(claude.requests) == len(watched.requests) == 1
+
+
+def test_a_tracers_proxy_runs_only_while_it_is_installed():
+    traced, transport = [], MockClaude(auto=True).transport()
+
+    def tracer(name):
+        proxy = wrapt.FunctionWrapper(
+            httpx.Client.send, lambda send, _, given, named: traced.append(name) or send(*given, **named)
+        )
+        return patch.object(httpx.Client, "send", proxy)
+
+    for tracing in (nullcontext(), tracer("first"), tracer("second"), nullcontext()):
+        with tracing, watch():
+            httpx.Client(transport=transport).post("https://api.anthropic.com/v1/messages", json=BODY, headers=HEADERS)
+    assert traced == ["first", "second"]

@@ -4,7 +4,7 @@ import threading
 from contextlib import nullcontext
 from itertools import chain, islice
 from random import Random
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import anthropic
 import httpx
@@ -165,3 +165,11 @@ def test_a_function_in_allow_is_asked_while_the_request_is_sent():
         run_agent(client, edit=lambda content: content[1:])
         phase.clear()
     assert [len(watched.requests), *rules(watched)] == [2]
+
+
+def test_it_reads_a_tests_stand_in_for_a_response():
+    answer = post(script_weather(MockClaude()), messages=[QUESTION], **PARAMS)
+    stand_in = Mock(status_code=200, headers={}, content=answer.content, is_closed=True)
+    with patch.object(httpx.Client, "send", return_value=stand_in), watch() as watched:
+        httpx.Client().post("https://api.anthropic.com/v1/messages", json={**PARAMS, "messages": [QUESTION]})
+    assert watched.requests[0].response == answer.json()

@@ -110,3 +110,13 @@ def test_conversations_that_grow_branch_and_are_forgotten(steps):
         history = root.extend(read)
         assert [link.message.raw for link in history.links()] == read == sent[-1]
         held = [history] if forget else [*held, history]
+
+
+def test_the_parser_lets_go_of_conversations_that_nothing_else_holds():
+    root = History()
+    parser = BodyParser(root)
+    for number in range(20):
+        body = compact({"messages": [{**LONG, "n": number}, CALL, LAST]})
+        held = root.extend(parser.parse(body)["messages"])
+        assert root.extend(parser.parse(body)["messages"]) is held
+    assert len(parser._trails) <= 2

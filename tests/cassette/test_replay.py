@@ -183,3 +183,14 @@ def test_drifted_conversations_get_the_recording_most_like_them(record):
 
     path = record(lambda client: argue(client, ["for", "against"], 1), unchecked().reply("For.").reply("Against."))
     assert argue(MockClaude(cassette=path).client(), ["against", "for"], 2) == ["Against.", "For."]
+
+
+def test_questions_that_differ_only_in_their_context_get_their_own_replies(record):
+    def greet(client, language):
+        return ask(client, [user(f"<system-reminder>In {language}.</system-reminder> Hi.")]).content[0].text
+
+    path = record(
+        lambda client: [greet(client, "French"), greet(client, "German")], unchecked().reply("Salut").reply("Hallo")
+    )
+    with MockClaude(cassette=path) as claude:
+        assert [greet(claude.client(), language) for language in ("German", "French")] == ["Hallo", "Salut"]

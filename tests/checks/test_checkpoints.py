@@ -151,6 +151,7 @@ def test_the_verdict_with_every_cache_warm_is_the_verdict_with_none(first):
         warm = run(seed)
         with (
             patch.object(Checkpoints, "mark"),
+            patch.object(Checkpoints, "mark_the_end"),
             patch.object(BodyParser, "_known_messages", return_value=([], 0)),
             patch.object(prefix, "_digests", Forgetful()),
             patch.object(prefix, "_system_digests", Forgetful()),

@@ -174,3 +174,12 @@ def test_a_cassette_that_cannot_be_written_gets_one_line(tmp_path, upstream):
         assert ask(sdk(process.url)).content[0].text == "Hi."
         process.terminate()
         assert process.communicate()[1] == f"mockclaude: {tmp_path / 'folder'}: File exists\n"
+
+
+@pytest.mark.parametrize(("options", "status"), [([], 0), (["--forbid", "recording-unused"], 1)])
+def test_a_command_that_sends_nothing_is_not_reported_as_clean(tmp_path, options, status):
+    (tmp_path / "a.yaml").write_text("replies: [Hello.]")
+    done = cli("serve", tmp_path / "a.yaml", *options, "--", sys.executable, "-c", "")
+    assert done.returncode == status
+    assert "No request arrived, so nothing was checked" in done.stdout
+    assert "[recording-unused]" in done.stdout

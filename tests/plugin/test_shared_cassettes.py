@@ -55,3 +55,9 @@ def test_a_failed_subtest_replaces_nothing(run, pytester):
     run("--mockclaude-record=all", QUESTIONS="A")
     run("--mockclaude-record=all", QUESTIONS="A", SUBTEST="A")
     assert texts(pytester.path / "shared.json") == ["A 1"]
+
+
+def test_a_miss_is_shown_beside_the_tests_own_recording(run, pytester):
+    run("--mockclaude-record=once", QUESTIONS="AB")
+    pytester.makepyfile(test_it=TESTS.replace("ask(claude, question)", "ask(claude, 'B?')"))
+    run("-k", "it[A]", QUESTIONS="AB").stdout.fnmatch_lines(["*The nearest is exchange 1 of *"])

@@ -3,6 +3,7 @@
 import json
 from copy import deepcopy
 from datetime import date
+from enum import Enum, StrEnum
 
 import pytest
 from anthropic.types import TextBlock, ToolUseBlock
@@ -10,6 +11,8 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field, RootModel
 
 from mockclaude import MockClaude, redacted_thinking, signed_history, thinking, tool_use
 from tests.support import (
+    MODEL,
+    PARAMS,
     QUESTION,
     WEATHER,
     ask,
@@ -125,3 +128,27 @@ def test_a_tools_input_is_in_the_form_that_its_model_validates():
 
     given = {"names": [None, "b"], "by_key": {"k": ONE_WAY}}
     assert tool_use("note", Deep(**given))["input"] == given
+
+
+def test_editing_a_signed_history_changes_no_other_test():
+    def history():
+        return signed_history([user("Hi."), assistant(thinking("Hm."), "Hello."), user("And?")], model=MODEL)
+
+    edited = history()
+    edited[1]["content"][0]["signature"], edited[2]["content"] = "tampered", "Edited."
+    claude = MockClaude(auto=True)
+    assert post(claude, messages=history(), **PARAMS).status_code == 200
+    assert claude.requests[0].user_text == "And?"
+
+
+@pytest.mark.parametrize(
+    "label", [StrEnum("Label", {"SPAM": "spam"}).SPAM, Enum("Label", {"SPAM": "spam"}, type=str).SPAM]
+)
+def test_a_member_of_an_enum_is_its_text(label):
+    assert post(MockClaude().reply(label), messages=[user("Hi.")], **PARAMS).json()["content"][0]["text"] == "spam"
+
+
+def test_a_received_request_can_be_copied():
+    claude = MockClaude(auto=True, scrub=None)
+    post(claude, messages=[user("Hi.")], **PARAMS)
+    assert deepcopy(claude.requests)[0].user_text == "Hi."

@@ -127,3 +127,9 @@ def test_the_index_finds_the_reply_that_a_scan_would(whens, questions):
         waiting.pop(expected, None)
         answer = post(claude, messages=[user(said)], system=system).json()["content"][0]["text"]
         assert answer == str(expected) if expected is not None else "automatic" in answer
+
+
+def test_a_retry_that_has_no_reply_is_called_one():
+    claude = MockClaude().error(529, retry_after=0.001)
+    with pytest.raises(anthropic.BadRequestError, match=r"SDK's retry.*max_retries=0"):
+        ask(claude.client())

@@ -112,6 +112,8 @@ BOMB = "a0: &a0 [x, x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] 
             "replies:\n- The answer is: yes\n",
             "line 2: replies.0.The answer is: unknown key. Text with a colon",
         ),
+        ("a.yaml", "replies:\n- Note: three.\n", "did you mean 'quote'? Text with a colon in it needs quotes"),
+        ("a.yaml", "replies:\n- Answer: 3\n", "unknown key. Text with a colon in it needs quotes"),
         ("a.yaml", "replies:\n- thinking: Hm.\n", "line 2: replies.0.thinking: blocks go in a list under content"),
         ("a.yaml", "replies:\n- - {type: tool_use}\n", "line 2: replies.0.0: the 'name' of a tool_use block must be"),
         ("a.yaml", "replies:\n- {content: a, fault: boom}\n", "line 2: replies.0.fault: Input should be 'drop'"),

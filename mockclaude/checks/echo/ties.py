@@ -17,6 +17,7 @@ class Echo(NamedTuple):
     answers: Issued | None  # the reply that the last assistant turn came from
     resigned: set[str]  # paths of blocks whose signature is not the one that was sent
     loose: list[Turn]  # the turns whose tie is not firm
+    ends_exactly: bool  # the last assistant turn, if there is one, is its reply to the byte
 
 
 def check_echo(request: Request, ledger: Ledger, unchecked: Unchecked, waived: Callable[[Hit], bool]) -> Echo:
@@ -50,7 +51,8 @@ def check_echo(request: Request, ledger: Ledger, unchecked: Unchecked, waived: C
         was, now = _configuration(answers.request), _configuration(request)
         change = hit("thinking-config-changed", "thinking", before=was, after=now)
         changes += [change] if was != now and request.in_tool_loop and not waived(change) else []
-    return Echo(changes, answers, resigned, loose)
+    ends_exactly = not gaps and (not said or (answers is not None and answers.content == said[-1].digest))
+    return Echo(changes, answers, resigned, loose, ends_exactly)
 
 
 def _configuration(request: Request) -> str:

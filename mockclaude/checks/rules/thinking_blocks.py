@@ -8,6 +8,8 @@ from ..context import Context
 from ..echo.ledger import UNKNOWN_RUN
 from ..rule import Family, Hits, Rule, hit
 
+_MADE_UP = "If the test wrote this block itself, build its history with mockclaude.signed_history()."
+
 FAMILY = Family(
     "Thinking blocks",
     Rule(
@@ -52,10 +54,13 @@ def _signature(context: Context, spot: Spot) -> Hits:
     unseen = token and context.request.recorded and spot.path not in context.resigned
     if unseen or (token and context.ledger.is_genuine(token)):
         return
+    advice = {"remedy": _MADE_UP} if token and spot.path not in context.resigned else {}
     if spot.block["type"] == "redacted_thinking":
-        yield hit("redacted-data-invalid", spot)
+        yield hit("redacted-data-invalid", spot, **advice)
     else:
-        yield hit("signature-invalid" if token or spot.block.get("thinking") else "thinking-block-empty", spot)
+        yield hit(
+            "signature-invalid" if token or spot.block.get("thinking") else "thinking-block-empty", spot, **advice
+        )
 
 
 def _run(context: Context, run: list[Spot], latest: bool) -> Hits:
