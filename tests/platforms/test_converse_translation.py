@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mockclaude import MockClaude
 from mockclaude.api.stream import Style, to_events, to_message
+from mockclaude.cassette.folding import fold, unfold
 from mockclaude.platforms.converse import reply, stream
 from mockclaude.platforms.converse.items import to_item
 from mockclaude.platforms.converse.paths import converse_path
@@ -270,3 +271,10 @@ def test_a_damaged_request_is_answered_or_refused(request, data, action):
 )
 def test_a_malformed_item_is_named(item, words):
     assert words in send(MockClaude(auto=True), user(item)).json()["message"]
+
+
+@pytest.mark.parametrize("payload", [{}, {"bytes": "e30="}, {"type": 1}])
+def test_an_ordinary_frame_named_error_leaves_a_cassette_readable(payload):
+    events = stream.from_converse([("error", payload)], {})
+    assert unfold(fold(events)) == events
+    assert list(stream.to_converse(events, {})) == [("error", payload)]

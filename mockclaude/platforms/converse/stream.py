@@ -78,7 +78,7 @@ def from_converse(events: Iterable[Event], start: Json) -> list[Json]:
     for name, padded in events:
         payload = {key: value for key, value in padded.items() if key != "p"}
         index = as_int(payload.get("contentBlockIndex"))
-        if name == "error":
+        if name == "error" and payload.get("type") == "error":  # an ordinary frame may have any name
             told.append(payload)
         elif name == "messageStart":
             told.append({"type": "message_start", "message": start})
