@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from .values import freeze
 
 T = TypeVar("T")
-_KEPT_ALIVE = 128  # the next test is likely to have the same tools and system prompt
+_KEPT_ALIVE = 64  # the next test is likely to have the same tools and system prompt
 _LONGEST_KEPT = 256 << 10
 
 
