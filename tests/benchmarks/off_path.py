@@ -1,5 +1,6 @@
 """What the less common uses cost, each against the plain case of the same size. No SDK is involved."""
 
+import gc
 import json
 import statistics
 import tempfile
@@ -82,7 +83,9 @@ def main():
         {"plain": replayed(), f"{REPLIES:,} recordings that hold `[scrubbed]`": replayed(kept="[scrubbed]")},
     ]
     print("| case | against the plain case |\n|---|---|")
+    gc.disable()  # one pause, which falls on either side by chance, would outweigh thousands of requests
     for group in groups:
+        gc.collect()
         rounds = list(zip(*group.values(), strict=True))[-REPLIES if len(group) == 2 else -200 :]  # they take turns
         plain, *others = map(statistics.fmean, zip(*rounds, strict=True))
         for name, cost in zip(list(group)[1:], others, strict=True):
