@@ -50,7 +50,6 @@ class Watch:
 
     def __exit__(self, *exception: object) -> None:
         self._active.close()
-        self._observer.catch_up()
 
 
 def watch(

@@ -47,8 +47,7 @@ def _ask_parent(pipe: Any, lock: Lock, key: int, http: HttpRequest) -> Response:
             pipe.send(message)
             return pipe.recv()
 
-    origin = http.locate() if http.locate else None
-    reply: tuple[Response, int | None] = send(key, http._replace(locate=partial(str, origin) if origin else None))
+    reply: tuple[Response, int | None] = send(key, http.located())
     response, ticket = reply
     response.on_last_chunk = partial(send, ticket, None) if ticket else None
     return response

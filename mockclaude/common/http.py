@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -22,6 +23,11 @@ class HttpRequest(NamedTuple):
     @property
     def host(self) -> str:
         return self.base_url.partition("://")[2].partition("/")[0]
+
+    def located(self) -> "HttpRequest":
+        """For use where the code that sent it is no longer on the stack."""
+        origin = self.locate() if self.locate else None
+        return self._replace(locate=partial(str, origin) if origin else None)
 
 
 class Pause(NamedTuple):

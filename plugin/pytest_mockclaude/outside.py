@@ -76,8 +76,8 @@ class Outside:
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         journal = self._engine.journal
-        self._observer.catch_up()
         if report.when == "teardown" and (journal.count or journal.findings):
+            self._observer.catch_up()
             text = format_report(self._engine.outcome()[0], "--mockclaude-allow={}".format)
             report.__dict__["mockclaude_watched"] = [journal.count, text]  # xdist carries it to the summary
             note_findings(report, journal.read_findings())

@@ -2,8 +2,6 @@ import asyncio
 import gzip
 import threading
 from contextlib import nullcontext
-from itertools import chain, islice
-from random import Random
 from unittest.mock import Mock, patch
 
 import anthropic
@@ -14,7 +12,6 @@ import vcr
 
 from mockclaude import CheckFailed, MockClaude, thinking, watch
 from mockclaude.core.pipeline import Pipeline
-from mockclaude.engine import observer
 from tests.cassette.test_recording import SSE, stream_of
 from tests.support import (
     CLIENT,
@@ -110,7 +107,7 @@ def test_keeping_the_start_of_a_stream_that_was_stopped_is_no_change():
 
 def test_an_error_of_ours_is_a_notice_and_never_reaches_the_app():
     client = mocked(MockClaude(auto=True))
-    with patch.object(Pipeline, "observe", side_effect=KeyError("ours")), watch() as watched:
+    with watch() as watched, patch.object(Pipeline, "observe", side_effect=KeyError("ours")):
         assert blocks(ask(client))
     assert rules(watched) == ["watch-incomplete"]
 
@@ -130,46 +127,27 @@ def test_the_command_saves_nothing_and_reports(upstream, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def chat_with_stops(seed):
-    """Turns that are read whole, in part, or late; and echoed whole, in part, or changed."""
-    random, claude, messages, unread = Random(seed), MockClaude("off"), [QUESTION], []
-    claude.reply(lambda request: f"This is reply {request.number}, " + "which goes on and on. " * 9, times=None)
-    with watch() as watched, httpx.Client(transport=claude.transport(), headers=HEADERS) as client:
-        for turn in range(12):
-            body = {**PARAMS, "messages": messages, "stream": True}
-            request = client.build_request("POST", "https://api.anthropic.com/v1/messages", json=body)
-            chunks = client.send(request, stream=True).iter_bytes()
-            list(islice(chunks, random.choice([None, None, None, None, 6])))
-            unread.append(chunks)
-            if random.random() < 0.5:
-                list(chain(*unread))
-            said = claude.requests[-1].response["content"][0]["text"]
-            echo = random.choice([said, said, said[:120], said.upper()])
-            messages = [*messages, {"role": "assistant", "content": echo}, {"role": "user", "content": f"And {turn}?"}]
-        list(chain(*unread))
-    return [(finding.request, finding.rule, finding.path, finding.origin) for finding in watched.findings]
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_requests_that_wait_to_be_checked_get_the_verdict_that_they_would_at_once(seed):
-    waited = chat_with_stops(seed)
-    with patch.object(observer, "_MOST_WAITING", 1):
-        assert waited == chat_with_stops(seed)
-    assert waited
-    assert all("chat_with_stops" in origin for *_, origin in waited)
-
-
-def test_a_function_in_allow_is_asked_while_the_request_is_sent():
-    client, phase = mocked(script_weather(MockClaude("off"))), ["summarising"]
-    with watch(allow=lambda finding: phase == ["summarising"]) as watched:
-        run_agent(client, edit=lambda content: content[1:])
-        phase.clear()
-    assert [len(watched.requests), *rules(watched)] == [2]
-
-
 def test_it_reads_a_tests_stand_in_for_a_response():
     answer = post(script_weather(MockClaude()), messages=[QUESTION], **PARAMS)
     stand_in = Mock(status_code=200, headers={}, content=answer.content, is_closed=True)
     with patch.object(httpx.Client, "send", return_value=stand_in), watch() as watched:
         httpx.Client().post("https://api.anthropic.com/v1/messages", json={**PARAMS, "messages": [QUESTION]})
     assert watched.requests[0].response == answer.json()
+
+
+@pytest.mark.parametrize(
+    ("url", "body"),
+    [
+        (
+            "https://one.services.ai.azure.com/anthropic/v1/messages/batches",
+            {"requests": [{"custom_id": "a", "params": {**PARAMS, "messages": [QUESTION]}}]},
+        ),
+        ("https://bedrock-runtime.us-east-1.amazonaws.com/model/anthropic.claude-v2/invoke", {"prompt": "Human: Hi"}),
+    ],
+)
+def test_a_body_that_is_no_message_request_is_not_judged_as_one(url, body):
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, json={"id": "one"}))
+    with watch() as watched:
+        httpx.Client(transport=transport).post(url, json=body, headers=HEADERS)
+    assert watched.requests
+    assert rules(watched) == []

@@ -268,6 +268,7 @@ def test_a_watch_checks_entries_and_learns_their_replies(api_url, edit, found, a
     with watch() as watched:
         follow_up_each(sdk(api_url), edit, as_read=as_read)
     assert watched.findings[0].path == "requests.2.params.temperature"
+    assert "in follow_up_each" in watched.findings[0].origin
     assert rules(watched)[1:] == found
 
 
