@@ -87,7 +87,7 @@ def main():
         for round in range(ROUNDS):
             for name in fields[0]:
                 figures[name]["small call"].append(statistics.median(run(fields[0][name], small[1])[0]))
-                if round < 2 or name.startswith(("floor", "mockclaude", "aimock")):  # the recorders take seconds
+                if round < 5 or not name.startswith("cassetter"):  # it takes seconds
                     times, total = run(fields[1][name], loop[1])
                     figures[name]["call at turn 50"].append(statistics.median(times[45:56]))
                     figures[name]["100-turn session"].append(total)
