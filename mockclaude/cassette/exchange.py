@@ -46,6 +46,8 @@ class Exchange:
     dropped: bool = False  # the connection was lost
     request_digest: str | None = None  # of a body that was not JSON
     tests: tuple[str, ...] = ()  # that it was recorded for, where tests can share the cassette
+    spare: bool = False  # it may be in use, but no test fails for leaving it unused
+    date: str | None = field(default=None, compare=False)  # when it was recorded, as 2026-12-29, in UTC
     operation: Operation | None = field(default=None, compare=False, repr=False)  # as sent to a cloud; never saved
 
     @property
