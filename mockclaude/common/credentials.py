@@ -11,6 +11,7 @@ from urllib.parse import unquote, unquote_plus
 from .values import to_bytes
 
 PLACEHOLDER = "[scrubbed]"
+ORGANISATION_HEADER = "anthropic-organization-id"
 # Under these a field's name is the user's own choice, so `token` proves nothing.
 CONVERSATION = frozenset(
     {"messages", "system", "tools", "content", "content_block", "delta", "input", "input_schema", "schema"}
@@ -20,6 +21,11 @@ SECRET_HEADER = re.compile(r"key|token|auth|cookie|secret|passw|credential|signa
 _SECRET_FIELD = re.compile(
     r"(token|secret|secret_value|password|passwd|passphrase|credentials?|authorization|cookie|jwt|assertion"
     r"|(api|access|private|secret|signing|subscription|license|master|virtual)_?key)$|^(auth|pwd|code_verifier)$"
+)
+_PASSWORD_FIELD = re.compile(
+    r"(password|passwd|passphrase|passcode|secret|secret_value|(^|_)pwd"
+    r"|(api|access|private|secret|signing|subscription|license|master|encryption)_?key"
+    r"|(api|access|auth|refresh|bearer|session|security|private|bot|(^|_)id)_?token)$"
 )
 _SECRET_PARAMETER = re.compile(r"(^|_)(key|auth|sig|signature|pass|session|sid)$|^code$")
 _GRANTS_NOTHING = re.compile(
@@ -35,31 +41,43 @@ class Credential(NamedTuple):
     certain: bool  # a cookie or a user's name, say, may be an ordinary word
 
 
-def _snake_case(name: str) -> str:
+def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name[-64:]).lower()
 
 
 @lru_cache(maxsize=1024)
 def is_secret_field(name: str) -> bool:
-    name = _snake_case(name)
+    name = snake_case(name)
     return bool(_SECRET_FIELD.search(name)) and not _GRANTS_NOTHING.search(name)
+
+
+@lru_cache(maxsize=1024)
+def is_password_field(name: str) -> bool:
+    """Whether the name alone proves a secret, whoever chose it. A bare `token` or `key` does not."""
+    return bool(_PASSWORD_FIELD.search(snake_case(name)))
+
+
+@lru_cache(maxsize=1024)
+def is_cursor(name: str) -> bool:
+    """Whether it is called a token or a key, but grants nothing."""
+    return bool(_GRANTS_NOTHING.search(snake_case(name)))
 
 
 @lru_cache(maxsize=1024)
 def is_secret_parameter(name: str) -> bool:
     """Of a query, a cookie or a header, where a bare `key` is a credential too."""
-    words = _snake_case(name)
+    words = snake_case(name)
     return is_secret_field(name) or bool(_SECRET_PARAMETER.search(words) and not _GRANTS_NOTHING.search(words))
 
 
 @lru_cache(maxsize=1024)
 def is_url_field(name: str) -> bool:
-    return bool(_URL_FIELD.search(_snake_case(name)))
+    return bool(_URL_FIELD.search(snake_case(name)))
 
 
 @lru_cache(maxsize=1024)
 def is_secret_header(name: str) -> bool:
-    return bool(SECRET_HEADER.search(name)) and not _GRANTS_NOTHING.search(_snake_case(name))
+    return bool(SECRET_HEADER.search(name)) and not _GRANTS_NOTHING.search(snake_case(name))
 
 
 @lru_cache(maxsize=256)
