@@ -31,6 +31,7 @@ _SECRET_PARAMETER = re.compile(r"(^|_)(key|auth|sig|signature|pass|session|sid)$
 _GRANTS_NOTHING = re.compile(
     r"(^|_)(page|next|prev|previous|continuation|cursor|pagination|sync|idempotency|websocket|credit)_?(token|key)$"
 )
+_ONLY_INFORMS = re.compile(r"rate-?limit|token-count|-authenticate$")  # headers of a response
 _URL_FIELD = re.compile(r"(^|_)(url|uri|endpoint)$")
 _KEY_IN_PATH = re.compile(r"(?<=/)(?=[\w=-]*[0-9])(?=[\w=-]*[A-Za-z0-9]{12})[\w=-]{20,}(?![^/])")
 _URL = re.compile(r"([^/?#]*//)?(?:([^/?#]*)@)?([^?#]*)(?:\?([^#]*))?(?:#(.*))?", re.DOTALL)
@@ -77,11 +78,13 @@ def is_url_field(name: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def is_secret_header(name: str) -> bool:
-    return bool(SECRET_HEADER.search(name)) and not _GRANTS_NOTHING.search(snake_case(name))
+    return bool(SECRET_HEADER.search(name)) and not is_cursor(name) and not _ONLY_INFORMS.search(name)
 
 
 @lru_cache(maxsize=256)
 def in_header(name: str, value: str) -> tuple[Credential, ...]:
+    if name == "set-cookie":  # its path, domain and expiry follow
+        value = value.partition(";")[0]
     if "cookie" in name:
         return tuple(_in_pairs(value.split(";"), every=True))
     scheme, _, rest = value.strip().partition(" ")

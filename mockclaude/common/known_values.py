@@ -1,11 +1,12 @@
 """Finding a value that is known to be secret, however it has been escaped."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from .credentials import Credential
+from .spans import Found
 from .words import WORD_END, WORD_START, looks_random
 
 _SHORTEST_SECRET = 12  # a test key such as "test" is an ordinary word too
@@ -37,8 +38,15 @@ class Known(NamedTuple):
     def of_conversation(cls, text: str) -> "Known":
         return cls(text, _plain_part(text), whole_word=not looks_random(text))
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        return (match.span() for match in _spellings(self.text, self.whole_word).finditer(text))
+
+def by_value(text: str, known: Iterable[Known]) -> list[Found]:
+    """Where the text holds any of these."""
+    found = []
+    for each in known:
+        if each.plain_part in text:
+            matches = _spellings(each.text, each.whole_word).finditer(text)
+            found += [Found(*match.span(), "secret") for match in matches]
+    return found
 
 
 @lru_cache(maxsize=1024)

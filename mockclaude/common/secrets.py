@@ -13,6 +13,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from functools import lru_cache
 from threading import Lock, RLock
 from typing import Any
 from urllib.parse import unquote
@@ -20,7 +21,8 @@ from urllib.parse import unquote
 from . import credentials, token_formats, variables
 from .credentials import PLACEHOLDER as PLACEHOLDER
 from .credentials import Credential
-from .known_values import Known
+from .known_values import Known, by_value
+from .real_keys import AT_IMPORT
 from .spans import ANY_PLACEHOLDER, merged, replaced
 from .spans import Found as Found
 from .tool_inputs import secrets_in_input
@@ -28,9 +30,9 @@ from .urls_in_text import secrets_in_urls
 from .words import UUID, is_ordinary
 
 _MOST_REMEMBERED = 512  # of those that requests carry, which may be new each time
+_SHORTEST_FORM = len("/?pwd=1234")
 _TOOL_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _OPAQUE_FIELDS = frozenset({"signature", "encrypted_content", "encrypted_index", "encrypted_stdout"})
-_AT_IMPORT = [Known.of_variable(text) for text in variables.AT_IMPORT]
 
 _ORGANISATION = re.compile(rf"(\borg(?:ani[sz]ation)?(?:[ _-]?(?:id|uuid))?\W{{1,8}}){UUID.pattern}", re.IGNORECASE)
 _USERINFO = re.compile(r"(:(?:\\{0,3}/){2})[^\s/?#\"<>]{1,512}@")
@@ -119,14 +121,14 @@ class Secrets:
             with self._lock:
                 known += self._plain_variables.values()
         known += self._known(doubtful=False)
-        found = [*_by_value(text, known), *_by_form(text, kept_list=True)]
+        found = [*by_value(text, known), *_by_form(text, kept_list=True)]
         for pattern in self.patterns:
             found += [Found(*match.span(), "value") for match in pattern.finditer(text)]
         return merged(found, text)
 
     def hide(self, text: str, *, doubtful: bool) -> str:
         """Only the values that it has learned."""
-        return replaced(_by_value(text, self._known(doubtful=doubtful)), text)
+        return replaced(by_value(text, self._known(doubtful=doubtful)), text)
 
     def _known(self, *, doubtful: bool) -> list[Known]:
         with self._lock:
@@ -175,17 +177,16 @@ def _is_opaque(name: str, block: dict[str, Any]) -> bool:
 
 
 def _given_away(text: str) -> Iterator[str]:
-    """The secrets that a URL or a label around them shows to be such."""
+    """The secrets that a URL or a label around them shows to be such, without JSON's escapes."""
     values = [text[start:end] for start, end in token_formats.labelled_tokens(text)]
     values += [unquote(text[start:end]) for start, end, reusable in secrets_in_urls(text) if reusable]
-    return (value for value in values if not is_ordinary(value))
+    return (value.replace("\\", "") for value in values if not is_ordinary(value))
 
 
-def _by_value(text: str, known: Iterable[Known]) -> list[Found]:
-    return [Found(*span, "secret") for each in known if each.plain_part in text for span in each.spans(text)]
-
-
+@lru_cache(maxsize=32)  # a notice shows the same text for request after request
 def _by_form(text: str, *, kept_list: bool) -> list[Found]:
+    if len(text) < _SHORTEST_FORM:
+        return []
     tokens = [*token_formats.tokens(text, kept_list=kept_list), *token_formats.labelled_tokens(text)]
     found = [Found(*span, "token") for span in tokens]
     return found + [Found(start, end, "secret") for start, end, _ in secrets_in_urls(text)]
@@ -206,7 +207,7 @@ def hide_patterns(text: str, patterns: Iterable[re.Pattern[str]]) -> str:
 def hide_credentials(text: str, *, doubtful: bool = False) -> str:
     secrets = _in_force.get()
     known = secrets._known(doubtful=doubtful) if secrets else []
-    return replaced([*_by_value(text, known + _AT_IMPORT), *_by_form(text, kept_list=False)], text)
+    return replaced([*by_value(text, known + AT_IMPORT), *_by_form(text, kept_list=False)], text)
 
 
 def hide_keys(text: str, *, doubtful: bool = True) -> str:

@@ -53,6 +53,8 @@ def _outside(placeholders: list[tuple[int, int]], found: Found) -> Iterator[Foun
 
 def replaced(found: list[Found], text: str) -> str:
     """The text with the plain placeholder for each."""
+    if not found:
+        return text
     parts, done = [], 0
     for start, end, _ in merged(found, text):
         parts += [text[done:start], PLACEHOLDER]

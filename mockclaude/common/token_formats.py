@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 
-from .words import WORD_START, is_template, looks_random
+from .words import WORD_START, looks_random
 
 Span = tuple[int, int]
 
@@ -37,7 +37,6 @@ _LIKE_THE_DETECTORS = (
     r"xox[abposr]-[0-9]+-\w",
 )
 _OUR_FORMATS = (
-    r"sk-ant-[\w-]{6}",  # Anthropic
     r"sk-(?:proj|svcacct|admin|or-v1)-[\w-]{32}|sk-[A-Za-z0-9]{32}",  # OpenAI, and those who copy it
     r"github_pat_[A-Za-z0-9]{20}\w{20}",
     r"AIza[\w-]{35}|ya29\.[\w-]{30}[\w.-]*[\w-]|GOCSPX-[\w-]{28}",  # Google
@@ -50,37 +49,34 @@ _OUR_FORMATS = (
     r"eyJ[\w-]{8,}+={0,2}\.(?:[\w-]*+\.){2}[\w-]++\.[\w-]{16}",  # an encrypted JWT
     r"eyJ[\w-]{8,}+={0,2}\.e[\w-]{2,}+={0,2}\.[\w-]*",  # a signed JWT
 )
-# An Anthropic key is too plain to miss, even where it is run together with the word before.
-_ANTHROPIC_KEY = re.compile(r"sk-ant-[a-z]{3,5}[0-9]{2}-[\w-]{6,}", re.ASCII)
+# Anthropic's starts a word, unlike "task-ant-colony", or else goes on as "api03-" does.
+_ANTHROPIC_KEY = re.compile(rf"sk-ant-(?:(?<=(?={WORD_START}).{{7}})|(?=[a-z]{{3,5}}[0-9]{{2}}-))[\w-]{{6,}}", re.ASCII)
 
+_BASE64 = r"(?:[A-Za-z0-9+/=]|\\{1,3}/)"
 _ASSIGNED = r"""(?:\\{0,3}["']|&quot;)? {0,8}[:=] {0,8}(?:\\{0,3}["']|&quot;)?"""
-# Here it is the label that tells. The group is the token.
-_LABELLED = tuple(
-    re.compile(pattern, re.ASCII)
-    for pattern in (
-        r"(?:earer|EARER)(?<=[Bb].{5})(?: |%20)([\w.~+/-]{11,}[\w~+/-]={0,2})",
-        rf"(?:uthorization|UTHORIZATION){_ASSIGNED}(?i:basic|token) ([\w+/-]{{12,}}={{0,2}})",
-        rf"(?i:x-api-key|x-goog-api-key){_ASSIGNED}([\w+/-]{{16,}}={{0,2}})",
-        rf"(?i:secret_?access_?key){_ASSIGNED}([A-Za-z0-9+/]{{40}})(?![A-Za-z0-9+/])",  # AWS
-        r"(?:Account|SharedAccess)Key=([A-Za-z0-9+/]{40,}={0,2})",  # Azure
-        r"_authToken=([\w+/-]{20,}={0,2})",  # npm
-        r"hooks\.slack\.com\\?/services\\?/T\w{1,20}\\?/B\w{1,20}\\?/(\w{20,})",
-        r":(?<=[0-9]{8}:)(AA[\w-]{33})(?![\w-])",  # Telegram
-    )
-)
+# Here it is the label that tells, and the group is the token. Each is tried only on a text that holds its key.
+_LABELLED = {
+    "bearer": r"(?i:bearer)(?: |%20)([\w.~+/-]{11,}[\w~+/-]={0,2})",
+    "authorization": rf"(?i:authorization{_ASSIGNED}(?:basic|token)) ([\w+/-]{{12,}}={{0,2}})",
+    "-api-key": rf"(?i:x-api-key|x-goog-api-key){_ASSIGNED}([\w+/-]{{16,}}={{0,2}})",
+    "secret": rf"(?i:secret_?access_?key){_ASSIGNED}({_BASE64}{{40}})(?!{_BASE64})",  # AWS
+    "key=": rf"(?:Account|SharedAccess)Key=({_BASE64}{{40,}})",  # Azure
+    "_authtoken=": r"_authToken=([\w+/-]{20,}={0,2})",  # npm
+    "hooks.slack.com": r"hooks\.slack\.com\\?/services\\?/T\w{1,20}\\?/B\w{1,20}\\?/(\w{20,})",
+    ":aa": r":(?<=[0-9]{8}:)(AA[\w-]{33})(?![\w-])",  # Telegram
+}
 
 _BREAK = r"(?:\s|\\{1,4}[nr]|&#1[03];|%0[AD])"
-_PRIVATE_KEY = re.compile(
+_PRIVATE_KEY = (
     rf"-----BEGIN [A-Z0-9 ]{{0,20}}PRIVATE KEY(?: BLOCK)?-----{_BREAK}*+"
     rf"(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{{1,100}}+{_BREAK}++){{0,4}}"
 )
-_BASE64 = r"(?:[A-Za-z0-9+/=]|\\{1,3}/)"
 # Only the last lines are short. Where the key was cut off, the words that follow are no part of it.
-_KEY_BODY = re.compile(
+_KEY_BODY = (
     rf"{_BASE64}{{16,}}+(?:{_BREAK}++{_BASE64}{{16,}}+)*+(?:(?:{_BREAK}++{_BASE64}++){{1,2}}(?={_BREAK}*+-----END))?"
 )
 
-_LONG_WORD = re.compile(r"[\w.:-]{13,}", re.ASCII)
+_LONG_WORD = re.compile(r"[\w.:-]{20,}", re.ASCII)
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{12}|[0-9]{6}")
 _WORD_START = re.compile(WORD_START)
 _REST_OF_WORD = re.compile(r"[\w-]*", re.ASCII)
@@ -92,13 +88,13 @@ def tokens(text: str, *, kept_list: bool) -> Iterator[Span]:
     """Those that their own form gives away. Without `kept_list`, detect-secrets is not imported."""
     yield from (match.span() for match in _ANTHROPIC_KEY.finditer(text))
     yield from _private_keys(text)
-    ours = _at_word_start(_OUR_FORMATS if kept_list else _OUR_FORMATS + _LIKE_THE_DETECTORS)
+    formats = _OUR_FORMATS if kept_list else _OUR_FORMATS + _LIKE_THE_DETECTORS
     done = 0
     for word in _LONG_WORD.finditer(text):
         if word.end() <= done:
             continue
         start = max(word.start(), done)
-        for span in _whole_tokens(ours, text, start, _end_of_base64(text, word)):
+        for span in _whole_tokens(_at_word_start(formats), text, start, _end_of_base64(text, word)):
             done = span[1]
             yield span
         if kept_list and (_LONG_RUN.search(word[0]) or looks_random(word[0])):
@@ -108,10 +104,11 @@ def tokens(text: str, *, kept_list: bool) -> Iterator[Span]:
 
 def labelled_tokens(text: str) -> Iterator[Span]:
     """Those that the words before them give away, as in `Authorization: Bearer ...`."""
-    for pattern in _LABELLED:
-        for match in pattern.finditer(text):
-            if looks_random(match[1]) and not is_template(match[1]):
-                yield match.span(1)
+    lower_case = text.lower()
+    for label, pattern in _LABELLED.items():
+        if label in lower_case:
+            matches = re.finditer(pattern, text, re.ASCII)
+            yield from (match.span(1) for match in matches if looks_random(match[1]))
 
 
 @cache
@@ -174,6 +171,5 @@ def _is_inside_base64(match: re.Match[str]) -> bool:
 
 
 def _private_keys(text: str) -> Iterator[Span]:
-    for head in _PRIVATE_KEY.finditer(text):
-        if body := _KEY_BODY.match(text, head.end()):
-            yield body.span()
+    if "PRIVATE KEY" in text:
+        yield from (match.span(1) for match in re.finditer(f"{_PRIVATE_KEY}({_KEY_BODY})", text))

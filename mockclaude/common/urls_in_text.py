@@ -12,7 +12,7 @@ _SLASHES = r":(?<=[A-Za-z0-9]:)(?:\\{0,3}/){2}"
 # A password may hold an @, so the login runs to the last one before the path.
 _LOGIN = re.compile(rf"""{_SLASHES}([^\s/?#"<>\\`|]{{1,4096}})@(?=[\w\[$%{{/])""")
 _END_OF_URL = re.compile(r"""[\w.-](?::[0-9]+)?(?:',|[,;)]\S*[:=]|&quot;)|^[\w.-]+:[0-9]+[,;)']""")
-_QUERY = re.compile(r"""[?#](?<=[^\s?#][?#])[\w.%\[\]-]{1,64}=(?:[^\s"'<>`\\]|\\{1,3}(?:/|u0026|u003[dD]))*+""")
+_QUERY = re.compile(r"""[?#](?<=[^\s?#][?#])(?:[^\s"'<>`\\]|\\{1,3}(?:/|u0026|u003[dD]))++""")
 _PARAMETER = re.compile(
     r"(?:[?#]|&(?:amp;){0,3}|&#0?38;|&#x26;|\\u0026)([\w.-]{1,64})(?:=|\\{1,3}u003[dD])"
     r"((?:[\w.~%+/=:@!*$-]|\\{1,3}(?:/|u003[dD]))++)",
@@ -34,7 +34,7 @@ class InUrl(NamedTuple):
 def secrets_in_urls(text: str) -> Iterator[InUrl]:
     if "@" in text:
         yield from _logins(text)
-    if "=" in text:
+    if "?" in text or "#" in text:
         yield from _parameters(text)
 
 

@@ -75,7 +75,3 @@ def _is_location(text: str) -> bool:
     if _URL.match(text) or _FILE_NAME.fullmatch(text):
         return True
     return bool(_PATH.match(text)) and (not looks_random(text) or os.path.exists(text))  # base64 may start with /
-
-
-# Read before any test can patch a variable, so these are the real ones.
-AT_IMPORT = tuple(value.text for value in secret_values() if value.distinct)
