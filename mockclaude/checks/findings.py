@@ -2,10 +2,13 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from unicodedata import is_normalized
 
-from ..common.secrets import hide_keys
+from ..common.credentials import CONVERSATION
+from ..common.real_keys import map_texts
+from ..common.secrets import hide_credentials, hide_keys
 from ..common.values import ABSENT, Difference, Json, shared_length
 from ..conversation.history import History, Spot, folded_position
 from .rule import Hit, Verdict, Where, path_of
@@ -91,6 +94,10 @@ def describe(found: Hit, request: int | None = None, origin: str | None = None) 
     head = (rule.id, rule.verdict, hide_keys(path), "\n".join(lines), request, origin)
     before, after = (None if side is ABSENT else side for side in (changes[0][1:3] if changes else (None, None)))
     sides = values.get("sent", before), values.get("echoed", after)
+    # A test can reach these, and a snapshot would write them out. Only in a conversation may a short key be a word.
+    hide = partial(hide_credentials, doubtful=path.partition(".")[0] not in CONVERSATION)
+    changes = tuple(Difference(*map_texts(list(each), hide)) for each in changes)
+    sides, details = map_texts(sides, hide), map_texts(details, hide)
     return Finding(*head, summary, changes, details=details, account=account, labels=labels, sides=sides)
 
 
