@@ -3,6 +3,7 @@
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Any
 from unicodedata import is_normalized
 
@@ -11,11 +12,14 @@ from ..common.real_keys import map_texts
 from ..common.secrets import hide_credentials, hide_keys
 from ..common.values import ABSENT, Difference, Json, shared_length
 from ..conversation.history import History, Spot, folded_position
+from .edits import Edit, Span, edits_between
 from .rule import Hit, Verdict, Where, path_of
 from .table import RULES
 
 OWN_WORDS = " (mockclaude's wording)"
-_SHOWN = 70  # characters of a value, around the first difference
+_SHOWN = 70  # characters of a value, around an edit
+_MOST_EDITS_SHOWN = 30
+_MOST_EDITS_COUNTED = 2000
 
 
 @dataclass(frozen=True)
@@ -113,21 +117,72 @@ def _since(change: Difference | None) -> str:
 
 
 def contrast(change: Difference, before: str, after: str) -> list[str]:
-    """Two lines, one above the other, that show where the values part."""
-    shown = Difference(change.path, *(hide_keys(value) if isinstance(value, str) else value for value in change[1:]))
-    start = max(0, (_first_differing(shown) or 0) - _SHOWN // 2)
+    """Lines that show where the values part: a pair for each edit, one above the other, with these two labels."""
     width = max(len(before), len(after)) + 2
-    return [
-        f"  {label:<{width}}{excerpt(value, start)}" for label, value in ((before, shown.before), (after, shown.after))
-    ]
+
+    def pair(old: str, new: str) -> list[str]:
+        return [f"  {before:<{width}}{old}", f"  {after:<{width}}{new}"]
+
+    if not (isinstance(change.before, str) and isinstance(change.after, str)):
+        return pair(excerpt(change.before), excerpt(change.after))
+
+    # Secrets are hidden first, since a cut could leave a part of one that is no longer recognised.
+    old, new = hide_keys(change.before), hide_keys(change.after)
+    edits = list(islice(edits_between(old, new), _MOST_EDITS_COUNTED))
+    if not edits:  # only a secret differs
+        end = Span(len(old), len(old))
+        return pair(_around(old, end), _around(new, end))
+
+    lines: list[str] = []
+    places = _join_nearby(edits)
+    for edit in places[:_MOST_EDITS_SHOWN]:
+        lines += pair(_around(old, edit.old), _around(new, edit.new))
+    if more := len(places[_MOST_EDITS_SHOWN:]):
+        at_least = "at least " if len(edits) == _MOST_EDITS_COUNTED else ""
+        noun = "edit" if more == 1 else "edits"
+        lines.append(f"  and {at_least}{more} more {noun}")
+    return lines
+
+
+def _join_nearby(edits: list[Edit]) -> list[Edit]:
+    """Edits that one excerpt shows whole become one."""
+    joined = edits[:1]
+    for edit in edits[1:]:
+        last = joined[-1]
+        both = Edit(Span(last.old.start, edit.old.end), Span(last.new.start, edit.new.end))
+        if all(span.end <= _window(span).end for span in both):
+            joined[-1] = both
+        else:
+            joined.append(edit)
+    return joined
+
+
+def _window(span: Span) -> Span:
+    """What an excerpt shows of the start of a span, and of the text that leads up to it."""
+    start = max(0, span.start - _SHOWN // 2)
+    return Span(start, start + _SHOWN)
+
+
+def _around(text: str, span: Span) -> str:
+    """One side of an edit, with the text around it. A long one is shown by its start and its end."""
+    head = _window(span)
+    if span.end <= head.end:
+        return _quoted(text, head)
+    tail = _window(Span(span.end, span.end))
+    if tail.start <= head.end:
+        return _quoted(text, Span(head.start, tail.end))
+    return _quoted(text, head) + _quoted(text, tail).removeprefix("...")
 
 
 def excerpt(value: Any, start: int = 0) -> str:
     if not isinstance(value, str):
         text = hide_keys(repr(value))
         return text if len(text) <= 2 * _SHOWN else text[: 2 * _SHOWN] + "..."
-    value = hide_keys(value)
-    part = value[start : start + _SHOWN]
+    return _quoted(hide_keys(value), Span(start, start + _SHOWN))
+
+
+def _quoted(text: str, span: Span) -> str:
+    part = span.of(text)
     # Text that is not in normal form looks like text that is, so it is spelt out.
     quoted = repr(part) if is_normalized("NFC", part) else ascii(part)
-    return ("..." if start else "") + quoted + ("..." if start + _SHOWN < len(value) else "")
+    return ("..." if span.start else "") + quoted + ("..." if span.end < len(text) else "")
