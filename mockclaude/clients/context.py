@@ -42,6 +42,19 @@ def context_in(text: str) -> list[str]:
     return [found for pattern in _context() for found in pattern.findall(text)]
 
 
+def instructions_in(client: Client, text: str) -> list[str]:
+    """What the project's authors wrote in a text's context, such as CLAUDE.md, without the paths that it came from.
+
+    They are sorted, since the order in which a client finds them can vary.
+    """
+    text = text.replace("\r\n", "\n")  # git may check a file out with either
+    found = []
+    for kind in client.instructions:
+        for section in re.findall(kind.section, text):
+            found += [entry.strip() for entry in re.findall(kind.entry, section)]
+    return sorted(filter(None, found))
+
+
 def own_part(block: Json) -> Json | None:
     """The block itself if it holds no context, and None if it holds nothing else."""
     text = as_str(block.get("text")) if block["type"] == "text" else ""

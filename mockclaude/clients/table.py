@@ -22,11 +22,19 @@ class ToolLoader(NamedTuple):
     more_to_come: str  # the words which say that the listing is incomplete
 
 
+class Instructions(NamedTuple):
+    """A kind of context that the project's authors wrote. Both fields are patterns with one group."""
+
+    section: str  # its group is the part of a text to look in
+    entry: str = r"(?s)(.+)"  # its group is one instruction in that part
+
+
 class Client(NamedTuple):
     name: str
     user_agent: str
     system_openings: tuple[str, ...] = ()  # recordings keep no headers
     context: tuple[str, ...] = ()  # patterns for the text that it adds to the user's words and to tool results
+    instructions: tuple[Instructions, ...] = ()  # the parts of its context whose change outdates a recording
     skill_openings: tuple[str, ...] = ()  # of text that the user did not say, but whose change outdates a recording
     run_details: tuple[str, ...] = ()  # patterns for other text that differs from run to run
     run_fields: tuple[str, ...] = ()  # request fields that do
@@ -49,6 +57,32 @@ def _element(tag: str) -> str:
     return rf"<{tag}>(?:(?!<{tag}>)[\s\S])*?</{tag}>"
 
 
+def _listed(built_in: str) -> str:
+    """An entry of a list of `- name: description`, unless it has one of these names."""
+    names = "|".join(built_in.split())
+    return rf"(?m)^- (?!(?:{names})(?::|$))(.+(?:\n(?!- [\w:.-]+(?:: |$)).+)*)"
+
+
+_IN_A_REMINDER = rf"<{REMINDER}>((?:(?!<{REMINDER}>)[\s\S])*?)</{REMINDER}>"
+_LINES_OF_A_LIST = rf"((?:\n(?!</{REMINDER}>).+)+)"
+# A file that is not checked in, such as CLAUDE.local.md or the one in the home folder, has another label. It differs
+# from machine to machine, so it is left out. A file that is loaded along the way has no label.
+_PROJECT_FILE = (
+    r"(?m)(?:^Contents of .* \(project instructions, checked into the codebase\)"
+    r"|\A\nContents of .*\.md(?<!\.local\.md)):\n\n"
+    r"([\s\S]*?)(?=^Contents of .* \(.*\):$|^# (?:userEmail|currentDate|gitStatus)$|\Z)"
+)
+# In a system message, nothing marks the end of an output style but the start of the next part.
+_OUTPUT_STYLE = (
+    r"# Output Style: ((?:(?!# Output Style: )[\s\S])*?)"
+    rf"\n(?:</{REMINDER}>|# Language\nAlways|The following (?:deferred tools|skills) are|Available agent types for)"
+)
+_BUILT_IN_AGENTS = "claude Explore general-purpose Plan statusline-setup"
+_BUILT_IN_SKILLS = (
+    "claude-api code-review dataviz fewer-permission-prompts init keybindings-help loop plugin-authoring run "
+    "security-review simplify update-config workflow-authoring"
+)
+
 _TITLE = "An automatic title from mockclaude"
 _SUMMARY = "This is an automatic summary from mockclaude."
 _NAMES_A_TITLE = r"(?i)\A[^\n]{0,40}\btitle\b[^\n]{0,40}\Z"
@@ -66,6 +100,13 @@ CLIENTS = (
             r"[^<]*</command-args>",  # a command that ran locally; a skill's has its message first
             r"Base directory for this skill: .*",
             r"If you need specific details from before compaction .*",
+        ),
+        instructions=(
+            Instructions(_IN_A_REMINDER, _PROJECT_FILE),
+            Instructions(rf"Available agent types for the \w+ tool:{_LINES_OF_A_LIST}", _listed(_BUILT_IN_AGENTS)),
+            Instructions(rf"available for use with the Skill tool:\n{_LINES_OF_A_LIST}", _listed(_BUILT_IN_SKILLS)),
+            Instructions(_OUTPUT_STYLE),
+            Instructions(r"# Language\n(Always respond in [^.\n]*)"),
         ),
         skill_openings=("Base directory for this skill: ",),
         run_details=(
@@ -104,6 +145,10 @@ CLIENTS = (
         "opencode",
         user_agent="opencode/",
         context=(_element(REMINDER),),
+        # The AGENTS.md of a subfolder. The project's own is in the system prompt, which is no context.
+        instructions=(
+            Instructions(_IN_A_REMINDER, r"(?m)^Instructions from: .*\n([\s\S]*?)(?=^Instructions from: |\Z)"),
+        ),
         run_details=(
             r"<env>\s*Working directory: [^<]*</env>",
             r"Instructions from: .*",
