@@ -45,7 +45,6 @@ class Loaded:
     unfinished: bool = False  # a proxy is adding to it, or was killed while it did
     replaces: list[str] = field(default_factory=list)  # in a recording that was kept aside: what it stands in for
     follows: list[str] | None = None  # and what its run replayed
-    notices: list[str] = field(default_factory=list)  # where a scenario may not say what its author meant
 
 
 def suffix_of(path: Path) -> str:
@@ -63,12 +62,7 @@ def load(path: Path) -> Loaded:
     try:
         text = _read_text(path)
         is_json = suffix_of(path) == ".json" or (suffix_of(path) not in YAML_SUFFIXES and text.lstrip().startswith("{"))
-        loaded = _interpret(_parse_json(text) if is_json else _parse_yaml(text), str(path), text)
-        if loaded.conversations and not is_json:
-            from .yaml_comments import cut_by_comments
-
-            loaded.notices = [f"{path}: {notice}" for notice in cut_by_comments(text)]
-        return loaded
+        return _interpret(_parse_json(text) if is_json else _parse_yaml(text), str(path), text)
     except Unrelated as error:
         raise Unrelated(f"{path}: {error}") from None
     except OSError as error:
@@ -134,10 +128,10 @@ def _parse_json(text: str) -> Any:
 def _parse_yaml(text: str) -> Any:
     import yaml  # slow to import, and JSON needs none of it
 
-    from . import yaml_text
+    from . import yaml_scenario, yaml_text
 
     try:
-        return vcrpy.load_yaml(text) if yaml_text.survey(text) & vcrpy.KEYS else yaml_text.load(text)
+        return vcrpy.load_yaml(text) if yaml_text.survey(text) & vcrpy.KEYS else yaml_scenario.load(text)
     except yaml.YAMLError as error:
         raise ValueError(yaml_text.explain(error, text)) from None
     except (LookupError, TypeError, AttributeError) as error:  # PyYAML's own, on a value that does not fit its tag

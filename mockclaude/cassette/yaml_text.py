@@ -10,6 +10,10 @@ import yaml
 from ..checks.findings import excerpt
 from .limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_YAML_NODES, TOO_DEEP
 
+STANDARD_TAG = "tag:yaml.org,2002:"
+_NEEDS_ESCAPES = re.compile("[\x85\u2028\u2029]")  # YAML reads these as line breaks
+# The parser may meet these errors many lines below the quote or bracket that causes them.
+_LEFT_OPEN = ("while scanning a quoted scalar", "while parsing a flow sequence", "while parsing a flow mapping")
 _KEY_AND_ODD_SPACE = re.compile("[a-z_]+:\u00a0")  # pasted from a web page, it would turn a key into text
 _Safe: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _Loader: Any = type("_Loader", (_Safe,), {"yaml_implicit_resolvers": {}})
@@ -21,7 +25,7 @@ for _tag, _pattern in {
     "float": r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?",
     "merge": "<<",
 }.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+    _Loader.add_implicit_resolver(STANDARD_TAG + _tag, re.compile(f"(?:{_pattern})$"), None)
 
 
 @dataclass
@@ -79,20 +83,24 @@ def survey(text: str) -> set[str]:
     return top
 
 
-def load(text: str) -> Any:
-    return yaml.load(text, _Loader)
+def compose(text: str) -> yaml.Node | None:
+    """The document as a tree of nodes, which know where they were typed."""
+    root: yaml.Node | None = yaml.compose(text, _Loader)
+    return root
 
 
-def compose(text: str) -> Any:
-    return yaml.compose(text, _Loader)
+def construct(root: yaml.Node) -> Any:
+    return _Loader("").construct_document(root)
+
+
+def aliases_in(text: str) -> set[str]:
+    return {str(event.anchor) for event in yaml.parse(text, _Safe) if isinstance(event, yaml.AliasEvent)}
 
 
 def dump(value: Any) -> str:
     # Quoted by both sets of rules, so that this loader and any other read the same.
     dumper: Any = type("_Dumper", (yaml.SafeDumper,), {})
-    dumper.add_implicit_resolver(
-        "tag:yaml.org,2002:float", re.compile(r"-?[0-9.]+[eE][-+]?[0-9]+$"), list("-0123456789")
-    )
+    dumper.add_implicit_resolver(STANDARD_TAG + "float", re.compile(r"-?[0-9.]+[eE][-+]?[0-9]+$"), list("-0123456789"))
     dumper.add_representer(str, _represent_text)
     dumper.ignore_aliases = lambda self, data: True
     text: str = yaml.dump(value, Dumper=dumper, sort_keys=False, allow_unicode=True, width=110)
@@ -100,9 +108,12 @@ def dump(value: Any) -> str:
 
 
 def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
-    # YAML reads these as line breaks unless they are escaped.
-    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+    style = None
+    if _NEEDS_ESCAPES.search(text) or _KEY_AND_ODD_SPACE.match(text):
+        style = '"'
+    elif "\n" in text:
+        style = "|"
+    return dumper.represent_scalar(STANDARD_TAG + "str", text, style)
 
 
 def line_of(text: str, place: Sequence[str | int]) -> int | None:
@@ -126,10 +137,16 @@ def explain(error: yaml.YAMLError, text: str) -> str:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return " ".join(str(error).split())
     cause = " ".join(filter(None, (error.context, error.problem)))
+    line = error.problem_mark.line
+    if error.context_mark and error.context in _LEFT_OPEN:
+        line = error.context_mark.line
+    shown = "".join(text.splitlines()[line : line + 1])
     if "python/" in cause:
         cause += ". It names Python code, which is never run"
     elif "mapping values" in cause:
         cause += ". Text with a colon in it needs quotes"
-    line = error.problem_mark.line
-    shown = "".join(text.splitlines()[line : line + 1])
+    elif shown.lstrip(" ").startswith("\t"):
+        cause += ". Indent with spaces, not tabs"
+    elif not shown.startswith("```"):  # a Markdown fence is no part of any text
+        cause += ". Text that starts with punctuation, or holds some inside [ ] or { }, needs quotes around all of it"
     return f"line {line + 1}: {cause}" + (f". It reads {excerpt(shown)}" if shown else "")

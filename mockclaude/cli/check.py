@@ -55,7 +55,7 @@ def check(
         try:
             loaded = files.load(path)
             audited = list(audit(loaded.exchanges, policy, models))
-            hits = map(unrealistic, [*loaded.notices, *lint(loaded.conversations)])
+            hits = map(unrealistic, lint(loaded.conversations))
             linted = [describe(each) for each in hits if not policy.waives(each)]
         except files.BadFile as problem:
             if isinstance(problem, files.Unrelated) and not named:

@@ -4,10 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..cassette import files
-from ..checks.findings import describe
-from ..checks.policy import Policy
-from ..checks.report import format_finding
-from ..replies.realism import unrealistic
 
 Stamp = tuple[int, int] | None
 
@@ -27,10 +23,9 @@ def expand(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
 
 
 class Library:
-    def __init__(self, paths: Sequence[Path], policy: Policy | None = None) -> None:
+    def __init__(self, paths: Sequence[Path]) -> None:
         """Raises BadFile, since a server should not start on a broken file."""
-        self._paths, self._policy = paths, policy or Policy()
-        self._notices: list[str] = []  # not yet told
+        self._paths = paths
         self._stamps: dict[Path, Stamp] = {}
         self._loaded: dict[Path, files.Loaded] = {}
         for path, named in expand(paths):
@@ -50,8 +45,6 @@ class Library:
             if named or path in self._loaded:
                 raise
             return False
-        hits = map(unrealistic, self._loaded[path].notices)
-        self._notices += [format_finding(describe(each)) for each in hits if not self._policy.waives(each)]
         return True
 
     def refresh(self) -> tuple[bool, list[str]]:
@@ -73,5 +66,4 @@ class Library:
                     news.append(
                         f"{error}{stop} The last good version keeps serving" if path in self._loaded else str(error)
                     )
-        news, self._notices = news + self._notices, []
         return changed, news

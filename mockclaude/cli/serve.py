@@ -107,7 +107,7 @@ def serve(
         if not path.exists() and shutil.which(path):
             raise click.UsageError(f"{path} is not a file. To run it as a command, put -- before it")
     with as_usage_error():
-        library = Library(paths, Policy(mode, allow))
+        library = Library(paths)
         settings = Settings(
             policy=Policy(mode, allow, forbid),
             models=models,

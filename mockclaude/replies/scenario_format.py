@@ -18,6 +18,7 @@ from .shapes import NAMES, check_shape
 
 VERSION = 1
 _PYDANTICS_OWN_STEP = re.compile(r"literal\['start',.*\]|\[key\]")
+_IF_TEXT = "If that is meant as text, put it in quotes"
 
 Place = tuple[str | int, ...]
 
@@ -153,12 +154,15 @@ def _explain(error: ErrorDetails) -> ScenarioError:
             cause = "unknown key. Text with a colon in it needs quotes"
         elif not key.islower() and not isinstance(value, list | dict):  # as in "Note: three" or "Answer: 3"
             cause += f"{'' if close else '.'} Text with a colon in it needs quotes"
+        if "quotes" not in cause and place[0] in ("replies", "conversations"):  # as in {"answer": 3}
+            stop = "" if cause.endswith("?") else "."
+            cause += f"{stop} {_IF_TEXT}"
+    elif error["type"] == "int_type" and place[-1] == "error":  # as in {"error": "not found"}
+        cause = f"expected an HTTP status; got {value!r:.60}. {_IF_TEXT}"
     elif error["type"] == "model_type":
         cause = "expected a mapping with replies"
     elif error["type"] in ("form", "string_type"):
-        cause += f"; got {value!r:.60}"
-        if not isinstance(value, list | dict) or error["type"] == "form":
-            cause += ". If that is meant as text, put it in quotes"
+        cause += f"; got {value!r:.60}. {_IF_TEXT}"
     return ScenarioError(place, cause)
 
 

@@ -10,10 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mockclaude import MockClaude, MockClaudeWarning, thinking, tool_use
-from mockclaude.cassette import files
-from mockclaude.checks.policy import Policy
 from mockclaude.cli import main
-from mockclaude.cli.library import Library
 from mockclaude.replies.plain_fit import plainly_fits
 from mockclaude.replies.realism import STOP_REASONS, USAGE_KEYS
 from mockclaude.replies.validation import violation
@@ -171,49 +168,12 @@ def scenario(tmp_path, replies):
     return path
 
 
-@pytest.mark.parametrize(
-    ("replies", "lost"),
-    [
-        ("- Your order #123 shipped", "#123 shipped"),
-        ("- Café 🔎 is in #general\r\n- More", "#general"),
-        ("- Press the # key", "# key"),
-        ("- Your order\n  #123 shipped", "#123 shipped"),
-        ("- - thinking: It is\n      bug #7", "#7"),
-        ("- content: Hi\n  when: #42", "#42"),
-        ("- - tool_use: paint\n    input:\n      colour: #ff0000", "#ff0000"),
-        ("- Hello # a greeting", None),
-        ("- Hello   #greeting", None),
-        ("- Hello #TODO reword", None),
-        ("- Hello\n#- Old\n  # indented", None),
-        ("- 'Order #1' #quoted\n- C# and a#b", None),
-        ("- |\n  Order #123", None),
-        ("- error: 529 #overloaded\n- content: Hi\n  fault: drop #lost", None),
-    ],
-)
-def test_text_that_a_comment_cuts(tmp_path, replies, lost):
-    found = files.load(scenario(tmp_path, replies)).notices
-    assert [f"reads {lost!r} as a comment" in each for each in found] == ([True] if lost else [])
-
-
-def test_cut_text_is_told_once_with_the_first_reply(tmp_path):
-    claude = MockClaude(scenario=scenario(tmp_path, "- Your order #123 shipped"))
-    assert post(claude).json()["content"] == post(claude).json()["content"]
-    assert notices(claude).count("scenario.yaml: line 3") == 1
-
-
-def test_a_server_tells_of_cut_text_when_it_loads_the_file(tmp_path):
-    path = scenario(tmp_path, "- Your order #123 shipped")
-    library = Library([path])
-    assert "#123 shipped" in library.refresh()[1][0]
-    assert library.refresh() == Library([path], Policy(allow={"reply-unrealistic"})).refresh() == (False, [])
-
-
 def test_check_lints_a_scenario(tmp_path):
-    path = str(scenario(tmp_path, "- Order #1\n- {content: Hi, stop_reason: max_token, usage: {output: 1}}"))
+    path = str(scenario(tmp_path, "- Hi\n- {content: Hi, stop_reason: max_token, usage: {output: 1}}"))
 
     def check(*options):
         return CliRunner().invoke(main, ["check", path, *options]).output
 
-    assert all(part in check() for part in ("'#1'", "reply 2 of", "'max_tokens'?", "'output'", "findings: 3"))
-    assert len(json.loads(check("--format", "json"))["files"][0]["findings"]) == 3
+    assert all(part in check() for part in ("reply 2 of", "'max_tokens'?", "'output'", "findings: 2"))
+    assert len(json.loads(check("--format", "json"))["files"][0]["findings"]) == 2
     assert "findings: 0" in check("--allow", "reply-unrealistic")

@@ -104,8 +104,8 @@ BOMB = "a0: &a0 [x, x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] 
         ),
         (
             "a.yaml",
-            "replies:\n- content: 42\n",
-            "line 2: replies.0.content: expected text or a list of blocks; got 42. If",
+            "replies:\n- content: null\n",
+            "line 2: replies.0.content: expected text or a list of blocks; got None. If",
         ),
         (
             "a.yaml",
@@ -120,7 +120,7 @@ BOMB = "a0: &a0 [x, x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] 
         ("a.yaml", "replies:\n- {content: a, shape: odd}\n", "line 2: replies.0.shape: there is no shape 'odd'"),
         ("a.yaml", "replies:\n- error: 200\n", "line 2: replies.0.error: Input should be greater than or equal to 400"),
         ("a.yaml", "replies:\n- content: a\n  content: b\n", "line 3: the key 'content' appears twice"),
-        ("a.yaml", "replies:\n\t- a\n", "line 2: "),
+        ("a.yaml", "replies:\n\t- a\n", "Indent with spaces"),
         ("a.yaml", "replies: [a]\n~odd: 1\n", "line 2: ~odd: unknown key"),
         ("a.yaml", "replies:\n- - thinking:\u00a0Hm.\n", "line 2: a no-break space follows the colon"),
         ("a.yaml", "```yaml\nreplies: [a]\n```\n", "It reads '```yaml'"),

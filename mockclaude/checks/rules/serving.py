@@ -46,6 +46,6 @@ FAMILY = Family(
     notice(
         "reply-unrealistic",
         "The script does what the live API would not, such as ignore a forced tool or break a schema, or it seems "
-        "mistyped: a stop reason, a usage key, a name in `auto`, or YAML text that a `#` cuts short.",
+        "mistyped: a stop reason, a usage key or a name in `auto`.",
     ),
 )

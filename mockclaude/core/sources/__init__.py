@@ -40,7 +40,7 @@ class Sources:
         self.cassette = CassetteSource(self._pipeline, cassettes, self._recorder) if cassettes else None
         replayed = [self.cassette] if self.cassette else []
         self.of_the_api = [*replayed, *self.upstream]  # these can answer any route
-        names, notices = named_tools_of(automatic), [notice for file in files for notice in file.notices]
+        names = named_tools_of(automatic)
         scripted = bool(automatic or conversations) or not self.of_the_api
         self.all = [
             *([NamedToolsSource(names)] if names else []),
@@ -48,7 +48,7 @@ class Sources:
             PostponedSource(composer),
             QueueSource(composer, self.queue),
             *replayed,
-            *([ScenarioSource(composer, Scenarios(conversations), notices)] if conversations else []),
+            *([ScenarioSource(composer, Scenarios(conversations))] if conversations else []),
             SummarySource(composer, lambda: scripted or bool(self.queue.waiting)),
             SideSource(composer, lambda: scripted or bool(self.queue.waiting), bool(self.upstream), bool(automatic)),
             *([AutomaticSource(composer, automatic)] if automatic else []),

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from ...checks.echo.ledger import Issued
 from ...checks.review import Review
 from ...checks.rule import Hit, hit
-from ...common.http import Forward
 from ...common.values import as_str
 from ...replies.agent_steps import is_task_notice
 from ...replies.automatic import automatic_reply
@@ -16,7 +15,7 @@ from ...replies.realism import unrealistic
 from ...replies.scenario import Scenarios
 from ...replies.script import Choice, Reply
 from ..context import seen_in
-from ..interfaces import Answer, Call, Offer, Source
+from ..interfaces import Call, Offer, Source
 from .compaction import summary_block, wants_only_a_summary
 from .composer import Composer, Postponed
 
@@ -56,25 +55,18 @@ class QueueSource(Source):
 class ScenarioSource(Source):
     composer: Composer
     scenarios: Scenarios
-    untold: list[str]  # notices about the files. They go with the first reply, so that a test which fails shows them
 
     def offer(self, call: Call) -> Offer | None:
         choice = self.scenarios.choose(self.composer.asked(call), _cursor(call.review))
-        if isinstance(choice, str) or (offer := self.composer.offer(call, choice)) is None:
+        if isinstance(choice, str):
             return None
-
-        def take() -> Answer | Forward:
-            self.untold = []
-            return offer.take()
-
-        return Offer(offer.name, take, [*map(unrealistic, self.untold), *offer.hits]) if self.untold else offer
+        return self.composer.offer(call, choice)
 
     def explain_miss(self, call: Call) -> str:
-        return "\n".join([str(self.scenarios.choose(self.composer.asked(call), _cursor(call.review))), *self.untold])
+        return str(self.scenarios.choose(self.composer.asked(call), _cursor(call.review)))
 
     def leftovers(self) -> list[Hit]:
-        unused = (hit("recording-unused", text=text) for text in self.scenarios.unused())
-        return [*map(unrealistic, self.untold), *unused]
+        return [hit("recording-unused", text=text) for text in self.scenarios.unused()]
 
 
 @dataclass
