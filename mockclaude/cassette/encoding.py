@@ -1,174 +1,225 @@
-"""Writing the cassette format, which docs/cassettes.md describes: each message once, and the rest as differences."""
+"""Writing the cassette format, which docs/cassette-format.md describes.
+
+Each exchange becomes one entry, which refers only to earlier ones, so that a recording can be appended to. Within a
+test, an entry holds its new messages and what else differs from an earlier call. Between tests nothing is shared but
+long values (see `packing`), and each test numbers its own exchanges. So recording one test again leaves the lines of
+the others alone.
+"""
 
 import json
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from ..common.values import ABSENT, Json, as_dict, as_list, first_difference
+from ..common.values import Json, as_dict, as_list, digest, freeze, to_bytes
 from .exchange import Exchange
 from .folding import fold
+from .layout import lay_out, opened
+from .packing import Packer, run_length
 
 FORMAT = "mockclaude-cassette"
-VERSION = 2  # adds `tests` and `request.digest`. A file that needs neither is written as version 1
+VERSION = 3
 CLOSING = "\n ]\n}\n"
-REMOVED = "$removed"
-_ONE_LINE = 110
-_LISTS_TO_OPEN = ("messages", "content", "events", "tools", "system")
-
-
-def flat(exchange: Exchange) -> Json:
-    """The parts of an exchange that tend to repeat in the next one."""
-    request: Json = {"method": exchange.method, "path": exchange.path, "headers": exchange.request_headers}
-    response: Json = {"status": exchange.status, "headers": exchange.response_headers}
-    if exchange.request is not None:
-        request["body"] = exchange.request
-        if has_messages(exchange.request):
-            request["body"] = {key: value for key, value in exchange.request.items() if key != "messages"}
-    if exchange.response is not None:
-        response["body"] = exchange.response
-    if exchange.events and is_regular(exchange.events):
-        response |= {"message_start": exchange.events[0], "message_delta": exchange.events[-2]}
-    return {"request": request, "response": response}
 
 
 def has_messages(body: object) -> bool:
+    """Whether the body has a list of messages that each have a role."""
     messages = as_dict(body).get("messages")
-    return isinstance(messages, list) and all("role" in as_dict(message) for message in messages)
+    return isinstance(messages, list) and all(isinstance(each, dict) and "role" in each for each in messages)
 
 
-def is_regular(events: list[Json]) -> bool:
-    outer = [event.get("type") for event in (events[0], *events[-2:])]
-    return outer[:2] == ["message_start", "message_delta"] and events[-1] == {"type": "message_stop"}
+class _Message(NamedTuple):
+    """A message, with its cache markers taken out so that a moving one does not make a new message."""
+
+    number: int  # the same for equal messages. It is never written
+    bare: Json
+    markers: dict[int, Any]  # by the block's index
+    sent: Json  # kept so that no other object takes its identity
 
 
-def patched(base: Any, patch: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(patch, dict)):
-        return patch
-    merged = {**base, **{key: patched(base.get(key), value) for key, value in patch.items()}}
-    return {key: value for key, value in merged.items() if not (key in base and patch.get(key) == REMOVED)}
+@dataclass
+class _Call:
+    """An exchange that has been written, and what later ones of its test can take from it."""
+
+    name: str
+    request: Json  # the fields that are inherited
+    response: Json
+    numbers: list[int]  # of its messages
 
 
-def _patch(base: Any, new: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(new, dict)):
-        return new
-    changed = {key: value for key, value in new.items() if key not in base or _key(base[key]) != _key(value)}
-    removed = dict.fromkeys((key for key in base if key not in new), REMOVED)
-    return {**{key: _patch(base.get(key, ABSENT), value) for key, value in changed.items()}, **removed}
+@dataclass
+class _Test:
+    """What the exchanges of one test have held so far."""
 
-
-def _key(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
-
-
-def _without_markers(message: Json, index: int, markers: Json) -> Json:
-    blocks = as_list(message.get("content"))
-    marked = [position for position, block in enumerate(blocks) if "cache_control" in as_dict(block)]
-    if not marked:
-        return message
-    blocks = list(blocks)
-    for position in marked:
-        blocks[position] = dict(blocks[position])
-        markers[f"{index}.{position}"] = blocks[position].pop("cache_control")
-    return {**message, "content": blocks}
+    last: _Call | None = None
+    messages: dict[int, _Call] = field(default_factory=dict)  # the last call that sent each, by number
+    replies: dict[bytes, _Call] = field(default_factory=dict)
 
 
 class Encoder:
-    """Takes exchanges one at a time, so that a long recording can be saved after each."""
+    """Writes a cassette. It takes exchanges one at a time, so that a long recording can be saved after each.
+
+    Attributes:
+        entries: The text of each exchange. Adding one never changes those before it.
+    """
 
     def __init__(self, exchanges: Iterable[Exchange] = ()) -> None:
         self.entries: list[str] = []
-        self._version = 1
-        self._flat: list[Json] = []
-        self._requests: list[list[int]] = []  # the messages of each request, by number
-        self._numbers: dict[str, int] = {}
-        self._last_seen: dict[int, tuple[int, int]] = {}  # message: (exchange, index)
-        self._replies: dict[str, int] = {}
+        self._packer = Packer()
+        self._tests: defaultdict[tuple[str, ...], _Test] = defaultdict(_Test)
+        self._counts: Counter[str] = Counter()  # of exchanges, by the prefix of their names
+        self._numbers: dict[bytes, int] = {}
+        self._by_identity: dict[int, _Message] = {}  # each request repeats the messages of the one before
         for exchange in exchanges:
             self.add(exchange)
 
     def add(self, exchange: Exchange) -> None:
-        count = len(self.entries)
-        markers: Json = {}
-        sent = exchange.request["messages"] if has_messages(exchange.request) else []
-        messages, base = self._references([_without_markers(message, i, markers) for i, message in enumerate(sent)])
+        owner = exchange.tests[:1]
+        test = self._tests[owner]
+        sent = exchange.request["messages"] if has_messages(exchange.request) else None
+        messages = [self._by_identity.get(id(each)) or self._read(each) for each in sent or ()]
+        numbers = [message.number for message in messages]
+        call = _Call(self._next_name(owner), _request_of(exchange, sent), _response_of(exchange), numbers)
 
-        whole = flat(exchange)
-        entry: Json = {"exchange": count + 1, **whole}
-        if count:
-            base = count - 1 if base is None else base
-            patch = _patch(self._flat[base], whole)
-            if not first_difference(patched(self._flat[base], patch), whole, ""):
-                entry = {"exchange": count + 1, "like": base + 1, "request": {}, "response": {}, **patch}
-        request, response = dict(entry["request"]), dict(entry["response"])
-        if has_messages(exchange.request):
-            request["messages"] = messages
+        items, source = _references(messages, numbers, test)
+        request = dict(call.request)
+        if sent is not None:
+            request["messages"] = items
         if exchange.request_digest:
             request["digest"] = exchange.request_digest
-        if markers:
+        if markers := _markers_of(messages):
             request["cache_control"] = markers
-        if exchange.events is not None:
-            response["events"] = fold(
-                exchange.events[1:-2] if "message_start" in whole["response"] else exchange.events
-            )
-        if exchange.text is not None:
-            response["text"] = exchange.text
-        if exchange.dropped:
-            response["dropped"] = True
+        response = call.response | _own_response_of(exchange)
 
-        self._flat.append(whole)
-        if exchange.tests:
-            entry = {"exchange": count + 1, "tests": list(exchange.tests), **entry}
-        self._version = VERSION if exchange.tests or exchange.request_digest else self._version
-        self.entries.append("  " + _layout({**entry, "request": request, "response": response}, 2))
+        entry = _heading(call.name, exchange)
+        base_request, base_response = None, None
+        if like := source or test.last:
+            entry["like"] = like.name
+            base_request, base_response = like.request, like.response
+        entry["request"] = self._packer.pack(request, base_request, (call.name, "request"), owner)
+        entry["response"] = self._packer.pack(response, base_response, (call.name, "response"), owner)
+        self.entries.append("  " + opened(entry, 2))
+
+        test.last = call
+        test.messages.update(dict.fromkeys(numbers, call))
         if exchange.message:
-            self._replies.setdefault(_key({"role": "assistant", "content": exchange.message["content"]}), count)
-
-    def _references(self, messages: list[Json]) -> tuple[list[Json], int | None]:
-        """The messages with each run seen before as a reference, and the exchange that the last run came from."""
-        keys = [_key(message) for message in messages]
-        numbers = [self._numbers.setdefault(key, len(self._numbers)) for key in keys]
-        items: list[Json] = []
-        base, index = None, 0
-        while index < len(messages):
-            run = 1
-            if seen := self._last_seen.get(numbers[index]):
-                source, start = seen
-                earlier = self._requests[source]
-                while index + run < len(numbers) and earlier[start + run : start + run + 1] == [numbers[index + run]]:
-                    run += 1
-                items.append({"request": source + 1, "from": start, "count": run})
-                base = source
-            elif keys[index] in self._replies:
-                base = self._replies[keys[index]]
-                items.append({"reply": base + 1})
-            else:
-                items.append(messages[index])
-            index += run
-        for position in reversed(range(len(numbers))):
-            self._last_seen[numbers[position]] = (len(self._requests), position)
-        self._requests.append(numbers)
-        return items, base
+            reply = {"role": "assistant", "content": exchange.message["content"]}
+            test.replies.setdefault(_echo_key(reply), call)
 
     def text(self, **notes: Any) -> str:
-        """`notes` are further keys at the top. An `unfinished` file may yet need the newest version."""
-        head = {"format": FORMAT, "version": VERSION if notes.get("unfinished") else self._version, **notes}
-        lines = "".join(f" {json.dumps(key)}: {json.dumps(value)},\n" for key, value in head.items())
-        return f'{{\n{lines} "exchanges": [\n' + ",\n".join(self.entries) + CLOSING
+        """The whole file. `notes` are further keys at its top."""
+        head = {"format": FORMAT, "version": VERSION, **notes}
+        lines = [lay_out(value, 1, f"{json.dumps(key)}: ") for key, value in head.items()]
+        return "{\n " + ",\n ".join(lines) + ',\n "exchanges": [\n' + ",\n".join(self.entries) + CLOSING
+
+    def _next_name(self, owner: tuple[str, ...]) -> str:
+        prefix = ""
+        if owner:
+            prefix = digest(to_bytes(owner[0])).hex()[:6] + "-"
+        self._counts[prefix] += 1
+        return f"{prefix}{self._counts[prefix]}"
+
+    def _read(self, sent: Json) -> _Message:
+        bare, markers = _without_markers(sent)
+        number = self._numbers.setdefault(freeze(bare), len(self._numbers))
+        message = self._by_identity[id(sent)] = _Message(number, bare, markers, sent)
+        return message
 
 
-def _layout(value: Any, depth: int, key: str = "") -> str:
-    """JSON with one message or block to a line, so that a review shows which one changed."""
-    line = json.dumps(value, ensure_ascii=False)
-    holds_list = isinstance(value, dict) and any(isinstance(value.get(name), list) for name in _LISTS_TO_OPEN)
-    if len(line) <= _ONE_LINE or depth > 6:
-        return line
-    if isinstance(value, dict) and (depth <= 3 or (holds_list and key != "content")):
-        parts = [
-            f"{json.dumps(name, ensure_ascii=False)}: {_layout(item, depth + 1, name)}" for name, item in value.items()
-        ]
-    elif isinstance(value, list) and key in _LISTS_TO_OPEN:
-        parts = [_layout(item, depth + 1, key) for item in value]
-    else:
-        return line
-    inner = " " * (depth + 1)
-    return f"{line[0]}\n{inner}" + f",\n{inner}".join(parts) + f"\n{' ' * depth}{line[-1]}"
+def _heading(name: str, exchange: Exchange) -> Json:
+    heading: Json = {"exchange": name}
+    if exchange.tests:
+        heading["tests"] = list(exchange.tests)
+    if exchange.date is not None:
+        heading["date"] = exchange.date
+    if exchange.spare:
+        heading["spare"] = True
+    return heading
+
+
+def _request_of(exchange: Exchange, messages: list[Json] | None) -> Json:
+    """The parts of a request that tend to repeat in the next one."""
+    request: Json = {"method": exchange.method, "path": exchange.path, "headers": exchange.request_headers}
+    if messages is not None:
+        request["body"] = {key: value for key, value in exchange.request.items() if key != "messages"}
+    elif exchange.request is not None:
+        request["body"] = exchange.request
+    return request
+
+
+def _response_of(exchange: Exchange) -> Json:
+    """The parts of a response that tend to repeat in the next one."""
+    response: Json = {"status": exchange.status, "headers": exchange.response_headers}
+    if exchange.response is not None:
+        response["body"] = exchange.response
+    if exchange.events and _is_whole(exchange.events):
+        response["message_start"] = exchange.events[0]
+        response["message_delta"] = exchange.events[-2]
+    return response
+
+
+def _own_response_of(exchange: Exchange) -> Json:
+    """The parts of a response that are never inherited."""
+    response: Json = {}
+    if exchange.events and _is_whole(exchange.events):
+        response["events"] = fold(exchange.events[1:-2])
+    elif exchange.events is not None:
+        response["events"] = fold(exchange.events)
+    if exchange.text is not None:
+        response["text"] = exchange.text
+    if exchange.dropped:
+        response["dropped"] = True
+    return response
+
+
+def _is_whole(events: list[Json]) -> bool:
+    outer = [event.get("type") for event in (events[0], *events[-2:])]
+    return outer[:2] == ["message_start", "message_delta"] and events[-1] == {"type": "message_stop"}
+
+
+def _references(messages: list[_Message], numbers: list[int], test: _Test) -> tuple[list[Json], _Call | None]:
+    """The messages with each run that the test has seen as a reference, and the call that the last one refers to."""
+    items: list[Json] = []
+    source = None
+    index = 0
+    while index < len(messages):
+        count = 1
+        if seen := test.messages.get(numbers[index]):
+            source = seen
+            start = source.numbers.index(numbers[index])
+            count = run_length(numbers, index, source.numbers, start)
+            items.append({"request": source.name, "from": start, "count": count})
+        elif test.replies and (replied := test.replies.get(_echo_key(messages[index].bare))):
+            source = replied
+            items.append({"reply": source.name})
+        else:
+            items.append(messages[index].bare)
+        index += count
+    return items, source
+
+
+def _echo_key(message: Json) -> bytes:
+    """The same for a reply and its echo. An SDK may reorder a block's keys, which matters only in a tool's input."""
+    inputs = [as_dict(block).get("input") for block in as_list(message.get("content"))]
+    return digest(json.dumps(message, sort_keys=True).encode(), freeze(inputs))
+
+
+def _without_markers(message: Json) -> tuple[Json, dict[int, Any]]:
+    blocks = list(as_list(message.get("content")))
+    markers = {}
+    for position, block in enumerate(blocks):
+        if "cache_control" in as_dict(block):
+            blocks[position] = dict(block)
+            markers[position] = blocks[position].pop("cache_control")
+    if not markers:
+        return message, markers
+    return {**message, "content": blocks}, markers
+
+
+def _markers_of(messages: list[_Message]) -> Json:
+    markers = {}
+    for index, message in enumerate(messages):
+        if message.markers:
+            markers.update({f"{index}.{position}": marker for position, marker in message.markers.items()})
+    return markers

@@ -24,7 +24,11 @@ def fold(events: list[Json]) -> list[Json]:
 
 
 def unfold(items: list[Json]) -> list[Json]:
-    return [event for item in items for event in ([item] if "type" in item or "raw" in item else _unfold_block(item))]
+    return [event for item in items for event in (_unfold_block(item) if is_folded(item) else [item])]
+
+
+def is_folded(item: Json) -> bool:
+    return "type" not in item and "raw" not in item
 
 
 def _same(first: list[Json], second: list[Json]) -> bool:

@@ -31,6 +31,7 @@ from tests.support import PARAMS, ROOT, post
 
 FOLDER = Path(tempfile.mkdtemp())
 EXAMPLE = ROOT / "tests/data/version_1.json"
+NEWEST = ROOT / "tests/data/version_3.json"
 
 
 def use(exchanges):
@@ -73,7 +74,7 @@ FULL = b"""conversations:
 """
 TARGETS = {
     "sse": (read_sse, [RECORDED[0].body()]),
-    "cassette": (read_file, [EXAMPLE.read_bytes(), to_vcrpy(RECORDED).encode()]),
+    "cassette": (read_file, [EXAMPLE.read_bytes(), NEWEST.read_bytes(), to_vcrpy(RECORDED).encode()]),
     "scenario": (read_file, [FULL, *(path.read_bytes() for path in (ROOT / "cassettes").glob("*.yaml"))]),
 }
 
