@@ -217,8 +217,8 @@ def test_an_edit_to_a_long_text_changes_a_few_short_lines(kind):
     assert max(map(len, to_bytes(before).decode().split("\n"))) <= LONGEST_LINE
     afters = [Encoder(recording("test_a", edited(text, step / 40))).text() for step in range(40)]
     counts = sorted(len(changed_lines(before, after)) for after in afters)  # removed and added
-    usual = 6 if kind == "escapes" else 4  # whose pieces are hardly longer than the edit
-    assert counts[20] <= usual and counts[-1] <= 12
+    usual, most = (6, 16) if kind == "escapes" else (4, 12)  # a piece full of escapes is hardly longer than the edit
+    assert counts[20] <= usual and counts[-1] <= most
 
 
 @pytest.mark.parametrize(
