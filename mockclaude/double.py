@@ -14,13 +14,15 @@ from .api.endpoints import API_URL
 from .api.models import ModelOverrides, ModelTable
 from .api.result import Fault
 from .cassette import files
+from .cassette.location import Cassette
 from .cassette.matching import compile_masks
-from .cassette.recorder import RECORD_MODES, Cassette, RecordMode
+from .cassette.recorder import RECORD_MODES, RecordMode
 from .cassette.scrub import Pattern, compile_patterns
 from .checks.findings import Finding
 from .checks.policy import Mode, Waiver, make_policy
 from .checks.report import CheckFailed
 from .checks.table import rule_ids
+from .common.real_keys import hide_real_keys
 from .common.secrets import Secrets
 from .conversation.files import File
 from .core.recording import open_cassette
@@ -87,13 +89,15 @@ class MockClaude:
         strict_models: bool = False,
         scrub: Pattern | Iterable[Pattern] = (),
         mask: Pattern | Iterable[Pattern] = (),
-        drift: Literal["notice", "fail"] = "notice",
+        drift: Literal["notice", "fail"] = "fail",
         keep_errors: bool = False,
         forbid: str | Iterable[str] = (),
         platforms: str | Iterable[str] | None = None,
+        match: Literal["request", "order"] = "request",
     ) -> None:
         _one_of("record", record, RECORD_MODES)
         _one_of("drift", drift, ("notice", "fail"))
+        _one_of("match", match, ("request", "order"))
         intercepted = NAMES if platforms is None else (platforms,) if isinstance(platforms, str) else tuple(platforms)
         for name in intercepted:
             _one_of("each of platforms", name, NAMES)
@@ -112,13 +116,14 @@ class MockClaude:
             masks=compile_masks(mask),
             refuse_drift=drift == "fail",
             remedy=used.remedy,
-            test=used.test,
+            cassette=None if cassette is None else used,
+            in_order=match == "order" and record != "changed",  # which has to see what changed
             secrets=Secrets(patterns),
         )
         loaded, recorder = [] if scenario is None else [_load_scenario(scenario)], None
         if cassette is not None:
             replayed, recorder = open_cassette(
-                used, record, upstream, patterns, settings.masks, keep_errors=keep_errors
+                used, record, upstream, settings.secrets, settings.masks, keep_errors=keep_errors
             )
             loaded += replayed
         if recorder and upstream:
@@ -189,7 +194,8 @@ class MockClaude:
     def files(self) -> list[File]:
         """What was uploaded or provided, oldest first, with the files that have since been deleted."""
         with self._engine.locked():
-            return list(self._engine.route(FilesRoute).files.by_id.values())
+            stored = self._engine.route(FilesRoute).files.by_id.values()
+            return [replace(file, content=hide_real_keys(file.content, {})) for file in stored]
 
     def batch(
         self, *, polls: int = 0, expired: str | Collection[str] = (), canceled: str | Collection[str] = ()

@@ -90,12 +90,16 @@ class Run:
             self.warn(rule, text)
         return report
 
-    def finish(self, *, passed: bool) -> str:
-        """Stops intercepting, saves a recording if all went well, and returns what is left to report."""
+    def stop(self, *, passed: bool) -> str:
+        """Stops intercepting, and returns what is left to report."""
         if self.active is not None:
             self.active.close()
         self.active = self.url = self.router = None
-        report = self.report(with_unused=passed)
+        return self.report(with_unused=passed)
+
+    def finish(self, *, passed: bool) -> str:
+        """Stops, saves a recording if all went well, and returns what is left to report."""
+        report = self.stop(passed=passed)
         self.unsaved = self.save_recording(passed=passed and not report)
         return f"{report}\n\n{self.unsaved}".rstrip() if report else ""
 

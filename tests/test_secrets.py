@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 
 from mockclaude import MockClaude, tool_use
 from mockclaude.cassette.exchange import Exchange
-from mockclaude.cassette.scrub import Scrubber
+from mockclaude.cassette.scrub import scrubbed
 from mockclaude.cli import main
 from mockclaude.common.secrets import Secrets, hide_credentials, hide_keys, hide_quoted
 from mockclaude.views.details import PARTS
+from tests.cassette.recordings import whole_text
 from tests.support import HEADERS, MODEL, post, running, user
 
 # Whatever is planted holds this, so that one search finds any of them, however it was escaped.
@@ -98,8 +99,8 @@ def test_no_output_of_the_proxy_holds_a_planted_secret(tmp_path, upstream):
         assert process.http.get("/_mockclaude/view?search=zq7-gateway").json()["rows"] == []
         process.send_signal(signal.SIGINT)
         outputs["log"] = "".join(process.communicate(timeout=30))
-    outputs |= {file.name: file.read_text(encoding="utf-8") for file in tmp_path.iterdir() if file.stat().st_size}
-    assert [name for name, text in outputs.items() if "[scrubbed]" not in text] == []
+    outputs |= {file.name: whole_text(file) for file in tmp_path.rglob("*.json*")}
+    assert [name for name, text in outputs.items() if "[scrubbed" not in text] == []
     assert leaks(outputs) == {}
     assert "zq7-gateway-key" in str(upstream.seen[0])
 
@@ -109,7 +110,7 @@ def test_a_scrubbed_cassette_replays_with_no_drift(tmp_path, upstream):
     path = tmp_path / "a.json"
     with MockClaude(cassette=path, record="all", upstream=upstream.url, scrub=PATTERN) as claude:
         post(claude, BODY, path=TARGET, headers=SENT)
-    assert leaks({"cassette": path.read_text(encoding="utf-8")}) == {}
+    assert leaks({"cassette": whole_text(path)}) == {}
     with MockClaude(cassette=path, drift="fail") as claude:
         assert post(claude, BODY, path=TARGET, headers=SENT).json()["content"][0]["text"] == "Hello."
     assert claude.findings == []
@@ -143,7 +144,7 @@ def test_convert_and_show_hide_what_another_recorder_kept(tmp_path):
     outputs = {"show": command("show", source), "html": command("show", source, "--html")}
     for name, options in {"a.json": [], "b.yaml": [], "c.yaml": ["--to", "scenario"]}.items():
         command("convert", source, tmp_path / name, *options)
-        outputs[name] = (tmp_path / name).read_text(encoding="utf-8")
+        outputs[name] = (tmp_path / name).read_text(encoding="utf-8") + whole_text(tmp_path / name)
     assert all("refused" in text for text in outputs.values())
     assert leaks(outputs) == {}
 
@@ -158,7 +159,7 @@ def test_convert_and_show_hide_what_another_recorder_kept(tmp_path):
     ],
 )
 def test_an_error_of_any_form_is_scrubbed(answer):
-    assert MARK not in repr(Scrubber().exchange(Exchange(request={**BODY, "messages": []}, **answer)))
+    assert MARK not in repr(scrubbed([Exchange(request={**BODY, "messages": []}, **answer)], Secrets()))
 
 
 def test_the_login_in_an_upstreams_url_is_hidden_when_quoted():
@@ -189,7 +190,7 @@ def test_ordinary_text_is_left_alone(tmp_path, upstream):
     path = tmp_path / "a.json"
     with MockClaude(cassette=path, record="all", upstream=upstream.url) as claude:
         post(claude, body, headers=headers)
-    text = path.read_text(encoding="utf-8")
+    text = whole_text(path)
     assert (text.count(said), text.count("ETH-0123456789abc"), text.count("a.example/?key=1")) == (2, 2, 2)
     assert said in command("show", path)
 
@@ -197,7 +198,7 @@ def test_ordinary_text_is_left_alone(tmp_path, upstream):
 def test_cursors_and_counts_are_no_credentials():
     fields = {"page_token": "p_0123456789ab", "nextToken": "n_0123456789ab", "token_type": "bearer", "key": "team"}
     exchange = Exchange(path="/v1/things?page_token=p_0123456789ab&limit=5&beta", request=fields, response=fields)
-    assert Scrubber().exchange(exchange) == exchange
+    assert scrubbed([exchange], Secrets()) == [exchange]
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_the_python_names():
     )
     assert parameters(mockclaude.MockClaude) == (
         "check allow scenario cassette record upstream seed serve auto shape models strict_models "
-        "scrub mask drift keep_errors forbid platforms"
+        "scrub mask drift keep_errors forbid platforms match"
     )
     assert (
         parameters(mockclaude.MockClaude.reply)
@@ -60,13 +60,13 @@ def test_the_commands_and_their_flags():
         for name, command in main.commands.items()
     }
     assert flags == {
-        "serve": "host port check allow forbid tool auto shape pace seed mask drift platform model "
+        "serve": "host port check allow forbid tool auto shape pace seed mask drift match platform model "
         "strict-models history quiet",
-        "record": "upstream host port append changed keep-errors platform scrub check allow forbid quiet",
+        "record": "upstream host port append changed keep-errors platform scrub mask check allow forbid quiet",
         "watch": "upstream host port check allow forbid platform model scrub quiet",
         "check": "check allow forbid model format",
         "show": "html check allow",
-        "convert": "to resign scrub",
+        "convert": "to resign force scrub",
         "probe": "tool input shape all timeout allow format",
         "schema": "",
         "keep": "",

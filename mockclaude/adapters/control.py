@@ -45,7 +45,7 @@ def _finding(finding: Finding) -> Json:
 def _requests(engine: Engine, request: HttpRequest) -> object:
     with engine.locked():
         received = list(map(ReceivedRequest, engine.journal.entries))
-    scrubber = Scrubber(engine.pipeline.settings.secrets.patterns)
+    scrubber = Scrubber(engine.pipeline.settings.secrets)
     return [
         {"number": each.number, "method": each.method, "path": hide_keys(each.path), "status": each.status}
         | {

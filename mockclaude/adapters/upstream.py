@@ -83,12 +83,13 @@ class Relay:
 
     def close(self) -> None:
         self._response.close()
-        self._report(dropped=True)
+        self._report(dropped=True, abandoned=True)
 
-    def _report(self, *, dropped: bool) -> None:
+    def _report(self, *, dropped: bool, abandoned: bool = False) -> None:
         if not self._reported:
             self._reported = True
-            self._forward.finished(UpstreamResponse(self.status, dict(self.headers), bytes(self._body), dropped))
+            seen = UpstreamResponse(self.status, dict(self.headers), bytes(self._body), dropped, abandoned)
+            self._forward.finished(seen)
 
 
 def _headers_to_send(request: HttpRequest) -> list[tuple[bytes, bytes]]:

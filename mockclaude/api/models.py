@@ -155,6 +155,7 @@ class ModelTable:
     """The built-in rows with a user's additions: the name of a model to copy, or facts with an optional `like`."""
 
     def __init__(self, overrides: ModelOverrides | None = None) -> None:
+        self.description = repr(overrides or {})  # two tables with the same one are the same
         self._by_name = dict(_BY_NAME) if overrides else _BY_NAME
         for name, description in (overrides or {}).items():
             model = self._describe(name, {"like": description} if isinstance(description, str) else dict(description))

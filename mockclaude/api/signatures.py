@@ -77,12 +77,6 @@ def verify(token: str) -> Seal | None:
     return Seal(model, run, index, length, previous, Prefix(system, tools, messages) if bound else None, text)
 
 
-def lookalike(token: str) -> str:
-    """Random-looking base64 of the same length and opening, which holds nothing of the original."""
-    noise = b64encode(shake_128(to_bytes(token)).digest(len(token))).decode()
-    return (token[:4] + noise)[: len(token)]
-
-
 def _header(generation: float, size: int) -> bytes:
     length = bytes([0x80 | size & 0x7F, size >> 7 & 0x7F])
     if generation < 4.7:

@@ -50,6 +50,18 @@ def is_sealed_field(name: str, holder: Json) -> bool:
     return name in _SEALED_FIELDS or name.startswith("encrypted_")
 
 
+def sealed_in(value: Any) -> list[str]:
+    """Each signed or encrypted value in some JSON."""
+    found: list[str] = []
+
+    def note(sealed: str) -> str:
+        found.append(sealed)
+        return sealed
+
+    map_sealed(value, note)
+    return found
+
+
 def map_sealed(value: Any, change: Callable[[str], str]) -> Any:
     """A copy of some JSON, with each signed or encrypted value changed."""
     if isinstance(value, list):

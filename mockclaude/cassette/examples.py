@@ -11,6 +11,7 @@ such a turn differs from the recorded request's, there are three outcomes:
 
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
+from functools import cached_property
 from typing import NamedTuple
 
 from ..api.blocks import CALLS, anchor_of, block_digest, text_of
@@ -18,7 +19,7 @@ from ..clients.context import own_parts
 from ..common.values import Json, digest, dumps, normalise
 from ..conversation.history import History, Message, Spot, spots_of
 from ..conversation.request import Request
-from .changes import Change
+from .changes import Change, changed
 from .differences import blocks_change, within
 from .matching import Matcher
 
@@ -63,20 +64,51 @@ class Verdict(NamedTuple):
     is_miss: bool
 
 
-class Examples:
-    def __init__(self, matcher: Matcher) -> None:
-        self._matcher = matcher
-        self._recorded: dict[bytes, list[list[Json]]] = {}  # by the question's key: each reply's blocks
-        self._given: dict[bytes, list[tuple[list[Json], Message]]] = {}  # in this run, each with its system prompt
-        self._contents: dict[bytes, dict[bytes, _Content]] = {}  # `_recorded`, read when first needed
-        self._whole: set[bytes] | None = None  # the digest of every recorded reply, likewise
-        self._echoes: set[tuple[bytes, bytes, bytes]] = set()  # turns that are for the echo check, now and later
+class RecordedReplies:
+    """The replies of some recordings, by the key of their question. Each is read when it is first needed."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[bytes, list[list[Json]]] = {}
+        self._contents: dict[bytes, dict[bytes, _Content]] = {}
 
     def add(self, key: bytes, reply: list[Json]) -> None:
-        self._recorded.setdefault(key, []).append(reply)
+        self._blocks.setdefault(key, []).append(reply)
+
+    def __contains__(self, key: bytes) -> bool:
+        return key in self._blocks
+
+    def to(self, key: bytes) -> dict[bytes, _Content]:
+        """By their digests."""
+        if key not in self._contents:
+            self._contents[key] = {each.digest: each for each in map(_Content.of, self._blocks[key])}
+        return self._contents[key]
+
+    @cached_property
+    def digests(self) -> set[bytes]:
+        return {content for key in self._blocks for content in self.to(key)}
+
+
+class Examples:
+    """Judges the assistant turns of one run."""
+
+    def __init__(self, matcher: Matcher, recorded: RecordedReplies) -> None:
+        self._matcher = matcher
+        self._recorded = recorded
+        self._given: dict[bytes, list[tuple[list[Json], Message]]] = {}  # in this run, each with its system prompt
+        self._echoes: set[tuple[bytes, bytes, bytes]] = set()  # turns that are for the echo check, now and later
 
     def note_given(self, key: bytes, reply: list[Json], system: Message) -> None:
         self._given.setdefault(key, []).append((reply, system))
+
+    def same_turns(self, recorded: Request, live: Request) -> bool:
+        """Whether the assistant says the same in both, and not only something that may be the same reply."""
+        if recorded.history.digest == live.history.digest:
+            return True
+        before, after = (
+            [link for link in request.history.links() if link.message.role == "assistant"]
+            for request in (recorded, live)
+        )
+        return _digests(before) == _digests(after) or not self._change(before, after)
 
     def changed(self, recorded: Request, live: Request) -> Verdict | None:
         """The first example that differs, between two requests with the same key."""
@@ -103,7 +135,9 @@ class Examples:
         if key not in self._recorded or not (change := self._change(old, new)):
             return None
         before, after = (_Content.of([spot.block for spot in _spots(run)]) for run in (old, new))
-        replies = self._replies_to(key)
+        replies = self._recorded.to(key)
+        if before.digest in replies and after.digest in replies:  # the question was asked twice
+            return Verdict(changed("it goes on from another reply to the same question", *change), is_miss=False)
         was_echo = before.digest in replies or not before.text + before.calls
         was_echo = was_echo or any(map(before.may_come_from, replies.values()))
         given = self._given.get(key, [])
@@ -123,11 +157,6 @@ class Examples:
         change = blocks_change(_spots(old), _spots(new), self._matcher.same_text)
         return within("an assistant turn that the client supplied, such as a few-shot example", change)
 
-    def _replies_to(self, key: bytes) -> dict[bytes, _Content]:
-        if key not in self._contents:
-            self._contents[key] = {each.digest: each for each in map(_Content.of, self._recorded[key])}
-        return self._contents[key]
-
     def _same_system(self, one: Message, other: Message) -> bool:
         return one.digest == other.digest or self._matcher.same_text(text_of(one.blocks), text_of(other.blocks))
 
@@ -135,9 +164,7 @@ class Examples:
         """Those that stand beside a whole reply. The echo check takes them for the client's, and lets them pass."""
         if len(run) == 1:
             return []
-        if self._whole is None:
-            self._whole = {content for key in self._recorded for content in self._replies_to(key)}
-        own = [link for link in run if link.message.digest not in self._whole]
+        own = [link for link in run if link.message.digest not in self._recorded.digests]
         if len(own) == len(run):
             return []
         return [link for link in own if not any(map(anchor_of, link.message.blocks))]

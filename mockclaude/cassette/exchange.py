@@ -10,6 +10,7 @@ from ..api.blocks import blocks_of
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
 from ..api.models import ModelTable
 from ..api.result import Result
+from ..api.stand_ins import map_sealed, stand_in_for
 from ..api.stream import to_message
 from ..common.credentials import CONVERSATION
 from ..common.values import Json, as_dict, as_list, dumps, fingerprint, map_strings, to_binary, to_bytes, to_text
@@ -45,7 +46,7 @@ class Exchange:
     text: str | None = None
     dropped: bool = False  # the connection was lost
     request_digest: str | None = None  # of a body that was not JSON
-    tests: tuple[str, ...] = ()  # that it was recorded for, where tests can share the cassette
+    tests: tuple[str, ...] = ()  # that use it, where tests can share the cassette
     spare: bool = False  # it may be in use, but no test fails for leaving it unused
     date: str | None = field(default=None, compare=False)  # when it was recorded, as 2026-12-29, in UTC
     operation: Operation | None = field(default=None, compare=False, repr=False)  # as sent to a cloud; never saved
@@ -65,18 +66,12 @@ class Exchange:
     @cached_property
     def identity(self) -> str:
         """What finds it again in a file that another process has rewritten."""
-        last_message = as_list(as_dict(self.request).get("messages"))[-1:] or self.request
-        facts = [
-            self.method,
-            self.path,
-            last_message,
-            self.request_digest,
-            self.status,
-            self.response,
-            self.events,
-            self.text,
-        ]
-        return fingerprint(facts).hex()
+        body = self.request
+        if messages := as_list(as_dict(body).get("messages")):  # all of them would take quadratic time
+            body = {**body, "messages": [len(messages), messages[0], messages[-1]]}
+        facts = [self.method, self.path, body, self.request_digest, self.status, self.response, self.events, self.text]
+        # Real signatures give way to stand-ins when an old file is next written.
+        return fingerprint(map_sealed(facts, stand_in_for)).hex()
 
     def body(self) -> bytes:
         if self.events is not None:
@@ -109,11 +104,9 @@ def exchange_of(operation: Operation, result: Result) -> Exchange:
     )
 
 
-def requests_of(
-    exchanges: Iterable[Exchange], models: ModelTable, root: History | None = None
-) -> Iterator[tuple[Exchange, Request | None]]:
+def requests_of(exchanges: Iterable[Exchange], models: ModelTable) -> Iterator[tuple[Exchange, Request | None]]:
     """Each exchange with its request read and its thread rebuilt. No request for other routes."""
-    threads, root = Threads(), root or History()
+    threads, root = Threads(), History()
     links: dict[tuple[History, int], History] = {}  # a cassette shares its messages, so most are known by identity
     for exchange in list(exchanges):
         body, counting = exchange.request, exchange.route == COUNT_TOKENS

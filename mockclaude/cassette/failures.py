@@ -8,23 +8,26 @@ from ..api.errors import is_retried
 from ..common.values import as_dict, as_str, read_json
 from .exchange import Exchange
 
-_ABOUT_THE_ACCOUNT = re.compile(r"credit|billing|usage limit|spend|quota|organization has been disabled", re.IGNORECASE)
+_ABOUT_THE_ACCOUNT = re.compile(
+    r"credit balance|credits|billing|usage limit|spend|quota|budget has been|organization has been disabled",
+    re.IGNORECASE,
+)
 
 
 class Failure(NamedTuple):
     reason: str
     passing: bool = False  # it says nothing about the request, so replaying it would only mislead
-    deliberate: bool = False  # the API refused the request itself, as a test may intend
+    deliberate: bool = False  # a test may intend it: the API refused the request itself, or the client left
 
 
 def failure_of(exchange: Exchange) -> Failure | None:
     status, error = exchange.status, as_dict(as_dict(exchange.response).get("error"))
-    if status == 401 or (is_retried(status) and status != 409):
+    if status in (401, 402, 403) or (is_retried(status) and status != 409):
         return Failure(f"the upstream answered {status}", passing=True)
     if status >= 400 and _ABOUT_THE_ACCOUNT.search(as_str(error.get("message"))):
-        return Failure(f"the upstream answered {status}, about the account's credit or limits")
+        return Failure(f"the upstream answered {status}, about the account's credit or limits", passing=True)
     if status >= 300:
-        return Failure(f"the upstream answered {status}", deliberate=bool(error) and status not in (402, 403))
+        return Failure(f"the upstream answered {status}", deliberate=bool(error))
     kinds = [event.get("type") for event in exchange.events or ()]
     if "error" in kinds:
         return Failure("a stream ended in an error")

@@ -20,9 +20,10 @@ from . import vcrpy
 from .encoding import CLOSING, FORMAT
 from .exchange import Exchange
 from .limits import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP, check_depth
+from .location import shown
 
 YAML_SUFFIXES = (".yaml", ".yml")
-UNFINISHED = '"unfinished": true'  # at the top of a cassette that a proxy is adding to
+UNFINISHED = '"unfinished": true'  # at the top of a cassette that a run is adding to
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
 _SCENARIO_KEYS = frozenset({"replies", "conversations"})
 _USUAL_BYTES = 1 << 16  # `read` sets aside all that it is asked for
@@ -37,12 +38,17 @@ class Unrelated(BadFile):
     """A readable file that is neither a scenario nor a cassette."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Loaded:
-    name: str
+    """What a file holds."""
+
+    name: str  # as messages give it
     conversations: list[Conversation] = field(default_factory=list)  # of a scenario
     exchanges: list[Exchange] = field(default_factory=list)  # of a cassette
-    unfinished: bool = False  # a proxy is adding to it, or was killed while it did
+    path: Path | None = None
+    version: int | None = None  # of the format, if it is a mockclaude cassette
+    catalogues: dict[object, Any] = field(default_factory=dict)  # its indexes, made when it is first replayed
+    unfinished: bool = False  # a run is adding to it, or was killed while it did
     replaces: list[str] = field(default_factory=list)  # in a recording that was kept aside: what it stands in for
     follows: list[str] | None = None  # and what its run replayed
 
@@ -58,19 +64,23 @@ def files_in(folder: Path) -> Iterator[Path]:
         yield from (path for path in paths if suffix_of(path) in (".json", *YAML_SUFFIXES))
 
 
-def load(path: Path) -> Loaded:
+def load(path: Path, name: str | None = None) -> Loaded:
+    """Raises BadFile. Messages call the file by its `name`, which by default is its relative path."""
+    name = name or shown(path)
     try:
         text = _read_text(path)
         is_json = suffix_of(path) == ".json" or (suffix_of(path) not in YAML_SUFFIXES and text.lstrip().startswith("{"))
-        return _interpret(_parse_json(text) if is_json else _parse_yaml(text), str(path), text)
+        loaded = _interpret(_parse_json(text) if is_json else _parse_yaml(text), name, text)
+        loaded.path = path
+        return loaded
     except Unrelated as error:
-        raise Unrelated(f"{path}: {error}") from None
+        raise Unrelated(f"{name}: {error}") from None
     except OSError as error:
-        raise BadFile(f"{path}: {error.strerror or error}") from None
+        raise BadFile(f"{name}: {error.strerror or error}") from None
     except RecursionError:
-        raise BadFile(f"{path}: {TOO_DEEP}") from None
+        raise BadFile(f"{name}: {TOO_DEEP}") from None
     except ValueError as error:
-        raise BadFile(f"{path}: {error}") from None
+        raise BadFile(f"{name}: {error}") from None
 
 
 def _read_text(path: Path) -> str:
@@ -145,7 +155,14 @@ def _interpret(document: Any, name: str, text: str) -> Loaded:
 
         replaces = list(map(as_str, as_list(document.get("replaces"))))
         follows = list(map(as_str, as_list(document["follows"]))) if "follows" in document else None
-        return Loaded(name, [], decode(document), bool(document.get("unfinished")), replaces, follows)
+        return Loaded(
+            name,
+            exchanges=decode(document),
+            version=document["version"],
+            unfinished=bool(document.get("unfinished")),
+            replaces=replaces,
+            follows=follows,
+        )
     if "interactions" in keys or {"requests", "responses"} <= keys:
         return Loaded(name, exchanges=vcrpy.from_vcrpy(document))
     if not keys & _SCENARIO_KEYS:
@@ -163,9 +180,11 @@ def _interpret(document: Any, name: str, text: str) -> Loaded:
         raise ValueError(f"line {line}: {error}" if line else str(error)) from None
 
 
-def write_atomically(path: Path, text: str, *, mode_of: Path | None = None) -> None:
+def write_atomically(path: Path, content: str | bytes, *, mode_of: Path | None = None) -> None:
     """A reader, or a crash, finds the old file or the new one and never part of either. Links and modes stay."""
-    data = gzip.compress(to_bytes(text), mtime=0) if path.name.lower().endswith(".gz") else to_bytes(text)
+    data = to_bytes(content) if isinstance(content, str) else content
+    if path.name.lower().endswith(".gz"):
+        data = gzip.compress(data, mtime=0)
     path, mode_of = path.resolve(), mode_of or path
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")

@@ -7,7 +7,8 @@ from urllib.parse import parse_qsl
 from ..common.text_index import TextIndex
 from ..common.values import Json, fingerprint, first_difference
 from .changes import Comparer
-from .matching import fits, known_parts, strings_in
+from .matching import Bindings, strings_in
+from .placeholders import Values, bind, fits, known_parts
 
 
 def route_request(method: str, path: str, body: object) -> Json:
@@ -42,6 +43,12 @@ class RouteMatcher:
             yield fingerprint(form)
             for keys in self._scrubbed.within("\0".join(strings_in(form))):
                 yield from (key for key in keys if not first_difference(self._recorded[key], form, "", fits))
+
+    def values_for(self, key: bytes, request: Json) -> Values:
+        """What the request has in place of the recording's placeholders."""
+        bindings = Bindings(fits, bind)
+        first_difference(self._recorded[key], request, "", bindings.same_text)
+        return bindings.values
 
     def differences(self, key: bytes, request: Json) -> list[str] | None:
         """In words, without values, which may be credentials. None if the recording is of another route."""

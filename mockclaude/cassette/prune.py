@@ -1,31 +1,51 @@
 """Taking out of a cassette what no test uses."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from shlex import quote
 
-from . import files, store
-from .encoding import Encoder
+from . import aside, files, store
+from .exchange import Exchange
+from .location import shown
+from .polls import needless_polls
+from .uses import file_key
+
+# Given a cassette's path and its exchanges: why one of them that went unused may be in use all the same, if it may.
+Doubts = Callable[[Path, Sequence[Exchange]], Callable[[Exchange], str | None]]
 
 
-def prune(path: Path, used: Collection[str], is_known: Callable[[Path, tuple[str, ...]], bool]) -> str:
-    """Says what it did. `used` are identities; `is_known` tells whether the run shows all that some tests use."""
-    if not store.is_ours(path):
-        return ""
+def prune(path: Path, used: Collection[str], doubts: Doubts, start: Path) -> list[str]:
+    """Says what it did. `used` are identities."""
+    name = shown(path, start)
     with store.locked(path):
-        exchanges = store.exchanges_in(path)
-        unused = [each.identity not in used and is_known(path, each.tests) for each in exchanges]
-        if not any(unused):
-            return ""
-        removed, kept = ([each for each, it in zip(exchanges, unused, strict=True) if it is x] for x in (True, False))
-        aside = store.put_aside(path, Encoder(removed).text())
-        files.write_atomically(path, Encoder(kept).text())
-    return (
-        f"{path}: removed {len(removed)} of {len(exchanges)} exchanges. To undo it: mockclaude keep {quote(str(aside))}"
-    )
+        try:
+            loaded = files.load(path, name)
+        except files.BadFile:  # a test may have damaged its own copy on purpose
+            return []
+        if loaded.version is None:
+            return []
+        exchanges, doubt_about = loaded.exchanges, doubts(path, loaded.exchanges)
+        never_replayed = needless_polls(exchanges)
+        kept, removed, reasons = [], [], []
+        for index, exchange in enumerate(exchanges):
+            if exchange.identity in used or index in never_replayed:
+                kept.append(exchange)
+            elif reason := doubt_about(exchange):
+                kept.append(exchange)
+                reasons.append(reason)
+            else:
+                removed.append(exchange)
+        lines = [f"{name}: spared {reasons.count(reason)}, since {reason}" for reason in dict.fromkeys(reasons)]
+        if not removed:
+            return lines
+        undo = quote(shown(aside.put(path, store.text_of(removed, loaded)), start))
+        files.write_atomically(path, store.text_of(kept, loaded))
+    return [f"{name}: removed {len(removed)} of {len(exchanges)} exchanges. To undo it: mockclaude keep {undo}", *lines]
 
 
 def unopened(opened: Collection[Path]) -> list[Path]:
     """The other cassettes in the same folders."""
+    keys = set(map(file_key, opened))
     beside = (path for folder in {path.parent for path in opened} for path in folder.glob("*.json"))
-    return sorted(path for path in beside if path not in opened and path.stat().st_size and store.is_ours(path))
+    others = (path for path in beside if file_key(path) not in keys and path.is_file())
+    return sorted(path for path in others if not store.is_empty(path) and store.is_ours(path))

@@ -2,19 +2,21 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
-from ..api.endpoints import MESSAGES
-from ..api.signatures import lookalike
+from ..api import signatures
+from ..api.endpoints import BATCHES, MESSAGES
+from ..api.stand_ins import SHORTEST, is_sealed_field, sealed_in, stand_in_for
 from ..api.stream import TEXT_DELTAS
 from ..common.credentials import CONVERSATION, is_mcp, is_secret_field, is_url_field, safe_query, safe_url
-from ..common.secrets import PLACEHOLDER, Secrets, hide_credentials, hide_patterns, hide_quoted, secrets_in_force
+from ..common.secrets import PLACEHOLDER, Found, Secrets, hide_credentials, hide_quoted
 from ..common.values import Json, as_dict, as_int, as_str, dumps, freeze, read_json
 from .encoding import has_messages
 from .exchange import Exchange
+from .placeholders import Placeholders
 
 Pattern = str | re.Pattern[str]
 
@@ -23,21 +25,29 @@ _STRUCTURE = frozenset(
     {"type", "role", "id", "tool_use_id", "tool_id", "model", "name", "tool_name", "media_type", "stop_reason", "ttl"}
     | {"previous_message_id", "display"}
 )
+_SHORTEST_IN_STRUCTURE = 12  # a password may be "user" or "text"
 _FORM = re.compile(r"[\w.%-]+=\S*\s*")
-_SEALED = frozenset({"signature", "encrypted_content", "encrypted_index", "encrypted_stdout"})
+_BASE64 = rf"[A-Za-z0-9+/]{{{SHORTEST},}}={{0,2}}"
+_BASE64_RUN = re.compile(_BASE64)
+_SEALED_IN_JSON = re.compile(rf'("(?:signature|data|encrypted_\w+)": ?")({_BASE64})')
 
 
 def compile_patterns(patterns: Pattern | Iterable[Pattern]) -> list[re.Pattern[str]]:
+    listed = [patterns] if isinstance(patterns, str | bytes | re.Pattern) else patterns
     try:
-        return [re.compile(pattern) for pattern in ([patterns] if isinstance(patterns, str | re.Pattern) else patterns)]
+        compiled = [re.compile(pattern) for pattern in listed]
     except re.error as error:
         raise ValueError(f"a pattern is not a valid regular expression: {error}") from None
+    if not all(isinstance(each.pattern, str) for each in compiled):
+        raise ValueError("a pattern must be text, not bytes")
+    return compiled
 
 
 class _Place(Enum):
     """Where a value lies, which decides what its name says about it."""
 
     BODY = auto()  # the API's own fields, where `token` is a credential
+    OTHER_ROUTE = auto()  # the same, but `name` and the keys may be the user's words
     MCP_SERVER = auto()
     CONVERSATION = auto()
     INPUT = auto()  # of a tool: every field is the user's own, whatever its name
@@ -53,50 +63,83 @@ class _Place(Enum):
             return self
         if key == "error":
             return _Place.ERROR
-        return _Place.MCP_SERVER if is_mcp(key) else _Place.CONVERSATION if key in CONVERSATION else self
+        if is_mcp(key):
+            return _Place.MCP_SERVER
+        if key in CONVERSATION:
+            return _Place.CONVERSATION
+        return self
+
+
+def scrubbed(exchanges: Sequence[Exchange], secrets: Secrets, *, resign: bool = False) -> list[Exchange]:
+    """A whole file's exchanges as they may be saved."""
+    scrubber = Scrubber(secrets, Placeholders(), resign=resign)
+    for exchange in exchanges:
+        scrubber.learn(exchange)
+    return [scrubber.exchange(exchange) for exchange in exchanges]
 
 
 class Scrubber:
-    def __init__(self, patterns: Pattern | Iterable[Pattern] = (), *, resign: bool = False) -> None:
-        self._patterns = compile_patterns(patterns)
-        self._reseal: Callable[[str], str] = lookalike if resign else str
-        self._messages: dict[bytes, Any] = {}  # each request repeats the ones before
-        self._secrets = Secrets()  # for a file, where no double has seen the traffic
+    """Hides what `secrets` finds.
+
+    With `placeholders` the result is for a cassette: each secret gets a numbered placeholder, and each signature a
+    stand-in. Without them it is only to be shown. mockclaude's own signatures hold no account's id, so they stay,
+    unless `resign` is set.
+    """
+
+    def __init__(self, secrets: Secrets, placeholders: Placeholders | None = None, *, resign: bool = False) -> None:
+        self.matched_a_pattern = False
+        self._secrets = secrets
+        self._placeholders = placeholders
+        self._resign = resign
+        self._sealed: set[str] = set()  # an app may quote one of these in a text
+        # Each request repeats the messages of the one before.
+        self._learned: set[bytes] = set()
+        self._messages: dict[bytes, Any] = {}
+
+    def learn(self, exchange: Exchange) -> bool:
+        """Notes the secrets in an exchange. True if some are new, and so may be in those scrubbed before it."""
+        secrets = self._secrets
+        secrets.note_environment()
+        secrets.note({}, exchange.path.partition("?")[2], [exchange.request, exchange.response])
+        before = secrets.learned
+        for part in _parts(exchange):
+            key = freeze(part)
+            if key not in self._learned:
+                self._learned.add(key)
+                secrets.note_conversation(part)
+                self._sealed.update(sealed_in(part))
+                if self._placeholders:
+                    self._placeholders.reserve(dumps(part))
+        if secrets.learned == before:
+            return False
+        self._messages.clear()
+        return True
 
     def request(self, body: Any) -> Any:
-        if not has_messages(body):
-            return self._value(body)
-        return {**self._value({**body, "messages": []}), "messages": [self._message(each) for each in body["messages"]]}
+        with self._secrets.in_force():
+            return self._request(body, _Place.BODY)
 
     def exchange(self, exchange: Exchange) -> Exchange:
         route, mark, query = exchange.path.partition("?")
-        secrets = secrets_in_force() or self._secrets
-        secrets.note({}, query, [exchange.request, exchange.response])
+        place = _Place.BODY if route.startswith((MESSAGES, BATCHES)) else _Place.OTHER_ROUTE
         failed = exchange.status >= 300 or (route == MESSAGES and not exchange.message)
-        place = _Place.ERROR if failed else _Place.BODY
-        with secrets.in_force():
+        answer = _Place.ERROR if failed else place
+        with self._secrets.in_force():
             return replace(
                 exchange,
-                path=hide_credentials(route) + mark + self._text(safe_query(query)),
+                path=self._structure(route) + mark + self._text(safe_query(query, hide=self._hide_secret)),
                 request_headers={name: hide_credentials(value) for name, value in exchange.request_headers.items()},
-                request=self.request(exchange.request),
-                response=self._value(exchange.response, place),
+                request=self._request(exchange.request, place),
+                response=self._value(exchange.response, answer),
                 events=None if exchange.events is None else self._events(exchange.events),
-                text=None if exchange.text is None else self._body_text(exchange.text, place, route),
+                text=None if exchange.text is None else self._body_text(exchange.text, answer, route),
             )
 
-    def _body_text(self, text: str, place: _Place, route: str) -> str:
-        """JSON Lines and forms have fields too. A file's content is the user's own, whatever it looks like."""
-        if place is _Place.BODY and not route.endswith("/content"):
-            lines = [read_json(line) for line in text.split("\n") if line]
-            if lines and all(isinstance(line, dict) for line in lines):
-                return "".join(f"{dumps(self._value(line))}\n" for line in lines)
-            if _FORM.fullmatch(text):
-                text = safe_query(text)
-        return self._text(text, place)
-
-    def _text(self, text: str, place: _Place = _Place.CONVERSATION) -> str:
-        return hide_patterns(hide_quoted(text) if place is _Place.ERROR else hide_credentials(text), self._patterns)
+    def _request(self, body: Any, place: _Place) -> Any:
+        if not has_messages(body):
+            return self._value(body, place)
+        fields = self._value({**body, "messages": []}, place)
+        return {**fields, "messages": [self._message(each) for each in body["messages"]]}
 
     def _message(self, message: Json) -> Any:
         key = freeze(message)
@@ -104,58 +147,86 @@ class Scrubber:
             self._messages[key] = self._value(message, _Place.CONVERSATION)
         return self._messages[key]
 
-    def _value(self, value: Any, place: _Place = _Place.BODY) -> Any:
-        is_input = place is _Place.INPUT
+    def _body_text(self, text: str, place: _Place, route: str) -> str:
+        """JSON Lines and forms have fields too. A file's content is the user's own, whatever it looks like."""
+        if route.endswith("/content"):
+            return self._text(text, place)
+        if place is not _Place.ERROR:
+            lines = _json_lines(text)
+            if lines:
+                return "".join(f"{dumps(self._value(line, place))}\n" for line in lines)
+            if _FORM.fullmatch(text):
+                text = safe_query(text, hide=self._hide_secret)
+        return self._unparsed(text, place)
+
+    def _unparsed(self, text: str, place: _Place) -> str:
+        """JSON that was cut short, perhaps inside a signature."""
+        return self._text(_SEALED_IN_JSON.sub(lambda match: match[1] + self._reseal(match[2]), text), place)
+
+    def _value(self, value: Any, place: _Place) -> Any:
         if isinstance(value, list):
             return [self._value(item, place) for item in value]
-        if not isinstance(value, dict):
-            if is_input and type(value) in (int, float) and self._text(str(value)) != str(value):
-                return PLACEHOLDER
-            if place is _Place.SECRET and isinstance(value, str):
-                return PLACEHOLDER
-            return self._text(value, place) if isinstance(value, str) else value
-        result = {}
-        for key, item in value.items():
-            if place is _Place.BODY and isinstance(item, dict | list) and is_secret_field(key.removesuffix("s")):
-                item = self._value(item, _Place.SECRET)
-            elif is_input or not isinstance(item, str):
-                item = self._value(item, place.inner(key))
-            else:
-                item = self._field(key, item, value.get("type"), place.inner(key))
-            if (
-                key == "metadata"
-                and place not in (_Place.INPUT, _Place.CONVERSATION)
-                and as_str(as_dict(item).get("user_id"))
-            ):
-                item["user_id"] = PLACEHOLDER
-            result[self._text(key) if is_input else hide_credentials(key)] = item
-        return result
+        if isinstance(value, dict):
+            return {self._key(key, place): self._member(key, value, place) for key in value}
+        if isinstance(value, str):
+            return self._hide_secret(value) if place is _Place.SECRET else self._text(value, place)
+        if place is _Place.INPUT and type(value) in (int, float) and self._find(str(value)):
+            return self._hide(str(value), "number")
+        return value
 
-    def _field(self, key: str, text: str, kind: object, place: _Place) -> str:
-        if key in _SEALED or (key == "data" and kind == "redacted_thinking"):
+    def _key(self, key: str, place: _Place) -> str:
+        if place in (_Place.INPUT, _Place.OTHER_ROUTE):
+            # A password that is an ordinary word must not take the name of an argument with it.
+            spans = [each for each in self._find(key) if each.kind == "value" or _is_long(each)]
+            return self._replace(key, spans)
+        return self._structure(key)
+
+    def _member(self, key: str, holder: Json, place: _Place) -> Any:
+        item = holder[key]
+        is_the_apis = place in (_Place.BODY, _Place.OTHER_ROUTE)
+        if is_the_apis and isinstance(item, dict | list) and is_secret_field(key.removesuffix("s")):
+            return self._value(item, _Place.SECRET)
+        if isinstance(item, str) and place is not _Place.INPUT:
+            return self._field(key, holder, place.inner(key))
+        is_metadata = key == "metadata" and place not in (_Place.INPUT, _Place.CONVERSATION)
+        if is_metadata and as_str(as_dict(item).get("user_id")):
+            item = {**item, "user_id": PLACEHOLDER}  # matching ignores it, so it needs no number
+        return self._value(item, place.inner(key))
+
+    def _field(self, key: str, holder: Json, place: _Place) -> str:
+        text: str = holder[key]
+        if is_sealed_field(key, holder):
             return self._reseal(text)
+        if key == "data" and holder.get("type") == "base64":
+            return text
         if key == "authorization_token" or (text and place is not _Place.CONVERSATION and is_secret_field(key)):
-            return PLACEHOLDER
-        if key in _STRUCTURE or key == "partial_json" or (key == "data" and kind == "base64"):
-            return hide_credentials(text, doubtful=place is _Place.ERROR and key != "type")
+            return self._hide_secret(text)
+        if key == "raw":  # an event that could not be read
+            return self._unparsed(text, place)
+        if key == "partial_json" or (key in _STRUCTURE and (key != "name" or place is not _Place.OTHER_ROUTE)):
+            if place is _Place.ERROR and key != "type":
+                return hide_credentials(text, doubtful=True)
+            return self._structure(text)
         if place is _Place.SECRET:
-            return PLACEHOLDER
+            return self._hide_secret(text)
         if place is not _Place.CONVERSATION and is_url_field(key):
-            text = safe_url(text, every=place is _Place.MCP_SERVER)
+            text = safe_url(text, every=place is _Place.MCP_SERVER, hide=self._hide_secret)
         return self._text(text, place)
 
     def _events(self, events: list[Json]) -> list[Json]:
         """Text is scrubbed whole, since a secret can straddle deltas. A block that changes gets one delta."""
         runs: dict[tuple[int, int | None, str], list[int]] = {}
+        result: list[Json | None] = []
         starts = 0
         for position, event in enumerate(events):
-            starts += event.get("type") == "content_block_start"
+            if event.get("type") == "content_block_start":
+                starts += 1
             kind = as_str(as_dict(event.get("delta")).get("type"))
             if kind in TEXT_DELTAS:
                 runs.setdefault((starts, as_int(event.get("index")), TEXT_DELTAS[kind][0]), []).append(position)
-
-        in_runs = {position for positions in runs.values() for position in positions}
-        result: list[Json | None] = [event if i in in_runs else self._value(event) for i, event in enumerate(events)]
+                result.append(event)
+            else:
+                result.append(self._value(event, _Place.BODY))
         for (_, _, field), positions in runs.items():
             text = "".join(as_str(events[position]["delta"].get(field)) for position in positions)
             clean = self._input_json(text) if field == "partial_json" else self._text(text)
@@ -172,3 +243,55 @@ class Scrubber:
             return self._text(text)
         clean = self._value(value, _Place.INPUT)
         return text if clean == value else json.dumps(clean, ensure_ascii=False)
+
+    def _text(self, text: str, place: _Place = _Place.CONVERSATION) -> str:
+        if place is _Place.ERROR:
+            text = hide_quoted(text)
+        if self._sealed:
+            text = _BASE64_RUN.sub(lambda run: self._reseal(run[0]) if run[0] in self._sealed else run[0], text)
+        return self._replace(text, self._find(text))
+
+    def _structure(self, text: str) -> str:
+        if len(text) < _SHORTEST_IN_STRUCTURE:
+            return text
+        return self._replace(text, [each for each in self._find(text) if each.kind != "value" and _is_long(each)])
+
+    def _find(self, text: str) -> list[Found]:
+        return self._secrets.find(text)
+
+    def _replace(self, text: str, spans: list[Found]) -> str:
+        pieces, done = [], 0
+        for start, end, kind in spans:
+            self.matched_a_pattern |= kind == "value"
+            pieces += [text[done:start], self._hide(text[start:end], kind)]
+            done = end
+        return "".join(pieces) + text[done:]
+
+    def _hide(self, value: str, kind: str) -> str:
+        return self._placeholders.for_value(value, kind) if self._placeholders else PLACEHOLDER
+
+    def _hide_secret(self, value: str) -> str:
+        return value if value == PLACEHOLDER else self._hide(value, "secret")
+
+    def _reseal(self, sealed: str) -> str:
+        if self._placeholders is None or (signatures.verify(sealed) and not self._resign):
+            return sealed
+        return stand_in_for(sealed)
+
+
+def _is_long(found: Found) -> bool:
+    return found.end - found.start >= _SHORTEST_IN_STRUCTURE
+
+
+def _json_lines(text: str) -> list[Json]:
+    """Empty unless every line is an object."""
+    lines = [read_json(line) for line in text.split("\n") if line]
+    return lines if all(isinstance(line, dict) for line in lines) else []
+
+
+def _parts(exchange: Exchange) -> list[Any]:
+    """All that an exchange says, with each message apart."""
+    body = exchange.request
+    parts = [{**body, "messages": []}, *body["messages"]] if has_messages(body) else [body]
+    text = exchange.text or ""
+    return [exchange.path, *parts, exchange.message or exchange.response, _json_lines(text) or text]

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from ..api.models import ModelTable
 from ..conversation.request import Request
+from .catalogue import Catalogue, Recording
 from .exchange import Exchange, requests_of
 from .files import Loaded
-from .replay import Recording, Replay
+from .replay import Replay
 
 
 def superseded(
@@ -23,35 +24,41 @@ def superseded(
 
     Their sequels are those that go on from a reply which is gone, or from which this run went on another way.
     """
-    models, open_to_it, earlier = ModelTable(), set(map(id, candidates)), set(map(id, old))
-    replay = Replay([Loaded("", exchanges=list(old))], models, masks)
-    for recording in replay.recordings:
-        if id(recording.exchange) not in open_to_it:
-            replay.take(recording)
+    models = ModelTable()
+    open_to_it, earlier = set(map(id, candidates)), set(map(id, old))
+    catalogue = Catalogue([Loaded("", exchanges=list(old))], models, masks)
+    replay = Replay(catalogue)
+    replay.used.update(each for each in catalogue.recordings if id(each.exchange) not in open_to_it)
     gone: list[Recording] = []
     forks: set[bytes | None] = set()
     for exchange, request in requests_of(run, models):
         if id(exchange) in earlier:
             continue
         if request:
-            found, drift = replay.for_question(request) or (None, [])
-            found = found if with_drift or not drift else None
+            match = replay.for_question(request)
             forks.add(_continued(request))
         else:
-            found = replay.for_route(exchange.method, exchange.path, exchange.request_digest or exchange.request)
-        if found:
-            replay.take(found)
-            gone.append(found)
-    forks |= {recording.request.history.user_side for recording in gone if recording.request}
-    left = [(each, each.request) for each in replay.recordings if each.request and not each.used and with_sequels]
+            match = replay.for_route(exchange.method, exchange.path, exchange.request_digest or exchange.request)
+        if match and (with_drift or not match.changes):
+            replay.take(match.recording)
+            gone.append(match.recording)
+    if with_sequels:
+        forks |= {recording.request.history.user_side for recording in gone if recording.request}
+        gone += _sequels([each for each in catalogue.recordings if each not in replay.used], forks)
+    return [recording.exchange for recording in gone]
+
+
+def _sequels(left: list[Recording], forks: set[bytes | None]) -> list[Recording]:
+    sequels = []
     still_there: set[bytes | None] = {None}
-    for recording, request in sorted(left, key=lambda pair: pair[1].history.length):
+    questions = [(each, each.request) for each in left if each.request]
+    for recording, request in sorted(questions, key=lambda pair: pair[1].history.length):
         if _continued(request) in forks and _continued(request) not in still_there:
-            gone.append(recording)
+            sequels.append(recording)
             forks.add(request.history.user_side)
         else:
             still_there.add(request.history.user_side)
-    return [recording.exchange for recording in gone]
+    return sequels
 
 
 def _continued(request: Request) -> bytes | None:

@@ -10,7 +10,6 @@ structure decides, never the words.
 
 import re
 from bisect import bisect_right
-from decimal import Decimal, InvalidOperation
 from enum import Enum, auto
 from functools import cached_property
 from itertools import pairwise
@@ -67,7 +66,6 @@ _OPENS_A_VALUE = re.compile(r"[^#\n]*[-:](?=[ \t]+#)")
 _ANCHOR = re.compile(r"&(\S+)")
 _EXPLICIT_TAG = re.compile(r"!![a-z]|!<")
 _COLON = re.compile(r"\s*:")
-_PADDED_FRACTION = re.compile(r"-?[0-9]+\.[0-9]+0")
 _MOST_REPORTED = 20
 
 
@@ -113,8 +111,6 @@ class _Review:
             # The top level is left alone, since the file may not be a scenario.
             if node.flow_style and place is not Place.SCENARIO:
                 self._check_pair(key, value)
-            if place is Place.DATA:
-                self._check_number(key)
             if key.tag == STANDARD_TAG + "merge":
                 self._visit_merged(value, place)
                 continue
@@ -145,7 +141,6 @@ class _Review:
         if place is not Place.DATA and node.tag in _NUMBERS_AND_BOOLEANS and self._is_bare(node):
             node.tag = STANDARD_TAG + "str"
         if node.tag in _NUMBERS_AND_BOOLEANS:
-            self._check_number(node)
             return
         if node.tag == STANDARD_TAG + "null" and node.value:
             return
@@ -217,6 +212,8 @@ class _Review:
             if self._is_unbraced_text(first, place):
                 first = first.value[0][1]
             if self._is_bare(first) and self._is_bare(second) and first.end_mark.line == second.start_mark.line:
+                if place is Place.REPLY and first.value.endswith((".", "!", "?")):
+                    continue  # `replies: [One., Two.]`: this comma comes after the end of the text
                 typed = self._text[self._start(first) : self._end(second)]
                 self._doubt(
                     second,
@@ -243,14 +240,6 @@ class _Review:
                 f"YAML reads {excerpt(key.value)} as a key with no value. If it is part of a text that holds a comma "
                 "or braces, put the whole text in quotes. If it is a key, put ': null' after it",
             )
-
-    # Numbers
-
-    def _check_number(self, node: ScalarNode) -> None:
-        """`python: 3.10`"""
-        if node.tag == STANDARD_TAG + "float" and self._is_bare(node) and _loses_digits(node.value):
-            number = float(node.value)
-            self._refuse(node, f"the number {number}", node.value, f"If it is a number, write {number}")
 
     # The source
 
@@ -291,12 +280,3 @@ def _place_under(key: ScalarNode, place: Place, is_api_block: bool) -> Place:
     if is_api_block and key.value not in _NAMES_IN_AN_API_BLOCK:
         return Place.DATA
     return _VALUES.get(place, {}).get(key.value, Place.SETTING)
-
-
-def _loses_digits(typed: str) -> bool:
-    if _PADDED_FRACTION.fullmatch(typed):
-        return True
-    try:
-        return Decimal(typed) != Decimal(repr(float(typed)))
-    except InvalidOperation:  # an exponent too large even for a Decimal
-        return True

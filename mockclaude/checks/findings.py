@@ -95,7 +95,7 @@ def describe(found: Hit, request: int | None = None, origin: str | None = None) 
     labels = tuple(sides for _, shown, sides in paragraphs if shown)
     code = values.get("code", rule.code)
     details = {"error_code": code, **values.get("details", {})} if code else None
-    head = (rule.id, rule.verdict, hide_keys(path), "\n".join(lines), request, origin)
+    head = (rule.id, values.get("verdict", rule.verdict), hide_keys(path), "\n".join(lines), request, origin)
     before, after = (None if side is ABSENT else side for side in (changes[0][1:3] if changes else (None, None)))
     sides = values.get("sent", before), values.get("echoed", after)
     # A test can reach these, and a snapshot would write them out. Only in a conversation may a short key be a word.

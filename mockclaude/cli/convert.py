@@ -1,19 +1,24 @@
 """`convert`: one cassette, or a folder of them."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
-from ..cassette import files, store
+from ..cassette import aside, files, store
 from ..cassette.encoding import Encoder
 from ..cassette.exchange import Exchange
-from ..cassette.scrub import Scrubber
+from ..cassette.location import shown
+from ..cassette.scrub import compile_patterns, scrubbed
 from ..cassette.vcrpy import to_vcrpy
 from ..checks.policy import Policy
 from ..checks.report import printable
-from ..common.secrets import hide_keys
+from ..common.secrets import Secrets, hide_keys
+from ..common.values import to_bytes
 from .files import read_cassette, records_of
 from .options import as_usage_error, scrub_option
 
@@ -27,10 +32,13 @@ from .options import as_usage_error, scrub_option
     type=click.Choice(["cassette", "vcrpy", "scenario"]),
     help="[default: vcrpy for .yaml, otherwise cassette]",
 )
-@click.option("--resign", is_flag=True, help="Replace signatures, which hold your organisation's id.")
+@click.option("--resign", is_flag=True, help="Replace every signature, and clean a folder's cassettes in place.")
+@click.option("--force", is_flag=True, help="Overwrite an OUT that holds something else.")
 @scrub_option
-def convert(source: Path, target: Path | None, kind: str | None, resign: bool, scrub: Sequence[str]) -> int:
-    """Convert between mockclaude's and vcrpy's cassettes, or to a scenario.
+def convert(
+    source: Path, target: Path | None, kind: str | None, resign: bool, force: bool, scrub: Sequence[str]
+) -> int:
+    """Convert between mockclaude's and vcrpy's cassettes, or to a scenario. Secrets are taken out, as in a recording.
 
     If IN is a folder, each new file goes beside its original, or to the same place under OUT.
 
@@ -39,18 +47,33 @@ def convert(source: Path, target: Path | None, kind: str | None, resign: bool, s
       mockclaude convert tests/cassettes
       mockclaude convert tests/cassettes/test_agent.yaml agent.json
       mockclaude convert agent.json agent.yaml --to scenario
-      mockclaude convert agent.json agent.json --resign
+      mockclaude convert agent.json agent.json --scrub '\\w+@example\\.com'
     """
     with as_usage_error():
+        cleaning = _Cleaning(compile_patterns(scrub), resign)
         if source.is_dir():
-            return _convert_folder(source, target or source, kind or "cassette", scrub, resign)
+            return _convert_folder(source, target or source, kind or "cassette", cleaning)
         if target is None:
             raise ValueError(f"{source}: OUT is needed, to name the file to write. Only a folder is converted in place")
-        _convert_file(source, target, kind, Scrubber(scrub, resign=resign))
+        _convert_file(source, target, kind, cleaning, force=force)
     return 0
 
 
-def _convert_file(source: Path, target: Path, kind: str | None, scrubber: Scrubber) -> None:
+class _Cleaning(NamedTuple):
+    """What the user asked for, beyond the scrubbing that every file gets."""
+
+    patterns: list[re.Pattern[str]]
+    resign: bool
+
+    @property
+    def is_asked_for(self) -> bool:
+        return bool(self.patterns or self.resign)
+
+    def of(self, exchanges: list[Exchange]) -> list[Exchange]:
+        return scrubbed(exchanges, Secrets(self.patterns), resign=self.resign)
+
+
+def _convert_file(source: Path, target: Path, kind: str | None, cleaning: _Cleaning, *, force: bool) -> None:
     is_yaml = files.suffix_of(target) in files.YAML_SUFFIXES
     kind = kind or ("vcrpy" if is_yaml else "cassette")
     if not is_yaml and files.suffix_of(target) != ".json":
@@ -58,44 +81,93 @@ def _convert_file(source: Path, target: Path, kind: str | None, scrubber: Scrubb
     if kind != "scenario" and is_yaml != (kind == "vcrpy"):
         raise ValueError(f"{target}: a cassette ends in .json, and one for vcrpy in .yaml")
     exchanges = read_cassette(source)
-    if target.exists() and target.samefile(source) and kind != "cassette":
-        raise ValueError(f"{target}: converting in place would lose what only the original holds. Choose another OUT")
-    if target.exists() and _holds_another_kind(target, kind):
-        raise ValueError(f"{target}: it exists and is another kind of file, so it is left alone. Choose another OUT")
-    _write(target, exchanges, kind, scrubber)
+    if target.exists() and target.samefile(source):
+        if kind != "cassette" or not _is_ours(source):
+            raise ValueError(
+                f"{target}: converting in place would lose what only the original holds. Choose another OUT"
+            )
+        for path in (source, *aside.of_cassette(source)):
+            _clean_in_place(path, cleaning)
+        return
+    text = _render(cleaning.of(exchanges), kind, is_yaml)
+    if not (force or store.is_empty(target) or _holds(target, text, exchanges)):
+        raise ValueError(f"{target}: it holds something else, so it is left alone. Choose another OUT, or pass --force")
+    _write(target, text, kind, len(exchanges))
 
 
-def _convert_folder(source: Path, target: Path, kind: str, scrub: Sequence[str], resign: bool) -> int:
-    """Overwrites nothing, since what is there may be a newer recording. Only scrubbing rewrites a file, in place."""
+def _holds(path: Path, text: str, exchanges: list[Exchange]) -> bool:
+    """Whether it is this same recording, so that nothing is lost by writing it again."""
+    if path.read_bytes() == to_bytes(text):
+        return True
+    try:
+        loaded = files.load(path)
+    except files.BadFile:
+        return False
+    return loaded.version is not None and loaded.exchanges in (exchanges, scrubbed(exchanges, Secrets()))
+
+
+def _convert_folder(source: Path, target: Path, kind: str, cleaning: _Cleaning) -> int:
+    """Overwrites nothing, since what is there may be a newer recording. Only cleaning rewrites a file, in place."""
     if target.is_file() or (not target.exists() and files.suffix_of(target) in (".json", *files.YAML_SUFFIXES)):
         raise ValueError(f"{target}: IN is a folder, so OUT must be one")
     in_place = target.exists() and target.samefile(source)
     if in_place and kind == "scenario":
         raise ValueError("scenarios need a folder of their own. Give OUT")
-    Scrubber(scrub)  # a bad pattern is one mistake, not one for each file
-    written = left = failed = 0
     # Ours come first: where one stands beside vcrpy's, it is the newer.
-    for path in sorted(files.files_in(source), key=lambda path: not _is_ours(path)):
+    paths = sorted(files.files_in(source), key=lambda path: not _is_ours(path))
+    if in_place and cleaning.is_asked_for:
+        paths += aside.in_folder(source)
+    outcomes = Counter[str]()
+    written: set[Path] = set()
+    for path in paths:
         try:
-            exchanges = files.load(path).exchanges
-            if not exchanges:
-                continue
-            out = target / path.relative_to(source).with_name(_new_name(path, kind, in_place))
-            if out.exists() and not (in_place and out.name == path.name and _is_ours(path) and (scrub or resign)):
-                _say(f"skipped {path}: {out} exists")
-                left += 1
-                continue
-            _write(out, exchanges, kind, Scrubber(scrub, resign=resign))
-            written += 1
+            outcomes[_convert_one(path, target / path.relative_to(source), kind, cleaning, written)] += 1
         except files.Unrelated:
             continue
         except (ValueError, OSError) as error:
             _say(f"mockclaude: {error}", err=True)
-            failed += 1
-    if not written + left + failed:
+            outcomes["failed"] += 1
+    if not outcomes.keys() - {"unrelated"}:
         raise ValueError(f"{source}: no cassette in it holds traffic with the Anthropic API")
-    _say(f"converted: {written}, skipped: {left}, failed: {failed}")
-    return 2 if failed else 0
+    _say(", ".join(f"{outcome}: {outcomes[outcome]}" for outcome in ("converted", "skipped", "failed")))
+    return 2 if outcomes["failed"] else 0
+
+
+def _convert_one(path: Path, place: Path, kind: str, cleaning: _Cleaning, written: set[Path]) -> str:
+    """`place` is the file's own path under OUT. Returns the outcome, and adds to `written`."""
+    loaded = files.load(path)
+    if not loaded.exchanges:
+        return "unrelated"
+    in_place = place.exists() and place.samefile(path)
+    out = place.with_name(_new_name(path, kind, in_place))
+    if in_place and loaded.version is not None and cleaning.is_asked_for:
+        _clean_in_place(path, cleaning)
+        written.add(place)
+        if kind == "cassette" or path.name.endswith(aside.PARTIAL):
+            return "converted"
+    clean = cleaning.of(loaded.exchanges)
+    if in_place and loaded.version is None and cleaning.is_asked_for and clean != loaded.exchanges:
+        _say(f"{shown(path)} is vcrpy's, so it is not changed, and still holds what was to be hidden. Delete it")
+    if not out.exists():
+        _write(out, _render(clean, kind, files.suffix_of(out) in files.YAML_SUFFIXES), kind, len(clean))
+        written.add(out)
+        return "converted"
+    if cleaning.is_asked_for and out not in written and not _is_clean(out, cleaning):
+        raise ValueError(f"{shown(out)}: it exists, so it was not scrubbed. Delete it, or convert it in place")
+    _say(f"skipped {shown(path)}: {shown(out)} exists")
+    return "skipped"
+
+
+def _is_clean(path: Path, cleaning: _Cleaning) -> bool:
+    exchanges = files.load(path).exchanges
+    return bool(exchanges) and cleaning.of(exchanges) == exchanges
+
+
+def _clean_in_place(path: Path, cleaning: _Cleaning) -> None:
+    with store.locked(path):
+        loaded = files.load(path)
+        notes = {} if loaded.follows is None else {"replaces": loaded.replaces, "follows": loaded.follows}
+        _write(path, Encoder(cleaning.of(loaded.exchanges)).text(**notes), "cassette", len(loaded.exchanges))
 
 
 def _new_name(path: Path, kind: str, in_place: bool) -> str:
@@ -116,17 +188,9 @@ def _is_ours(path: Path) -> bool:
         return False
 
 
-def _holds_another_kind(path: Path, kind: str) -> bool:
-    try:
-        return bool(files.load(path).conversations) != (kind == "scenario")
-    except files.BadFile as error:
-        return isinstance(error, files.Unrelated)
-
-
-def _write(target: Path, exchanges: list[Exchange], kind: str, scrubber: Scrubber) -> None:
-    is_yaml = files.suffix_of(target) in files.YAML_SUFFIXES
-    files.write_atomically(target, _render(list(map(scrubber.exchange, exchanges)), kind, is_yaml))
-    _say(f"wrote {target} ({kind}, from {len(exchanges)} exchanges)")
+def _write(target: Path, text: str, kind: str, count: int) -> None:
+    files.write_atomically(target, text)
+    _say(f"wrote {shown(target)} ({kind}, from {count} exchanges)")
 
 
 def _render(exchanges: list[Exchange], kind: str, is_yaml: bool) -> str:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from ..cassette import store
+from ..cassette import aside
+from ..cassette.location import shown
 from ..checks.report import printable
 from .options import as_usage_error
 
@@ -17,10 +18,10 @@ def keep(paths: Sequence[Path]) -> int:
 
     \b
     Example:
-      mockclaude keep cassettes/agent.json.partial
+      mockclaude keep cassettes/.mockclaude/agent.json.partial
     """
-    for aside in paths:
+    for kept in paths:
         with as_usage_error():
-            path, count = store.keep(aside)
-        click.echo(printable(f"put {count} exchanges into {path}"))
+            path, count = aside.keep(kept)
+        click.echo(printable(f"put {count} exchanges into {shown(path)}"))
     return 0

@@ -11,8 +11,9 @@ import click
 
 from ..adapters.access import TOKEN_VARIABLE
 from ..api.models import ModelTable
+from ..cassette.location import Cassette, shown
 from ..cassette.matching import compile_masks
-from ..cassette.recorder import Cassette, RecordMode
+from ..cassette.recorder import RecordMode
 from ..cassette.scrub import compile_patterns
 from ..checks.policy import Mode, Policy
 from ..common.secrets import Secrets
@@ -49,6 +50,9 @@ _platform_option = click.option(
     type=click.Choice(PLATFORM_NAMES),
     help="Point only these clients of COMMAND here.",
 )
+_mask_option = click.option(
+    "--mask", multiple=True, metavar="REGEX", help="Ignore this when matching; or timestamps, or ids."
+)
 _quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only the requests that have findings.")
 
 
@@ -64,8 +68,9 @@ _quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only the
 @click.option("--shape", type=click.Choice(NAMES), metavar="NAME", help="Give replies an awkward shape.")
 @click.option("--pace", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Pause between stream events.")
 @click.option("--seed", type=int, default=0, help="Varies ids, signatures and the shape mixed.")
-@click.option("--mask", multiple=True, metavar="REGEX", help="Ignore this when matching; or timestamps, or ids.")
-@click.option("--drift", type=click.Choice(["notice", "fail"]), default="notice", show_default=True)
+@_mask_option
+@click.option("--drift", type=click.Choice(["notice", "fail"]), default="fail", show_default=True)
+@click.option("--match", type=click.Choice(["request", "order"]), default="request", show_default=True)
 @_platform_option
 @models_option
 @click.option("--strict-models", is_flag=True, help="Answer 404 for unknown and retired models.")
@@ -86,6 +91,7 @@ def serve(
     seed: int,
     mask: Sequence[str],
     drift: str,
+    match: str,
     models: ModelTable,
     strict_models: bool,
     history: int,
@@ -118,6 +124,7 @@ def serve(
             pace=pace,
             masks=compile_masks(mask),
             refuse_drift=drift == "fail",
+            in_order=match == "order",
             history=history,
             real_time=True,
             remedy=_remedy(paths[0] if len(paths) == 1 and paths[0].is_file() else Path("FILE")),
@@ -135,6 +142,7 @@ def serve(
 @click.option("--keep-errors", is_flag=True, help="Record the upstream's failures as they are.")
 @_platform_option
 @scrub_option
+@_mask_option
 @check_option
 @allow_option
 @forbid_option
@@ -149,6 +157,7 @@ def record(
     changed: bool,
     keep_errors: bool,
     scrub: Sequence[str],
+    mask: Sequence[str],
     mode: Mode,
     allow: frozenset[str],
     forbid: frozenset[str],
@@ -166,18 +175,16 @@ def record(
         raise click.UsageError("--append keeps all that FILE has, and --changed replaces some of it. Choose one")
     how: RecordMode = "changed" if changed else "new_episodes" if append else "all"
     with as_usage_error():
-        cassette, patterns = Cassette(path, _remedy(path)), compile_patterns(scrub)
-        replayed, recorder = open_cassette(
-            cassette, how, upstream, patterns, (), keep_errors=keep_errors, save_each=True
-        )
-    policy, secrets = Policy(mode, allow, forbid), Secrets(patterns)
-    settings = Settings(policy, history=HISTORY, real_time=True, remedy=cassette.remedy, secrets=secrets)
+        cassette, secrets, masks = Cassette(path, _remedy(path)), Secrets(compile_patterns(scrub)), compile_masks(mask)
+        replayed, recorder = open_cassette(cassette, how, upstream, secrets, masks, keep_errors=keep_errors)
+    policy = Policy(mode, allow, forbid)
+    settings = Settings(policy, masks=masks, history=HISTORY, real_time=True, remedy=cassette.remedy, secrets=secrets)
     settings = replace(settings, upstream=recorder.upstream) if recorder and upstream else settings
     return ServerRun(settings, replayed, recorder, quiet).until_done(host, port, command, platforms)
 
 
 def _remedy(path: Path) -> str:
-    return f"mockclaude record {quote(str(path))} --changed -- COMMAND"
+    return f"mockclaude record {quote(shown(path))} --changed -- COMMAND"
 
 
 @click.command(cls=TakesCommand)

@@ -77,7 +77,10 @@ class ServerRun:
                 time.sleep(_TICK)
                 self._tick()
         self._tick()
-        failed = self._report(command_passed=not status, interrupted=bool(signals.received))
+        # Without a command, a signal is the only way to end. With one, it ends a run that had not finished.
+        interrupted = bool(signals.received)
+        ran_to_its_end = bool(command) and not status and not interrupted
+        failed = self._report(passed=ran_to_its_end or not command, complete=ran_to_its_end)
         return status or int(failed)
 
     def _listen(self, host: str, port: int) -> str:
@@ -114,8 +117,8 @@ class ServerRun:
         if lines:
             click.echo("\n".join(lines))
 
-    def _report(self, *, command_passed: bool, interrupted: bool) -> bool:
-        failing, warnings = self._sessions.outcome()
+    def _report(self, *, passed: bool, complete: bool) -> bool:
+        failing, warnings = self._sessions.outcome(complete=complete)
         if not self._saw_a_request:
             click.echo("No request arrived, so nothing was checked. The client must read ANTHROPIC_BASE_URL.")
         if unused := [finding for finding in warnings if finding.request is None]:
@@ -125,10 +128,8 @@ class ServerRun:
         unsaved = None
         if self._recorder:
             with self._sessions.get("").locked(), as_usage_error():
-                unsaved = self._recorder.finish(passed=command_passed and not failing, interrupted=interrupted)
-            count, path, replaced = len(self._recorder.recorded), self._recorder.path, self._recorder.replaced
-            saved = f"recorded {count} exchanges in {path}" + f", in place of {replaced}" * bool(replaced)
-            click.echo(printable(unsaved or (saved if count else "nothing was recorded")))
+                unsaved = self._recorder.finish(passed=passed and not failing, interrupted=not complete)
+            click.echo(printable(unsaved or self._recorder.outcome or "nothing was recorded"))
         for rule, count in Counter(finding.rule for finding in (*failing, *warnings)).most_common():
             click.echo(f"{count:6}  {rule}")
         click.echo(f"mockclaude: {len(failing)} failing, {len(warnings)} other findings")

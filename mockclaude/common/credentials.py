@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -159,19 +159,26 @@ def is_mcp(name: str) -> bool:
     return name.startswith("mcp_server")
 
 
-def safe_query(query: str, *, every: bool = False) -> str:
+def _plain_placeholder(secret: str) -> str:
+    return PLACEHOLDER
+
+
+def safe_query(query: str, *, every: bool = False, hide: Callable[[str], str] = _plain_placeholder) -> str:
     def safe(pair: str) -> str:
         name, _, value = pair.partition("=")
         if value.strip("="):
-            return f"{name}={PLACEHOLDER}" if every or is_secret_parameter(unquote(name)) else pair
-        return PLACEHOLDER if every and pair else pair
+            return f"{name}={hide(value)}" if every or is_secret_parameter(unquote(name)) else pair
+        return hide(pair) if every and pair else pair
 
     return "&".join(map(safe, query.split("&")))
 
 
-def safe_url(url: str, *, every: bool = False) -> str:
+def safe_url(url: str, *, every: bool = False, hide: Callable[[str], str] = _plain_placeholder) -> str:
     scheme, userinfo, place, query, fragment = _url_parts(url)
-    place = _KEY_IN_PATH.sub(PLACEHOLDER, place) if every else place
-    login = f"{PLACEHOLDER}@" if userinfo else ""
-    tail = "".join(mark + safe_query(part, every=every) for mark, part in (("?", query), ("#", fragment)) if part)
-    return scheme + login + place + tail
+    if every:
+        place = _KEY_IN_PATH.sub(lambda key: hide(key[0]), place)
+    safe = f"{scheme}{hide(userinfo)}@{place}" if userinfo else scheme + place
+    for mark, part in (("?", query), ("#", fragment)):
+        if part:
+            safe += mark + safe_query(part, every=every, hide=hide)
+    return safe

@@ -68,6 +68,7 @@ class UpstreamResponse(NamedTuple):
     headers: Mapping[str, str]
     body: bytes
     dropped: bool = False
+    abandoned: bool = False  # it was the client that closed the connection
 
 
 class Forward(NamedTuple):

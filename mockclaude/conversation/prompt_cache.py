@@ -226,7 +226,8 @@ class PromptCache:
     def __init__(self) -> None:
         self._entries: FIFOCache[bytes, tuple[float, int]] = FIFOCache(_MAX_ENTRIES)  # key: (last use, lifetime)
 
-    def use(self, request: Request, total_tokens: int, now: float) -> CacheUse:
+    def use(self, request: Request, total_tokens: int, now: float, minimum: int | None = None) -> CacheUse:
+        """`minimum` is the fewest tokens that are cached; by default, the model's."""
         if not uses_cache(request):
             return CacheUse()
         positions = _positions(request)
@@ -250,7 +251,7 @@ class PromptCache:
         ends = dict.fromkeys(LIFETIMES, read)
         for marked, ttl in ttls.items():
             position = positions[marked]
-            if position.tokens >= request.model.min_cacheable:
+            if position.tokens >= (request.model.min_cacheable if minimum is None else minimum):
                 self._entries[position.key] = (now, LIFETIMES[ttl])
                 ends[ttl] = max(ends[ttl], min(position.tokens, limit))
         marked_tokens = max((positions[index].tokens for index in ttls), default=0)

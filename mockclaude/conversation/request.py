@@ -1,7 +1,7 @@
 """One request to the Messages API, read without trusting its shape."""
 
 from collections.abc import Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -88,6 +88,12 @@ class Request:
         if body.get("messages") == []:
             body["messages"] = [link.message.copy() for link in self.history.links(self.first_sent)]
         return body
+
+    def with_fields(self, **fields: object) -> "Request":
+        """A copy with other limits, such as `max_tokens`."""
+        changed = copy(self)
+        changed.fields = {**self.fields, **fields}
+        return changed
 
     def may_have_beta(self, *names: str) -> bool:
         """A beta that we do not know could be the successor of any that we do."""

@@ -34,9 +34,10 @@ from ..api.ids import make_id
 from ..api.result import Result, error_result
 from ..api.stream import broken_calls
 from ..cassette.exchange import Exchange
+from ..cassette.misses import ending_of
 from ..cassette.playback import as_result
 from ..checks.echo.ledger import Issued
-from ..checks.findings import Finding, excerpt
+from ..checks.findings import Finding
 from ..checks.review import Review, Reviewer, to_findings
 from ..checks.rule import Hit, hit
 from ..checks.rules.threads import check_found, is_recovered_from
@@ -267,7 +268,7 @@ def recorded_answer(exchange: Exchange, stream: bool) -> Answer:
 
 def _no_reply(call: Call, sources: Sequence[Source]) -> Hit:
     request = call.review.request
-    ending = "tool results" if request.in_tool_loop else excerpt(request.user_text())
+    ending = ending_of(request)
     reasons = list(filter(None, (source.explain_miss(call) for source in sources))) or ["No reply was queued."]
     if request.headers.get("x-stainless-retry-count", "0") != "0":
         reasons.append(

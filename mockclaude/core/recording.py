@@ -9,21 +9,23 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..api.endpoints import API_URL
-from ..cassette import files, store
-from ..cassette.recorder import Cassette, Recorder, RecordMode
-from ..cassette.scrub import Scrubber
+from ..cassette import cache, files
+from ..cassette.location import Cassette, shown
+from ..cassette.recorder import Recorder, RecordMode
+from ..common.secrets import Secrets
 
 _SUFFIX = re.compile(r"(?i)\.(ya?ml|json)(\.gz)?$")
 
 
-def _recorded_into(path: Path) -> Path:
+def _recorded_into(path: Path, start: Path | None) -> Path:
     """vcrpy's file may hold other hosts' traffic, so it is left alone, and ours goes beside it."""
     stem = _SUFFIX.sub("", path.name)
-    if files.suffix_of(path) in files.YAML_SUFFIXES:
+    if files.suffix_of(path) in files.YAML_SUFFIXES or path.suffix == ".gz":
         return path.with_name(f"{stem}.json") if path.exists() else path
-    with suppress(OSError, files.BadFile):
-        if not store.is_ours(path) and files.load(path).exchanges:
-            return path.with_name(f"{stem}.json" if path.suffix == ".gz" else f"{stem}.mockclaude.json")
+    with suppress(files.BadFile):
+        loaded = cache.load(path, shown(path, start))
+        if loaded.version is None and loaded.exchanges:
+            return path.with_name(f"{stem}.mockclaude.json")
     return path
 
 
@@ -40,27 +42,40 @@ def open_cassette(
     cassette: Cassette,
     mode: RecordMode,
     upstream: str | None,
-    scrub: Sequence[re.Pattern[str]],
+    secrets: Secrets,
     masks: Sequence[re.Pattern[str]],
     *,
     keep_errors: bool = False,
-    save_each: bool = False,
 ) -> tuple[list[files.Loaded], Recorder | None]:
     """What there is to replay, and the recorder for the rest, if the mode has one."""
-    target = _recorded_into(cassette.path)
-    path = target if target is not cassette.path and target.exists() else cassette.path
-    exists = path.exists()
-    if mode == "none" and not exists:
-        raise files.BadFile(f'{path}: no such cassette. Record it with --mockclaude-record=once, or record="once"')
-    old = files.Loaded(str(path))
-    with suppress(*[files.BadFile] * (mode == "all")):  # a damaged cassette can be recorded over
-        old = files.load(path) if exists else old
-    if old.conversations and mode != "all":
-        raise files.BadFile(f"{path}: this is a scenario, not a cassette")
-    replayed = [old] if exists and mode != "all" else []
-    others_only = bool(cassette.test) and all(each.tests and cassette.test not in each.tests for each in old.exchanges)
-    if mode == "none" or (mode == "once" and exists and not others_only):
+    given = cassette.path.absolute()  # the test may change directory
+    target = _recorded_into(given, cassette.start)
+    old = _load(target if target.exists() else given, cassette, mode)
+    replayed = [old] if old.path and mode != "all" else []
+    if mode == "none" or (mode == "once" and _has_recorded(cassette.test, old)):
         return replayed, None
-    upstream = upstream_url(upstream)
-    options = {"keep_errors": keep_errors, "save_each": save_each}
-    return replayed, Recorder(replace(cassette, path=target), mode, old, upstream, Scrubber(scrub), masks, **options)
+    cassette = replace(cassette, path=target, start=cassette.start or Path.cwd())
+    return replayed, Recorder(cassette, mode, old, upstream_url(upstream), secrets, masks, keep_errors=keep_errors)
+
+
+def _load(path: Path, cassette: Cassette, mode: RecordMode) -> files.Loaded:
+    name = shown(path, cassette.start)
+    if not path.exists():
+        if mode == "none":
+            raise files.BadFile(f'{name}: no such cassette. Record it with --mockclaude-record=once, or record="once"')
+        return files.Loaded(name)
+    try:
+        old = cache.load(path, name)
+    except files.BadFile:
+        if mode == "all":  # a damaged cassette can be recorded over
+            return files.Loaded(name)
+        raise
+    if old.conversations and mode != "all":
+        raise files.BadFile(f"{name}: this is a scenario, not a cassette")
+    return old
+
+
+def _has_recorded(test: str | None, old: files.Loaded) -> bool:
+    if test is None:
+        return old.path is not None
+    return any((test in each.tests or not each.tests) and not each.spare for each in old.exchanges)

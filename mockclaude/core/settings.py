@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ..api.models import ModelTable
+from ..cassette.catalogue import Recording
+from ..cassette.location import Cassette
 from ..checks.policy import Policy
 from ..checks.review import Review
 from ..common.secrets import Secrets
@@ -21,11 +23,13 @@ class Settings:
     automatic: Callable[[Review], Reply] | None = None  # makes a reply where no script has one
     pace: float = 0  # for replies that set none
     masks: Sequence[re.Pattern[str]] = ()
-    refuse_drift: bool = False
+    refuse_drift: bool = True
+    in_order: bool = False  # recordings are served in their order, whatever the requests say
     history: int | None = None  # how many requests, findings and replies are kept; None is all
     real_time: bool = False
     recorded: bool = False  # something else answers, so a missing header or an unfamiliar signature proves nothing
     upstream: str | None = None  # where to forward requests, if the user has said or there is no cassette
     remedy: str = "mockclaude record FILE --changed -- COMMAND"  # for a cassette that is out of date
-    test: str | None = None  # its name in a cassette that tests share
+    cassette: Cassette | None = None  # None for the files of a server, which any number of tests may use
+    replayed: set[Recording] = field(default_factory=set)  # by any of a server's sessions, before or after a reset
     secrets: Secrets = field(default_factory=Secrets)  # a server's sessions share them

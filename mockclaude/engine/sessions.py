@@ -58,13 +58,17 @@ class Sessions:
             for engine in self._engines.values():
                 engine.use(files)
 
-    def outcome(self) -> tuple[list[Finding], list[Finding]]:
+    def outcome(self, *, complete: bool = False) -> tuple[list[Finding], list[Finding]]:
+        """`complete`: the client has run to its end, so it should have used its recordings."""
         if not self.engines():  # no request came, so all that was to be replayed is unused
             self.get("")
         with self._lock:
-            outcomes = [engine.outcome() for engine in self._engines.values()]
+            engines = list(self._engines.values())
+            if complete and (cassette := engines[0].sources.cassette):
+                cassette.is_complete = not any(engine.journal.refused_any for engine in engines)
+            outcomes = [engine.outcome() for engine in engines]
         failing = [finding for found, _ in outcomes for finding in found]
-        # With several workers, each leaves the others' recordings unused.
+        # With several workers, each leaves the others' replies unused.
         warnings = [
             each for _, found in outcomes for each in found if len(outcomes) == 1 or each.rule != "recording-unused"
         ]

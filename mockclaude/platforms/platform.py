@@ -49,6 +49,7 @@ class Platform(ABC):
     id_prefixes: Mapping[str, str] = MappingProxyType({})  # in place of the API's own, such as "toolu_01"
     lacks: tuple[str, ...] = ()  # keys of FEATURES
     withdraws_tools = False  # whether it refuses a model's `withdrawn_tools`
+    passes_messages_through = True  # its body has `messages` as the API takes them
     max_body_bytes: int | None = None  # where it is below the API's
 
     @abstractmethod

@@ -30,7 +30,7 @@ class SafeRequest(NamedTuple):
 
 
 def scrubbed(record: Record, body: Any) -> Any:
-    return Scrubber(record.secrets.patterns).request(body)
+    return Scrubber(record.secrets).request(body)
 
 
 def headers_of(record: Record) -> dict[str, str]:
@@ -69,7 +69,7 @@ def safe_answer(record: Record) -> Exchange:
         events=result.events if result else None,
         text=body.decode("utf-8", "replace") if isinstance(body, bytes) else None,
     )
-    return Scrubber(record.secrets.patterns).exchange(exchange)
+    return Scrubber(record.secrets).exchange(exchange)
 
 
 def curl(record: Record, base_url: str) -> str:

@@ -7,9 +7,11 @@ from .fixtures import (
     pytest_itemcollected,
     pytest_runtest_call,
     pytest_runtest_makereport,
+    pytest_runtest_teardown,
 )
 from .options import pytest_addoption
 from .shake import _mockclaude_run, pytest_generate_tests
+from .suite import pytest_make_collect_report
 from .summary import pytest_terminal_summary
 
 __all__ = [
@@ -20,7 +22,9 @@ __all__ = [
     "pytest_configure",
     "pytest_generate_tests",
     "pytest_itemcollected",
+    "pytest_make_collect_report",
     "pytest_runtest_call",
     "pytest_runtest_makereport",
+    "pytest_runtest_teardown",
     "pytest_terminal_summary",
 ]

@@ -2,11 +2,11 @@
 
 import pytest
 
-from .prune import Pruner
-
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("mockclaude_prune"):
+        from .prune import Pruner
+
         config.pluginmanager.register(Pruner(config))
     config.addinivalue_line(
         "markers",

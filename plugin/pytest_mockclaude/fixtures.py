@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from .options import FIXTURES, arguments_for, count_cassette
-from .prune import note_use
+from .cassettes import with_files
+from .options import FIXTURES, arguments_of
 from .shake import note_run, shake_arguments
 from .summary import note_findings
 
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from mockclaude.run import Run
 
 _RUNS = pytest.StashKey[list["Run"]]()
-_UNSAVED = pytest.StashKey[str]()
+_STOPPED = pytest.StashKey[list["Run"]]()  # whose recordings wait for the end of the teardown
+_RECORDINGS = pytest.StashKey[list[str]]()  # what became of them
 _WARNED = pytest.StashKey[set[str]]()
 _FOUND = pytest.StashKey[list["Finding"]]()
 _IN_TEST = pytest.StashKey[bool]()  # where `verify()` may be inside `pytest.warns`
@@ -43,7 +44,7 @@ def _run_double(request: pytest.FixtureRequest, *, serve: bool) -> Iterator["Moc
     from mockclaude.double import run_of
 
     item = request.node
-    arguments = {"serve": serve, **arguments_for(request), **shake_arguments(item)}
+    arguments = {"serve": serve, **with_files(arguments_of(item), request), **shake_arguments(item)}
     known = {"check", *(MockClaude.__init__.__kwdefaults__ or ())}
     for name in arguments.keys() - known:
         close = "".join(f" Did you mean {other!r}?" for other in get_close_matches(name, [*known, "shake"], n=1))
@@ -59,10 +60,10 @@ def _run_double(request: pytest.FixtureRequest, *, serve: bool) -> Iterator["Moc
     run.start()
     yield double
     item.stash[_RUNS].remove(run)
-    note_use(item, run)
+    item.stash.setdefault(_STOPPED, []).append(run)
     # Whatever is left came from the teardown of other fixtures.
-    report = run.finish(passed=item.stash.get(_PASSED, False))
-    item.stash[_FOUND], item.stash[_UNSAVED] = run.reported, "" if report else run.unsaved
+    report = run.stop(passed=item.stash.get(_PASSED, False))
+    item.stash[_FOUND] = run.reported
     if report:
         pytest.fail(report, pytrace=False)
 
@@ -87,7 +88,6 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     names = getattr(item, "fixturenames", None)
     if names is not None and FIXTURES.isdisjoint(names) and item.get_closest_marker("mockclaude"):
         names.append("claude")
-    count_cassette(item)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -119,7 +119,28 @@ def _report(item: pytest.Item, with_unused: bool) -> str:
     return "".join(run.report(with_unused=with_unused) for run in item.stash.get(_RUNS, ()))
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, object, object]:
+    """Saves recordings last of all, since any other fixture's teardown may yet fail the test."""
+    __tracebackhide__ = True
+    try:
+        result = yield
+    except BaseException:
+        _save_recordings(item, passed=False)
+        raise
+    _save_recordings(item, passed=item.stash.get(_PASSED, False))
+    return result
+
+
+def _save_recordings(item: pytest.Item, *, passed: bool) -> None:
+    runs, item.stash[_STOPPED], item.stash[_RECORDINGS] = item.stash.get(_STOPPED, []), [], []
+    for run in runs:
+        if run.engine.recorder:
+            problem = run.save_recording(passed=passed)
+            item.stash[_RECORDINGS].append(problem or run.engine.recorder.outcome)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if report.when == "call":
@@ -127,9 +148,9 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
         item.stash[_FAILED] = item.stash.get(_FAILED, False) or report.failed
         item.stash[_PASSED] = report.passed and not item.stash[_FAILED]
     elif report.when == "setup":  # a plugin may run the test again
-        item.stash[_FAILED] = False
+        item.stash[_FAILED] = item.stash[_PASSED] = False
     elif _FOUND in item.stash:
         note_findings(report, item.stash[_FOUND])
-        report.__dict__["mockclaude_unsaved"] = item.stash[_UNSAVED]  # xdist carries it to the summary
+        report.__dict__["mockclaude_recordings"] = item.stash.get(_RECORDINGS, [])  # xdist carries it to the summary
     note_run(item, report)
     return report

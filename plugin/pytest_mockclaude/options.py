@@ -1,20 +1,17 @@
 """Options, ini keys and markers, merged into the arguments of one test's double."""
 
-import os
 import re
-from collections import Counter
-from pathlib import Path
-from shlex import quote
 from typing import Any
 
 import pytest
 
-from .default_cassette import default_cassette
-
 FIXTURES = frozenset({"claude", "claude_server"})
-_USERS = pytest.StashKey[Counter[Path]]()
 _OPPOSITE = {"allow": "forbid", "forbid": "allow"}
 _LISTS = ("allow", "forbid", "scrub", "mask")  # these add up; any other argument is replaced
+_COMMENT = re.compile(r"\s+[#;](?:\s|[A-Za-z]{2}).*")
+_QUOTED = re.compile(r"""r?(["'`])(.+)\1""")
+_QUOTED_ITEM = re.compile(r"""r?(?:"[^"]{2,}"|'[^']{2,}')""")
+_LIST = re.compile(rf"\[\s*{_QUOTED_ITEM.pattern}(?:\s*,\s*{_QUOTED_ITEM.pattern})*[\s,]*\]")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -37,11 +34,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     add("--mockclaude-prune", action="store_true", help="After a clean run, remove recordings that no test used.")
     add(
+        "--mockclaude-gone",
+        action="append",
+        default=[],
+        metavar="TEST",
+        help="For pruning: a test that is gone for good, or uses no cassette. It may hold a *.",
+    )
+    add(
         "--mockclaude-upstream",
         metavar="URL",
         help="Where to record from. Default: ANTHROPIC_BASE_URL, or the live API.",
     )
     add("--mockclaude-drift", choices=["notice", "fail"], help="What a difference from a recording does.")
+    add("--mockclaude-match", choices=["request", "order"], help="How a request finds its recording.")
     add(
         "--mockclaude-shake",
         type=int,
@@ -59,6 +64,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("mockclaude_record", "none, once, new_episodes, changed or all")
     parser.addini("mockclaude_upstream", "Where to record from")
     parser.addini("mockclaude_drift", "notice or fail")
+    parser.addini("mockclaude_match", "request or order")
     parser.addini("mockclaude_scrub", "Patterns to keep out of cassettes, one a line", type="linelist")
     parser.addini("mockclaude_mask", "Patterns to ignore when matching, one a line", type="linelist")
     parser.addini("mockclaude_models", "NEW=KNOWN: treat a new model like a known one", type="args")
@@ -97,64 +103,54 @@ def uses_cassette(arguments: dict[str, Any]) -> bool:
 def configured_arguments(config: pytest.Config) -> dict[str, Any]:
     """The command line beats the ini file."""
     arguments: dict[str, Any] = {}
-    keys = ("check", "record", "upstream", "drift", "strict_models", "platforms", *_LISTS)
+    keys = ("check", "record", "upstream", "drift", "match", "strict_models", "platforms", "allow", "forbid")
     _merge(arguments, {name: value for name in keys if (value := config.getini(f"mockclaude_{name}"))})
+    for name in ("scrub", "mask"):
+        if lines := config.getini(f"mockclaude_{name}"):
+            _merge(arguments, {name: [pattern for line in lines for pattern in readings_of(line)]})
     _merge(arguments, {"models": dict(entry.partition("=")[::2] for entry in config.getini("mockclaude_models"))})
-    options = ("check", "allow", "forbid", "drift", "shape", "seed", "record", "upstream")
+    options = ("check", "allow", "forbid", "drift", "match", "shape", "seed", "record", "upstream")
     _merge(arguments, {name: value for name in options if (value := config.getoption(f"mockclaude_{name}"))})
     return arguments
 
 
-def arguments_for(request: pytest.FixtureRequest) -> dict[str, Any]:
+def arguments_of(item: pytest.Item) -> dict[str, Any]:
     """The marker beats the configuration, except that for recording the command line beats both."""
-    item = request.node
     arguments, marked = configured_arguments(item.config), marker_arguments(item)
     _merge(arguments, marked)
-    arguments |= {
-        name: value for name in ("record", "upstream") if (value := item.config.getoption(f"mockclaude_{name}"))
-    }
+    for name in ("record", "upstream"):
+        if value := item.config.getoption(f"mockclaude_{name}"):
+            arguments[name] = value
     if item.config.getoption("mockclaude_prune"):  # it judges by a replay
         arguments["record"] = "none"
     arguments.pop("shake", None)
-
-    if not uses_cassette(marked):
+    if uses_cassette(marked):
+        arguments.setdefault("cassette", True)
+    else:
         arguments |= {"cassette": None, "record": "none"}
-    elif marked.get("cassette", True) is True:
-        arguments["cassette"] = default_cassette(item, request)
-    for name in ("cassette", "scenario"):
-        if isinstance(arguments.get(name), str | Path):
-            arguments[name] = _locate(item, Path(arguments[name]))
-    if isinstance(arguments["cassette"], Path):
-        arguments["cassette"] = _describe_cassette(
-            item, arguments["cassette"], own=marked.get("cassette", True) is True
-        )
     return arguments
 
 
-def count_cassette(item: pytest.Item) -> None:
-    """Notes a collected test's cassette, before any is deselected."""
-    path = next((x.kwargs["cassette"] for x in item.iter_markers("mockclaude") if "cassette" in x.kwargs), None)
-    if isinstance(path, str | Path):
-        item.config.stash.setdefault(_USERS, Counter())[_locate(item, Path(path))] += 1
+def readings_of(line: str) -> list[str]:
+    r"""The patterns that a line of the ini file may mean.
+
+    The file takes quotes and a trailing comment as part of the pattern, which then matches nothing, and so hides
+    nothing. They may also be meant, as in `"token": "\w+"`, so each reading is used.
+    """
+    readings = [line]
+    for text in dict.fromkeys([line, _COMMENT.sub("", line).removesuffix(",")]):
+        if quoted := _QUOTED.fullmatch(text):
+            readings += [quoted[2], quoted[2].replace("\\\\", "\\")]
+        if _LIST.fullmatch(text):  # as TOML writes one. As a pattern it would hide single letters
+            return [each for item in _QUOTED_ITEM.finditer(text) for each in readings_of(item[0])[1:]]
+        readings.append(text)
+    valid = [each for each in dict.fromkeys(readings) if each and _is_valid(each)]
+    return valid or [line]
 
 
-def _name_in_cassette(item: pytest.Item, cassette: Path) -> str:
-    """The same wherever pytest is started from."""
-    module = Path(os.path.relpath(item.path, cassette.parent)).as_posix()
-    return "::".join([module, *(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.name])
-
-
-def _describe_cassette(item: pytest.Item, path: Path, *, own: bool) -> object:
-    from mockclaude.cassette.recorder import Cassette
-    from mockclaude.common.secrets import hide_keys
-
-    test = f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{item.nodeid.partition('::')[2]}"
-    shared = item.config.stash.get(_USERS, Counter())[path] > 1
-    remedy = f"pytest {quote(test)} --mockclaude-record=changed"
-    return Cassette(path, remedy, None if own else hide_keys(_name_in_cassette(item, path)), own, shared)
-
-
-def _locate(item: pytest.Item, path: Path) -> Path:
-    """Beside the test file, unless it exists only under the root directory."""
-    beside, at_root = item.path.parent / path, item.config.rootpath / path
-    return at_root if at_root.exists() and not beside.exists() else beside
+def _is_valid(pattern: str) -> bool:
+    try:
+        re.compile(pattern)
+    except re.error:
+        return False
+    return True

@@ -1,24 +1,28 @@
-"""`--mockclaude-prune`: removing the recordings that no test used."""
+"""`--mockclaude-prune`: removing the recordings that no test uses.
 
-from collections import defaultdict
+Every double notes what it uses in a temporary folder, and every process that runs tests leaves there a list of the
+suite, with the tests that passed. The one that pytest started reads them all at the end.
+"""
+
+import json
+import os
+import shutil
+import tempfile
 from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-if TYPE_CHECKING:
-    from mockclaude.run import Run
+from mockclaude.cassette import uses
+from mockclaude.cassette.location import shown
+from mockclaude.cassette.prune import prune, unopened
 
-_USE = pytest.StashKey[list[Any]]()
+from .cassettes import OPENED, marked_path, name_in_file
+from .proof import Proof, Test
+from .suite import suite_of
+
 _SELECTING = ("keyword", "markexpr", "deselect", "lf", "stepwise")
-
-
-def note_use(item: pytest.Item, run: "Run") -> None:
-    source = run.engine.sources.cassette
-    if source and item.config.getoption("mockclaude_prune"):
-        used = [each.exchange.identity for each in source.replay.recordings if each.used]
-        item.stash[_USE] = [source.file_names[0], used]
 
 
 class Pruner:
@@ -27,47 +31,62 @@ class Pruner:
             raise pytest.UsageError("--mockclaude-prune must see every test of a file, so it takes no selection")
         if (config.getoption("mockclaude_record") or "none") != "none":
             raise pytest.UsageError("--mockclaude-prune judges by a replay. Record first, then prune")
-        self._root = config.rootpath
-        self._used: defaultdict[Path, set[str]] = defaultdict(set)
-        self._ran: set[Path] = set()  # test files
-        self._skipped: set[Path] = set()  # those with a test that did not show what it uses
+        self._config = config
+        self._is_worker = hasattr(config, "workerinput")
+        self._passed: set[str] = set()
+        self._cut_short: set[str] = set()
+        if not self._is_worker:
+            folder = tempfile.mkdtemp(prefix="mockclaude-")
+            environment = pytest.MonkeyPatch()
+            environment.setenv(uses.VARIABLE, folder)
+            config.add_cleanup(environment.undo)
+            config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+        self._folder = Path(os.environ[uses.VARIABLE])
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if report.when == "teardown":  # xdist carries the attribute to the controller
-            report.__dict__["mockclaude_use"] = item.stash.get(_USE, None)
+        if not report.passed:  # of any phase, or of a subtest
+            self._cut_short.add(item.nodeid)
+        elif report.when == "call":
+            self._passed.add(item.nodeid)
         return report
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        file = (self._root / report.nodeid.partition("::")[0]).resolve()
-        self._ran.add(file)
-        if report.skipped and "mockclaude" in report.keywords:
-            self._skipped.add(file)
-        if use := getattr(report, "mockclaude_use", None):
-            self._used[Path(use[0])].update(use[1])
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        suite = suite_of(self._config)
+        if suite.tests:
+            tests = [self._describe(item) for item in suite.tests.values()]
+            listing = {"tests": tests, "unseen": list(map(str, suite.unseen_files))}
+            (self._folder / f"{os.getpid()}.json").write_text(json.dumps(listing), encoding="ascii")
 
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.skipped:
-            self._skipped.add((self._root / report.nodeid.partition("::")[0]).resolve())
+    def _describe(self, item: pytest.Item) -> Test:
+        marked = marked_path(item)
+        cassette = item.stash.get(OPENED, marked)
+        return Test(
+            file=str(item.path.resolve()),
+            name=name_in_file(item),
+            passed=item.nodeid in self._passed and item.nodeid not in self._cut_short,
+            cassette=str(cassette) if isinstance(cassette, Path) else None,
+            has_its_own=marked is True,
+            parameters=sorted(getattr(getattr(item, "callspec", None), "params", ())),
+        )
 
-    def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int, config: pytest.Config) -> None:
-        if hasattr(config, "workerinput"):
+    def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int) -> None:
+        if self._is_worker:
             return
-        from mockclaude.cassette.prune import prune, unopened
-
         terminalreporter.section("mockclaude prune")
         if exitstatus != pytest.ExitCode.OK:
             terminalreporter.line("Nothing was pruned, since the run did not pass.")
             return
-
-        def is_known(cassette: Path, tests: tuple[str, ...]) -> bool:
-            """Whether this run shows all that these tests use. Without names, any test may be the one."""
-            paths = [(cassette.parent / name.partition("::")[0]).resolve() for name in tests]
-            return all(x in self._ran - self._skipped or not x.exists() for x in paths) if tests else not self._skipped
-
-        lines = [line for path, used in sorted(self._used.items()) if (line := prune(path, used, is_known))]
-        lines += [
-            f"{path} was opened by no test of this run. Delete it if no other does." for path in unopened(self._used)
-        ]
+        start, used = self._config.invocation_params.dir, uses.read(self._folder)
+        listings = [json.loads(path.read_bytes()) for path in self._folder.glob("*.json")]
+        tests = [Test(*test) for listing in listings for test in listing["tests"]]
+        unseen = {Path(path) for listing in listings for path in listing["unseen"]}
+        proof = Proof(tests, unseen, self._config.getoption("mockclaude_gone"), start)
+        lines = [line for path, identities in used.items() for line in prune(path, identities, proof.doubts, start)]
+        if proof.has_doubted:
+            lines.append("If such a test is gone for good, or uses no cassette, name it: --mockclaude-gone=TEST")
+        for path in unopened(used):
+            lines.append(f"{shown(path, start)} was opened by no test of this run. Delete it if no other does.")
         terminalreporter.line("\n".join(lines) or "There was nothing to prune.")

@@ -20,9 +20,9 @@ def note_findings(report: pytest.TestReport, findings: Iterable["Finding"]) -> N
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     summarise_shake(terminalreporter, config)
     reports = [report for listed in terminalreporter.stats.values() for report in listed]
-    if unsaved := [text for report in reports if (text := getattr(report, "mockclaude_unsaved", None))]:
+    if recordings := [text for report in reports for text in getattr(report, "mockclaude_recordings", ()) if text]:
         terminalreporter.section("mockclaude recordings")
-        terminalreporter.line("\n".join(unsaved))
+        terminalreporter.line("\n".join(recordings))
     by_test = [(report.nodeid, rules) for report in reports if (rules := getattr(report, "mockclaude_rules", None))]
     if by_test:
         terminalreporter.section("mockclaude findings")

@@ -16,6 +16,7 @@ import httpx2
 import vcr
 
 from mockclaude import MockClaude
+from mockclaude.cassette import cache
 from mockclaude.cassette.encoding import Encoder
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.vcrpy import to_vcrpy
@@ -58,7 +59,7 @@ def contestants(folder, script, requests, aimock_url):
     return {
         "floor": canned_bytes,
         "mockclaude, scripted": lambda: using(plain, traffic.scripted(script)),
-        "mockclaude, replayed": lambda: using(plain, MockClaude(cassette=ours)),
+        "mockclaude, replayed": lambda: cache.clear() or using(plain, MockClaude(cassette=ours)),
         "vcrpy, not matching bodies": lambda: using(plain, vcr.use_cassette(theirs, record_mode="none")),
         "cassetter, matching bodies": lambda: using(
             plain, cassetter.use_cassette(theirs, record_mode="none", match_on=["method", "uri", "json_body"])

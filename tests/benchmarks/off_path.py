@@ -80,7 +80,7 @@ def main():
             ),
         },
         {"plain": queued(), f"{REPLIES:,} replies with `when`, used in reverse": queued(reverse=True)},
-        {"plain": replayed(), f"{REPLIES:,} recordings that hold `[scrubbed]`": replayed(kept="[scrubbed]")},
+        {"plain": replayed(), f"{REPLIES:,} recordings that hold a placeholder": replayed(kept="[scrubbed:value:1]")},
     ]
     print("| case | against the plain case |\n|---|---|")
     gc.disable()  # one pause, which falls on either side by chance, would outweigh thousands of requests

@@ -2,6 +2,7 @@
 
 from mockclaude import MockClaude
 from mockclaude.api.stream import Style, to_events
+from mockclaude.cassette import files
 from mockclaude.cassette.encoding import Encoder
 from mockclaude.cassette.exchange import Exchange
 
@@ -18,6 +19,11 @@ def exchanges_of(claude):
 def save(path, claude):
     path.write_text(Encoder(exchanges_of(claude)).text(), encoding="utf-8")
     return path
+
+
+def whole_text(path):
+    """All that a cassette says. The file breaks long text into pieces, where a search would miss a secret."""
+    return repr(files.load(path).exchanges)
 
 
 def unchecked():

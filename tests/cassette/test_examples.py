@@ -38,7 +38,11 @@ def test_an_example_whose_question_the_cassette_answered_is_a_miss(cassette, rec
 
 @pytest.mark.parametrize(
     ("recorded", "fields", "rule"),
-    [("Four.", {"system": "Add."}, "no-reply"), ("4", {"system": "Add."}, "drift"), ("Four.", {}, "drift")],
+    [
+        ("Four.", {"system": "Add."}, "no-reply"),
+        ("4", {"system": "Add."}, "drift-refused"),
+        ("Four.", {}, "drift-refused"),
+    ],
 )
 def test_nor_is_it_silent_once_that_answer_was_replayed(cassette, recorded, fields, rule):
     claude = MockClaude(cassette=cassette(recorded, **fields), allow="echo-text-changed")
@@ -60,7 +64,7 @@ def test_the_clients_own_message_beside_a_reply(cassette):
     claude = MockClaude(cassette=cassette("4", "I answer in digits."), allow="echo-block-added")
     alone(claude)
     after(claude, "4", "I answer in words.")
-    assert rules(claude) == ["drift"]
+    assert rules(claude) == ["drift-refused"]
 
 
 def test_masks_cover_examples(cassette):
@@ -69,7 +73,9 @@ def test_masks_cover_examples(cassette):
 
 
 @pytest.mark.parametrize("answered", [False, True])
-@pytest.mark.parametrize(("number", "output", "expected"), [(2, "4", []), (3, "4", ["no-reply"]), (2, "5", ["drift"])])
+@pytest.mark.parametrize(
+    ("number", "output", "expected"), [(2, "4", []), (3, "4", ["no-reply"]), (2, "5", ["drift-refused"])]
+)
 def test_an_example_tool_call_and_its_result(tmp_path, answered, number, output, expected):
     def show(claude, number, output):
         call = {"type": "tool_use", "id": "toolu_1", "name": "double", "input": {"number": number}}

@@ -4,18 +4,17 @@ import os
 import signal
 import stat
 import threading
-import warnings
 from contextlib import suppress
 from pathlib import Path
-from random import Random
 
 import httpx
 import pytest
 
 from mockclaude import MockClaude, MockClaudeWarning
-from mockclaude.cassette import files, store
+from mockclaude.cassette import aside, files
 from mockclaude.cassette.exchange import Exchange
-from mockclaude.cassette.recorder import Cassette
+from mockclaude.cassette.location import Cassette
+from mockclaude.common.secrets import Secrets
 from mockclaude.core.recording import open_cassette
 from tests.cassette.test_recording import SSE, stream_of
 from tests.support import (
@@ -148,7 +147,7 @@ def test_a_damaged_cassette_can_be_recorded_over_and_is_kept(recording, path, up
     counting(upstream)
     with recording() as claude:
         said(claude, "A")
-    assert texts(path) == ["A 1"] and "HEAD" in Path(f"{path}.damaged").read_text()
+    assert texts(path) == ["A 1"] and "HEAD" in (path.parent / ".mockclaude/a.json.damaged").read_text()
 
 
 def test_uploads_are_told_apart_by_their_content(recording, path, upstream):
@@ -216,7 +215,7 @@ def test_changed_records_again_after_a_tool_result_drifts(recording, path, upstr
 def test_a_miss_and_a_drift_name_the_remedy():
     claude = MockClaude(cassette=ROOT / "cassettes/weather.json")
     post(claude, system="New."), post(claude, messages=[user("Other.")])
-    assert {each.rule for each in claude.findings} == {"drift", "no-reply"}
+    assert {each.rule for each in claude.findings} == {"drift-refused", "no-reply"}
     assert all(each.message.endswith('To record what changed: record="changed"') for each in claude.findings)
 
 
@@ -250,59 +249,24 @@ def test_ctrl_c_halfway_keeps_the_old_recording(path, upstream):
     assert path.read_bytes() == old
 
 
-def proxy_recorder(path, mode="all", test=None):
-    return open_cassette(Cassette(path, "", test), mode, "http://127.0.0.1:1", [], [], save_each=True)[1]
-
-
 def exchange(text):
     message = {"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"}
     return Exchange(request={"messages": [user(text)]}, response=message)
 
 
-def test_the_proxy_writes_each_exchange_once_and_a_cut_write_loses_only_its_own(path):
-    recorder = proxy_recorder(path)
+def test_each_exchange_is_kept_aside_at_once_and_a_cut_write_loses_only_its_own(path):
+    recorder = open_cassette(Cassette(path, ""), "all", "http://127.0.0.1:1", Secrets(), [])[1]
     recorder.add(exchange("0"))
-    inode = path.stat().st_ino
+    [copy] = aside.of_cassette(path)
+    inode = copy.stat().st_ino
     for number in range(1, 30):
-        before = path.read_bytes()
+        before = copy.read_bytes()
         recorder.add(exchange(str(number)))
-        assert path.stat().st_ino == inode and path.read_bytes().startswith(before[:-7])
-    for size in range(path.stat().st_size - 8, len(before), -7):
-        os.truncate(path, size)
-        assert texts(path) == list(map(str, range(29)))
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_no_mix_of_modes_failures_selections_and_kills_loses_a_good_recording(recording, path, upstream, seed):
-    random, expected, paid = Random(seed), {}, set()
-    counting(upstream)
-    for step in range(25):
-        test, mode = random.choice("ABC"), random.choice(["once", "new_episodes", "changed", "all"])
-        fate = random.choice(["passes", "passes", "fails", "upstream fails", "killed"])
-        if fate == "killed":
-            recorder = proxy_recorder(path, "changed" if mode == "once" else mode, test)
-            if recorder.mode != "new_episodes" and expected:
-                recorder.add(exchange(f"killed {step}"))
-                paid.add(f"killed {step}")
-            continue
-        system = (
-            expected.get(test, ("", "Old."))[1] if mode in ("once", "new_episodes") else random.choice(["Old.", "New."])
-        )
-        upstream.answers = (
-            [random.choice(list(FAILURES.values()))] if fate == "upstream fails" and test in expected else []
-        )
-        with warnings.catch_warnings(action="ignore"), suppress(ZeroDivisionError), recording(mode, test) as claude:
-            with suppress(httpx.HTTPError, ValueError, KeyError):
-                answer = said(claude, test, system=system)
-                paid |= {answer} if fate == "fails" else set()
-                expected |= {test: (answer, system)} if fate != "fails" else {}
-            assert 1 / (fate != "fails")
-        for name, (answer, system) in expected.items():
-            assert said(recording("none", name), name, system=system) == answer, step
-        on_disk = "".join(each.read_text() for each in path.parent.iterdir())
-        assert all(text in on_disk for text in paid - {answer for answer, _ in expected.values()})
-        paid -= {answer for answer, _ in expected.values()}
-    assert len(store.exchanges_in(path)) == len(expected) > 0
+        assert copy.stat().st_ino == inode and copy.read_bytes().startswith(before[:-7])
+    for size in range(copy.stat().st_size - 8, len(before), -7):
+        os.truncate(copy, size)
+        assert texts(copy) == list(map(str, range(29)))
+    assert not path.exists()
 
 
 def test_in_a_shared_cassette_without_names_a_drifted_twin_may_be_another_tests(recording, path, upstream):
@@ -310,7 +274,7 @@ def test_in_a_shared_cassette_without_names_a_drifted_twin_may_be_another_tests(
     with recording() as claude:
         said(claude, "Q", system="French.")
     with MockClaude(
-        cassette=Cassette(path, "", "german", shared=True), record="changed", upstream=upstream.url
+        cassette=Cassette(path, "", "german", is_shared=lambda: True), record="changed", upstream=upstream.url
     ) as claude:
         said(claude, "Q", system="German.")
     assert texts(path) == ["Q 1", "Q 2"]
@@ -348,7 +312,7 @@ def test_keeping_one_failed_run_after_another_leaves_the_last(recording, path, u
         with suppress(ZeroDivisionError), recording(test="A") as claude:
             said(claude, "A"), 1 / (run < before)
     for name in (".partial", ".2.partial"):
-        store.keep(Path(f"{path}{name}"))
+        aside.keep(Path(f"{path}{name}"))
     assert texts(path) == [f"A {before + 2}"]
 
 

@@ -1,46 +1,48 @@
 """Finding the recording for a request that is not a message."""
 
-from types import SimpleNamespace
-
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mockclaude.api.models import ModelTable
+from mockclaude.cassette.catalogue import Catalogue
 from mockclaude.cassette.exchange import Exchange
-from mockclaude.cassette.matching import fits
+from mockclaude.cassette.files import Loaded
+from mockclaude.cassette.misses import explain_route_miss
 from mockclaude.cassette.other_routes import RouteMatcher, route_request
+from mockclaude.cassette.placeholders import fits
 from mockclaude.cassette.replay import Replay
 from mockclaude.common.values import first_difference
 
 
 def replay_of(*exchanges):
-    return Replay([SimpleNamespace(name="a.json", exchanges=exchanges)], ModelTable(), [])
+    return Replay(Catalogue([Loaded("a.json", exchanges=list(exchanges))], ModelTable(), []))
 
 
-@pytest.mark.parametrize("hidden", ["[scrubbed]", "%5Bscrubbed%5D"])
-def test_what_was_scrubbed_matches_anything(hidden):
+def test_a_placeholder_stands_for_one_value():
     def request(secret, name):
         return f"/v1/vaults?key={secret}&a=1", {"name": name, "token": secret, "url": f"https://a.test/?k={secret}"}
 
-    replay = replay_of(*(Exchange("POST", path, request=body) for path, body in (request(hidden, n) for n in "ab")))
-    assert replay.for_route("POST", *request("hunter2", "b")) is replay.recordings[1]
+    recorded = (request("[scrubbed:secret:1]", name) for name in "ab")
+    replay = replay_of(*(Exchange("POST", path, request=body) for path, body in recorded))
+    match = replay.for_route("POST", *request("hunter2", "b"))
+    assert (match.recording.number, match.values) == (2, {1: "hunter2"})
+    assert replay.for_route("POST", *request("two words", "b")) is None
     assert replay.for_route("POST", *request("hunter2", "c")) is None
-    assert replay.explain_route_miss("POST", *request("hunter2", "c")).endswith(": name changed at body.name.")
+    assert explain_route_miss(replay, "POST", *request("hunter2", "c")).endswith(": name changed at body.name.")
 
 
 def test_uploads_are_told_apart():
     replay = replay_of(Exchange(path="/v1/files", request_digest="aa"))
     assert replay.for_route("POST", "/v1/files", "bb") is None
-    assert "uploaded content" in replay.explain_route_miss("POST", "/v1/files", "bb")
-    replay.take(replay.for_route("POST", "/v1/files?beta=true", "aa"))
-    assert "already used" in replay.explain_route_miss("POST", "/v1/files", "aa")
-    assert replay.explain_route_miss("GET", "/v1/files", None) == ""
+    assert "uploaded content" in explain_route_miss(replay, "POST", "/v1/files", "bb")
+    replay.take(replay.for_route("POST", "/v1/files?beta=true", "aa").recording)
+    assert "already used" in explain_route_miss(replay, "POST", "/v1/files", "aa")
+    assert explain_route_miss(replay, "GET", "/v1/files", None) == ""
 
 
 def test_an_upload_recorded_without_a_digest_replays():
     replay = replay_of(Exchange(path="/v1/files"))
-    assert replay.for_route("POST", "/v1/files", "aa") is replay.recordings[0]
+    assert replay.for_route("POST", "/v1/files", "aa").recording.number == 1
     assert replay.for_route("POST", "/v1/files", {"a": 1}) is None
 
 
@@ -49,7 +51,7 @@ def requests(*words):
     return st.builds(lambda key, token: route_request("POST", f"/v1/x?key={key}", {"token": token}), texts, texts)
 
 
-@given(st.lists(requests("a", "b", "[scrubbed]"), max_size=8), requests("a", "b", "secret"))
+@given(st.lists(requests("a", "b", "[scrubbed:value:1]"), max_size=8), requests("a", "b", "secret"))
 def test_the_index_finds_what_a_scan_finds(recorded, live):
     matcher = RouteMatcher()
     keys = {matcher.add(request): request for request in recorded}

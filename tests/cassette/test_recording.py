@@ -9,6 +9,7 @@ import pytest
 from mockclaude import CheckFailed, MockClaude, MockClaudeWarning, redacted_thinking, thinking, tool_use
 from mockclaude.api import sse
 from mockclaude.cassette import files
+from tests.cassette.recordings import whole_text
 from tests.checks.cases import pick
 from tests.support import (
     MODEL,
@@ -178,13 +179,13 @@ def test_secrets_stay_off_the_disk_and_the_cassette_still_replays(recording, pat
     with recording(scrub=[r"Alice \w+", "[A-Z]{2}"]):
         live = run_agent(anthropic.Anthropic(), question, **options)
     assert gateway_key in str(upstream.seen[0][1])
-    text = path.read_text(encoding="utf-8")
+    text = whole_text(path)
     assert not [word for word in ("Zx9", "gw_", "Alice", "hunter2", "private", "organization") if word in text]
     assert live[0].content[0].signature in text
 
     with MockClaude(cassette=path) as claude:
         replayed = run_agent(anthropic.Anthropic(), question, **options)
-    assert replayed[0].content[1].text == "Use [scrubbed] or [scrubbed] for [scrubbed]."
+    assert replayed[0].content[1].text == question
     assert claude.findings == []
 
 
@@ -197,8 +198,7 @@ def test_a_failed_run_or_a_401_never_replaces_a_cassette(recording, path, upstre
         post(claude).status_code / 0
     with pytest.warns(MockClaudeWarning, match=r"answered 401.*\[recording-not-saved\]"), recording() as claude:
         post(claude), post(claude)
-    assert path.read_bytes() == good and sorted(each.name for each in path.parent.iterdir()) == [
-        "cassette.json",
+    assert path.read_bytes() == good and sorted(each.name for each in path.parent.glob(".mockclaude/*.partial")) == [
         "cassette.json.2.partial",
         "cassette.json.partial",
     ]
@@ -254,7 +254,10 @@ def test_patterns_reach_the_keys_and_numbers_of_tool_input(recording, path, upst
     upstream.claude.reply(tool_use("get_weather", {"a@example.com": 123456789, "days": 3}))
     with recording(scrub=[r"\w+@example\.com", r"\d{9}"]) as claude:
         ask(claude.client())
-    assert files.load(path).exchanges[0].message["content"][0]["input"] == {"[scrubbed]": "[scrubbed]", "days": 3}
+    assert files.load(path).exchanges[0].message["content"][0]["input"] == {
+        "[scrubbed:value:1]": "[scrubbed:number:2]",
+        "days": 3,
+    }
 
 
 def test_an_overloaded_stream_never_replaces_a_cassette(recording, path, upstream):

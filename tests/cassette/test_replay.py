@@ -84,12 +84,15 @@ def test_what_never_causes_a_miss(record, changes):
         ({"tool_choice": {"type": "auto"}}, "tool_choice"),
     ],
 )
-def test_drift_is_a_notice_or_a_failure(record, changes, path):
+def test_drift_fails_unless_a_notice_is_asked_for(record, changes, path):
     cassette = record(run_agent)
-    with pytest.warns(MockClaudeWarning, match="differs from the recording"), MockClaude(cassette=cassette) as claude:
+    with (
+        pytest.warns(MockClaudeWarning, match="differs from the recording"),
+        MockClaude(cassette=cassette, drift="notice") as claude,
+    ):
         run_agent(claude.client(), **changes)
     assert set(found(claude)) == {("drift", path)}
-    claude = MockClaude(cassette=cassette, drift="fail")
+    claude = MockClaude(cassette=cassette)
     with pytest.raises(anthropic.BadRequestError):
         run_agent(claude.client(), **changes)
     assert found(claude) == [("drift-refused", path)]
@@ -169,9 +172,9 @@ def test_in_api_mode_a_recording_outranks_a_rule_only_for_what_was_recorded(tmp_
     assert post(MockClaude(cassette=path), top_k=5).status_code == 400
 
 
-def test_unused_recordings_are_reported(record):
+def test_an_unused_recording_fails(record):
     with (
-        pytest.warns(MockClaudeWarning, match=r"exchange 2 of .*\[recording-unused\]"),
+        pytest.raises(CheckFailed, match=r"exchange 2 of .*\[recording-unused\]"),
         MockClaude(cassette=record(run_agent)) as claude,
     ):
         ask(claude.client())
@@ -182,7 +185,7 @@ def test_drifted_conversations_get_the_recording_most_like_them(record):
         return [ask(client, system=f"Argue {side}. Run {run}").content[0].text for side in sides]
 
     path = record(lambda client: argue(client, ["for", "against"], 1), unchecked().reply("For.").reply("Against."))
-    assert argue(MockClaude(cassette=path).client(), ["against", "for"], 2) == ["Against.", "For."]
+    assert argue(MockClaude(cassette=path, drift="notice").client(), ["against", "for"], 2) == ["Against.", "For."]
 
 
 def test_questions_that_differ_only_in_their_context_get_their_own_replies(record):

@@ -19,10 +19,12 @@ def requests(listed):
     return [request for _, request in requests_of([Exchange(request=body) for body in bodies], ModelTable())]
 
 
-@given(conversations("a", "b", "[scrubbed]"), conversations("a", "b", "secret"))
+@given(conversations("a", "b", "[scrubbed:value:1]", "[scrubbed:text]"), conversations("a", "b", "secret", " "))
 def test_any_question_finds_what_a_scan_finds(recorded, live):
     matcher = Matcher([])
     keys = {request: matcher.add(request, answered=False) for request in requests(recorded)}
     for request in requests(live):
-        scanned = {key for old, key in keys.items() if matcher.question_difference(old, request)[1] is None}
-        assert set(matcher.keys(request)) & set(keys.values()) == scanned
+        scanned = {
+            key for old, key in keys.items() if matcher.question_difference(old, request, matcher.same_text)[1] is None
+        }
+        assert set(matcher.keys(request, {})) & set(keys.values()) == scanned

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mockclaude import MockClaude
 from mockclaude.cassette.changes import Comparer
-from mockclaude.cassette.matching import fits
+from mockclaude.cassette.placeholders import fits
 from mockclaude.common.values import first_difference
 from tests.cassette.recordings import save, unchecked
 from tests.support import assistant, post, result, text_block, tool, user
@@ -79,11 +79,11 @@ def test_a_miss(tmp_path, recorded, live, words):
 )
 def test_drift(tmp_path, recorded, live, words):
     finding = replay(tmp_path, recorded, live)
-    assert finding.rule == "drift" and words in finding.message
+    assert finding.rule == "drift-refused" and words in finding.message
 
 
 VALUES = st.recursive(
-    st.sampled_from(["a", "b", "[scrubbed]", 1, True, None]),
+    st.sampled_from(["a", "b", "[scrubbed:value:1]", 1, True, None]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["type", "text", "content"]), inner),
     max_leaves=6,
 )

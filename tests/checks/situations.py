@@ -28,6 +28,10 @@ def recording_an_overload(folder):
         return asked(MockClaude(cassette=folder / "a.json", record="all", upstream=upstream.url))
 
 
+def replaying_what_is_now_scrubbed(folder):
+    return asked(MockClaude(cassette=WEATHER, scrub="Paris"), **PARAMS)
+
+
 def side_by_side(folder):
     with ExitStack() as stack:
         doubles = [Context().run(stack.enter_context, MockClaude()) for _ in range(2)]
@@ -48,9 +52,10 @@ SITUATIONS = {
     "no-reply": lambda folder: asked(MockClaude()),
     "reply-unused": lambda folder: MockClaude().reply("Hi."),
     "expected-not-found": lambda folder: MockClaude().expect("text-empty"),
-    "drift": lambda folder: asked(MockClaude(cassette=WEATHER), system="New."),
-    "drift-refused": lambda folder: asked(MockClaude(cassette=WEATHER, drift="fail"), system="New."),
-    "recording-unused": lambda folder: MockClaude(cassette=WEATHER),
+    "drift": lambda folder: asked(MockClaude(cassette=WEATHER, drift="notice"), system="New.", **PARAMS),
+    "drift-refused": lambda folder: asked(MockClaude(cassette=WEATHER), system="New."),
+    "recording-unused": lambda folder: MockClaude(scenario={"replies": ["Hi."]}),
+    "recording-unscrubbed": replaying_what_is_now_scrubbed,
     "recording-not-saved": recording_an_overload,
     "upstream-unreachable": recording_from_nowhere,
     "double-ambiguous": side_by_side,

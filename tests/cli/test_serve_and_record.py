@@ -3,7 +3,6 @@ import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -136,8 +135,9 @@ def test_a_killed_proxy_keeps_every_finished_exchange(tmp_path, upstream, exists
     with running("record", path, "--upstream", upstream.url) as process:
         for stream in (False, True, True):
             ask(sdk(process.url), stream=stream)
-    assert len(files.load(Path(f"{path}.partial") if exists else path).exchanges) == 3
-    assert not exists or path.read_bytes() == old
+    assert path.read_bytes() == old if exists else not path.exists()
+    assert cli("keep", f"{path}.partial").returncode == 0
+    assert [each.message["content"][0]["text"] for each in files.load(path).exchanges].count("Hi.") == 3
 
 
 @pytest.mark.parametrize(("bug", "replaced"), [([], True), (["crashes"], False)])

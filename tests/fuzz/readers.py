@@ -21,9 +21,10 @@ with atheris.instrument_imports(include=["mockclaude"]):
     from mockclaude.cassette.encoding import Encoder
     from mockclaude.cassette.exchange import Exchange
     from mockclaude.cassette.folding import fold, unfold
-    from mockclaude.cassette.scrub import Scrubber
+    from mockclaude.cassette.scrub import scrubbed
     from mockclaude.cassette.vcrpy import to_vcrpy
     from mockclaude.checks.policy import Policy
+    from mockclaude.common.secrets import Secrets
     from mockclaude.engine.audit import audit
     from mockclaude.views.terminal import transcript
 
@@ -35,7 +36,7 @@ NEWEST = ROOT / "tests/data/version_3.json"
 
 
 def use(exchanges):
-    Encoder(map(Scrubber().exchange, exchanges)).text()
+    Encoder(scrubbed(exchanges, Secrets())).text()
     transcript([each.record for each in audit(exchanges, Policy(), ModelTable())])
 
 

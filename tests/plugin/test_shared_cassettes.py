@@ -45,7 +45,9 @@ def test_a_run_replaces_only_what_it_recorded_again(run, pytester):
     assert texts(path) == [first[0], "B 6", *first[2:]]
 
     assert run("--mockclaude-prune", "-k", "A").ret == pytest.ExitCode.USAGE_ERROR
-    run("--mockclaude-prune", "-n2", QUESTIONS="ABD").stdout.fnmatch_lines(["*removed 1 of 4 exchanges*"])
+    run("--mockclaude-prune", "-n2", QUESTIONS="ABD").stdout.fnmatch_lines(["shared.json: spared 1, since *[[]C] did*"])
+    result = run("--mockclaude-prune", "--mockclaude-gone=test_it[C]", "-n2", QUESTIONS="ABD")
+    result.stdout.fnmatch_lines(["shared.json: removed 1 of 4 exchanges*"])
     assert texts(path) == [first[0], "B 6", first[3]]
     run(QUESTIONS="C").stdout.fnmatch_lines(["*: pytest 'test_it.py::test_it[[]C]' --mockclaude-record=changed"])
 

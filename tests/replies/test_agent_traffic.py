@@ -269,7 +269,7 @@ def test_a_skill_is_not_what_the_user_said():
     assert claude.requests[-1].user_text == "Add them."
 
 
-@pytest.mark.parametrize(("headers", "expected"), [(SESSION, []), ({}, ["drift"])])
+@pytest.mark.parametrize(("headers", "expected"), [(SESSION, []), ({}, ["drift-refused"])])
 def test_a_date_is_still_drift_in_any_other_client(tmp_path, headers, expected):
     recorded = MockClaude(auto=True)
     send(recorded, prompt(), system="Today's date is 2026-12-25.")

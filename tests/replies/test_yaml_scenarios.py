@@ -65,8 +65,6 @@ def test_text_with_one_reading_is_served_as_typed(tmp_path, place, text):
         ("- - {tool_use: t, input: {location: Paris, France}}", 2, "'France' as a key with no value"),
         ("- - {tool_use: t, input: {amount: 1,000}}", 2, "'000' as a key with no value"),
         ("- {content: Yes, it is}", 2, "'it is' as a key with no value"),
-        ("- - {tool_use: t, input: {python: [3.9, 3.10]}}", 2, "quotes: '3.10'. If it is a number, write 3.1"),
-        ("- - {tool_use: t, input: {commit: 12e4567}}", 2, "quotes: '12e4567'"),
         ("- - {tool_use: t, input: {q: &c and so on}}", 2, "'&c' as an anchor"),
         ("  [Yes, it is.]", 2, "splits 'Yes, it is.' at the comma"),
         ("- [{thinking: Hm.}, Yes, it is.]", 2, "splits 'Yes, it is.' at the comma"),

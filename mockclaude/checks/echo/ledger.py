@@ -23,7 +23,7 @@ touches such a key is not judged, so forgetting costs checks and never causes a 
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import NamedTuple
@@ -31,6 +31,7 @@ from typing import NamedTuple
 from ...api import signatures
 from ...api.blocks import anchor_of, block_digest, text_of, token_of
 from ...api.signatures import Seal
+from ...api.stand_ins import stand_in_for
 from ...common.values import Json, digest, to_bytes
 from ...conversation.history import History, Message, Turn
 from ...conversation.request import Request
@@ -107,7 +108,7 @@ class _Filed(NamedTuple):
 
 class Ledger:
     def __init__(self, limit: int | None = None) -> None:
-        self.trusted: set[str] = set()  # signatures from the user's files, which the API is taken to have made
+        self.trusted: Set[str] = frozenset()  # signatures from the user's files, which the API is taken to have made
         self._limit, self._numbers = limit, count()
         self._order: deque[_Filed] = deque()
         self._half_filed: deque[_Filed] = deque()  # so far only under the first two kinds of key
@@ -206,7 +207,9 @@ class Ledger:
         return self._seals.get(token) or signatures.verify(token)
 
     def is_genuine(self, token: str) -> bool:
-        return bool(self.seal(token)) or token in self.trusted or self._forgot(token)
+        if self.seal(token) or token in self.trusted or self._forgot(token):
+            return True
+        return stand_in_for(token) in self.trusted  # a stored history has the real one
 
     def has_sent(self, block_type: str, key: str) -> bool:
         """Whether a reply held this field. The API takes back what it sends, however new."""

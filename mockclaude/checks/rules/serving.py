@@ -32,15 +32,20 @@ FAMILY = Family(
         "Send it with the client of the double that it is for: claude.client()",
     ),
     _unmatched("expected-not-found", "A rule given to `expect` never fired."),
-    _unmatched("drift-refused", 'A request differs from its recording, with `drift="fail"`.'),
-    notice(
-        "drift",
-        "The model, system prompt, tools, a tool result, a parameter or a turn that may be an example has changed.",
+    _unmatched(
+        "drift-refused",
+        "The model, system prompt, tools, a tool result, a parameter or a turn that may be an example has changed "
+        "since it was recorded.",
     ),
-    notice("recording-unused", "A recording, or a reply of a scenario, was never used."),
+    _unmatched("recording-unscrubbed", "A recording holds text that one of the `scrub` patterns matches."),
+    notice("drift", 'The same as `drift-refused`, with `drift="notice"`.'),
+    notice(
+        "recording-unused",
+        "A recording, or a reply of a scenario, was never used. A test's own recording then fails it.",
+    ),
     notice(
         "recording-not-saved",
-        "A recording was kept aside to protect the cassette that exists, lacks a request, or holds a failure.",
+        "A recording was kept aside, since the run or the upstream failed.",
     ),
     notice("block-left-out", "The request's settings, or its platform, rule out a scripted block."),
     notice(

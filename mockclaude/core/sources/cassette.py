@@ -3,61 +3,113 @@
 from collections.abc import Sequence
 
 from ...api.endpoints import COUNT_TOKENS, MESSAGES
+from ...api.stand_ins import sealed_in
+from ...cassette import misses, refitting, uses
+from ...cassette.catalogue import Recording, catalogue_of
 from ...cassette.files import Loaded
-from ...cassette.polls import needless_polls
+from ...cassette.placeholders import OPENING, restored
 from ...cassette.recorder import Recorder
-from ...cassette.replay import Replay, describe_drift
+from ...cassette.replay import Match, Replay
+from ...cassette.unused import unscrubbed, unused
 from ...checks.rule import Hit, hit
+from ...clients.recognition import client_of
+from ...common.secrets import PLACEHOLDER
+from ...common.values import dumps
 from ...conversation.request import Request
 from ..interfaces import Answer, Call, Offer, Source
 from ..pipeline import OBSERVED, Pipeline, recorded_answer
-
-_MOST_NAMED = 5
+from .upstream import can_be_rewritten
 
 
 class CassetteSource(Source):
     def __init__(self, pipeline: Pipeline, files: Sequence[Loaded], recorder: Recorder | None) -> None:
-        self._recorder, self.file_names = recorder, [file.name for file in files]
-        self._settings, self._reviewer = pipeline.settings, pipeline.reviewer
-        self.replay = Replay(files, self._settings.models, self._settings.masks, pipeline.root)
-        self.replay.prefer(self._settings.test or "")
-        recordings = self.replay.recordings
-        for index in sorted(needless_polls([each.exchange for each in recordings])):
-            self.replay.take(recordings[index])
-        self._remedy = f"To record what changed: {self._settings.remedy}"
-        self._reviewer.ledger.trusted |= self.replay.signatures()
+        settings = pipeline.settings
+        self.is_complete = settings.cassette is not None  # the client should have used all that is its own
+        self._settings = settings
+        self._reviewer = pipeline.reviewer
+        self._journal = pipeline.journal
+        self._recorder = recorder
+        self._files = files
+        self._remedy = f"To record what changed: {settings.remedy}"
+        self._cache = refitting.CacheModel()
+        self._serves_an_agent_program = False
+        catalogue = catalogue_of(files, settings.models, settings.masks)
+        test = settings.cassette.test if settings.cassette else None
+        self._replay = Replay(catalogue, test, in_order=settings.in_order)
+        trusted = self._reviewer.ledger.trusted
+        self._reviewer.ledger.trusted = trusted | catalogue.signatures if trusted else catalogue.signatures
+        for file in files:
+            uses.note(file.path)
 
     def offer(self, call: Call) -> Offer | None:
         operation, request = call.operation, call.review.request
-        is_question = operation.sent.method == "POST" and operation.path in (MESSAGES, COUNT_TOKENS)
-        if is_question:
-            recording, drift = self.replay.for_question(request) or (None, [])
+        is_agent_program = client_of(request.headers, request.system.blocks) is not None
+        self._serves_an_agent_program |= is_agent_program
+        if _is_question(call):
+            match = self._replay.for_question(request)
         else:
-            recording, drift = (
-                self.replay.for_route(operation.sent.method, operation.target, operation.digest or operation.json),
-                [],
-            )
-        answers = call.review.answers
-        outdated = drift or (answers and answers.cursor is OBSERVED)  # what follows a new reply is new too
-        if recording is None or (outdated and self._recorder and self._recorder.mode in ("changed", "once")):
+            match = self._replay.for_route(operation.sent.method, operation.target, operation.digest or operation.json)
+        if match is None or self._is_to_be_recorded_again(call, match):
             return None
+        if match.changes and request.counting and is_agent_program:  # it counts what varies from run to run
+            return None
+        return Offer(match.recording.name, lambda: self._take(call, match), self._objections(call, match))
 
-        def take() -> Answer:
-            self.replay.take(recording)
-            if self._recorder:
-                self._recorder.replayed.append(recording.exchange)
-            stream = request.stream if is_question else recording.exchange.events is not None
-            return recorded_answer(recording.exchange, stream)
+    def _is_to_be_recorded_again(self, call: Call, match: Match) -> bool:
+        recorder, recording = self._recorder, match.recording
+        if recorder is None:
+            return False
+        if call.review.answers and call.review.answers.cursor is OBSERVED:  # what follows a new reply is new too
+            return True
+        if match.changes and not self._settings.in_order:
+            is_wanted = recorder.mode == "new_episodes" and not self._settings.refuse_drift
+            if not is_wanted or (recording.exchange.tests and not self._replay.test):
+                return True
+        if _would_strand_the_conversation(call, match):
+            self._replay.used.add(recording)
+            recorder.note_outdated(recording.exchange)
+            return True
+        return False
 
-        rule, labels = "drift-refused" if self._settings.refuse_drift else "drift", ("recorded", "now")
-        hits = [hit(rule, x.path, text=describe_drift(x), change=x, labels=labels, remedy=self._remedy) for x in drift]
-        return Offer(recording.name, take, () if request.counting else hits)
+    def _objections(self, call: Call, match: Match) -> list[Hit]:
+        is_tolerated = not self._settings.refuse_drift or "drift" in self._settings.policy.allow
+        rule = "drift" if is_tolerated else "drift-refused"
+        wording = {"labels": ("recorded", "now"), "remedy": self._remedy}
+        changes = [] if self._settings.in_order else match.changes
+        hits = [hit(rule, each.path, text=misses.describe_drift(each), change=each, **wording) for each in changes]
+        recorded, reply = match.recording.request, match.recording.exchange.message
+        if match.changes and recorded and reply and not any(map(self._refuses, hits)):
+            obstacles = refitting.obstacles(reply, recorded, call.review.request)
+            hits += [each._replace(values={**each.values, "remedy": self._remedy}) for each in obstacles]
+        return hits
+
+    def _refuses(self, found: Hit) -> bool:
+        return self._settings.policy.refuses(found) and not self._settings.policy.waives(found)
+
+    def _take(self, call: Call, match: Match) -> Answer:
+        recording, live = match.recording, call.review.request
+        exchange = refitting.with_values(recording.exchange, match.values)
+        if recording.request:
+            if match.changes:
+                exchange = refitting.refitted(exchange, recording.request, live)
+            exchange, cache = self._cache.apply(exchange, recording.request, live, call.arrived_at)
+            if any(cache):
+                self._journal.amend(call.entry, cache=cache)
+        self._replay.take(recording, exchange.message)
+        self._settings.replayed.add(recording)
+        uses.note(recording.file.path, recording.exchange)
+        if self._recorder:
+            self._recorder.note_replayed(recording.exchange, match.values)
+        return recorded_answer(exchange, live.stream if _is_question(call) else exchange.events is not None)
 
     def standing(self, call: Call) -> Sequence[Hit]:
         """In api mode a recording outranks a rule that its own request breaks too."""
         hits, live, policy = call.review.hits, call.review.request, self._settings.policy
-        found = self.replay.for_question(live) if policy.mode == "api" and hits and policy.refuses(hits[0]) else None
-        if not (found and (old := found[0].request)):
+        if policy.mode != "api" or not hits or not policy.refuses(hits[0]):
+            return hits
+        match = self._replay.for_question(live)
+        old = match and match.recording.request
+        if not old:
             return hits
         again = Request(old.fields, live.headers, live.models, old.history, thread=live.thread, counting=old.counting)
         return hits[1:] if [each.rule for each in self._reviewer.review(again).hits[:1]] == [hits[0].rule] else hits
@@ -65,17 +117,48 @@ class CassetteSource(Source):
     def explain_miss(self, call: Call) -> str:
         operation = call.operation
         if operation.path in (MESSAGES, COUNT_TOKENS):
-            reason = self.replay.explain_miss(call.review.request)
+            reason = misses.explain_miss(self._replay, call.review.request)
         else:
-            reason = self.replay.explain_route_miss(
-                operation.sent.method, operation.target, operation.digest or operation.json
-            )
+            body = operation.digest or operation.json
+            reason = misses.explain_route_miss(self._replay, operation.sent.method, operation.target, body)
         return reason and f"{reason}\n{self._remedy}"
 
     def leftovers(self) -> list[Hit]:
-        test, unused = self._settings.test, (each for each in self.replay.recordings if not each.used)
-        names = [each.name for each in unused if not (test and each.exchange.tests) or test in each.exchange.tests]
-        if self._recorder and self._recorder.mode == "changed" and self._recorder.recorded:
-            return []  # they are being replaced
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        return [hit("recording-unused", text=f"never used: {', '.join(names[:_MOST_NAMED])}{more}")] if names else []
+        if self._recorder or uses.are_noted():  # saving, or pruning, deals with them
+            return []
+        settings = self._settings
+        own, others = unused(self._replay, settings.replayed, settings.cassette, self._serves_an_agent_program)
+        if not self.is_complete or settings.in_order:
+            own, others = [], own + others
+        hits = unscrubbed(self._replay.used, settings.secrets.patterns, self._remedy)
+        if own:
+            text = f"a call that was recorded is no longer made: {_listed(own)}"
+            hits.append(hit("recording-unused", text=text, verdict="unmatched", remedy=self._remedy))
+        elif others:
+            hits.append(hit("recording-unused", text=f"never used: {_listed(others)}"))
+        return hits
+
+
+def _is_question(call: Call) -> bool:
+    return call.operation.sent.method == "POST" and call.operation.path in (MESSAGES, COUNT_TOKENS)
+
+
+def _would_strand_the_conversation(call: Call, match: Match) -> bool:
+    """Whether a later turn could not go live, once this reply is in its history."""
+    exchange = match.recording.exchange
+    if exchange.message is None:
+        return False
+    if match.recording.file.version and exchange.date is None and PLACEHOLDER in dumps(exchange.message):
+        return True  # formats 1 and 2 do not say which of these are the app's own words
+    if can_be_rewritten(call.operation):
+        return False
+    return any(sealed_in(exchange.message)) or OPENING in dumps(restored(exchange.message, match.values))
+
+
+def _listed(recordings: list[Recording]) -> str:
+    most = 5
+    names = ", ".join(each.name for each in recordings[:most])
+    more = f" and {len(recordings) - most} more" if len(recordings) > most else ""
+    first = recordings[0].request
+    asked = f"\nIts request ends with {misses.ending_of(first)}" if first else ""
+    return names + more + asked

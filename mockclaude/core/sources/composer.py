@@ -78,7 +78,7 @@ class Composer:
             self._attempts[key] = attempt + 1
             whole = draft.limited.content
             if draft.limited.stop_reason == "max_tokens" and resumption.resumes(request):
-                unlimited = resumption.with_fields(request, max_tokens=None, stop_sequences=None)
+                unlimited = request.with_fields(max_tokens=None, stop_sequences=None)
                 whole = compose.draft(unlimited, replace(reply, shape="plain"), content, None, source).limited.content
             if compaction.compacts(seen) and not compaction.scripts_a_summary(script, content):
                 summary, limited = compaction.summary_block(request), draft.limited

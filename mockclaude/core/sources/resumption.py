@@ -5,7 +5,6 @@ a stream marks the deltas that the client has had as `replayed`.
 """
 
 from base64 import urlsafe_b64encode
-from copy import copy
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -31,13 +30,7 @@ class Rest(NamedTuple):
 
     def next_draft(self, request: Request) -> Draft:
         limit = request.max_tokens and request.max_tokens + self.spent
-        return self.draft._replace(limited=apply_limits(with_fields(request, max_tokens=limit), self.content), hits=[])
-
-
-def with_fields(request: Request, **fields: object) -> Request:
-    changed = copy(request)
-    changed.fields = {**request.fields, **fields}
-    return changed
+        return self.draft._replace(limited=apply_limits(request.with_fields(max_tokens=limit), self.content), hits=[])
 
 
 def resumes(request: Request) -> bool:

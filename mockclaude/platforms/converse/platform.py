@@ -34,6 +34,7 @@ _PADDING = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 
 class Converse(BedrockRuntime):
+    passes_messages_through = False
     id_prefixes = ID_PREFIXES | {"toolu_01": "tooluse_"}
 
     def decode(self, http: HttpRequest, parser: BodyParser) -> Operation | None:

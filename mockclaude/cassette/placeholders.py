@@ -1,0 +1,185 @@
+"""What a cassette holds in place of a secret, and how a replay gets the secret back.
+
+Theory of operation
+-------------------
+A placeholder such as `[scrubbed:token:1]` stands for one value. Its number is the same wherever that value was, and its
+kind says what can take its place in a request that is replayed:
+
+    token      a token in a well-known format: any word of 8 characters or more that is not all letters
+    secret     a credential: any one word, or nothing, since CI often has a dummy or none
+    value      what one of the user's patterns matched: any one word
+    3-words    a value that had spaces or punctuation in it: up to that many words
+    number     a number in a tool's input
+    text       any text. It has no number, and comes only from formats 1 and 2
+
+Whatever would itself be hidden if the request were recorded now also fits, whatever its shape.
+
+A replay *binds* each number to what the request has in that place, and `restored` puts those values into the reply. A
+value that only the model knew stays a placeholder.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+from ..common.secrets import secrets_in_force
+
+OPENING = "[scrubbed:"
+ANY_TEXT = "[scrubbed:text]"
+PLACEHOLDER = re.compile(r"\[scrubbed:(?:text|(token|secret|value|number|[0-9]{1,6}-words):([0-9]{1,9}))\]")
+
+Values = Mapping[int, str]  # by the number of their placeholder
+
+_DELIMITERS = r"""\s"'<>\\,;&|(){}\[\]"""
+_BREAK = re.compile(f"[{_DELIMITERS}]+")
+_SHORTEST_TOKEN = 8
+_MASKED = "\0"  # what a mask leaves of a value
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+_QUOTED_NUMBER = re.compile(r'"\[scrubbed:number:([0-9]{1,9})\]"')
+
+
+class Placeholders:
+    """Gives each value that is scrubbed its number."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self._taken: set[int] = set()
+        self._counter = count(1)
+
+    def reserve(self, text: str) -> None:
+        """Keeps new values off the numbers that a recording has already."""
+        self._taken.update(int(number) for _, number in PLACEHOLDER.findall(text) if number)
+
+    def adopt(self, values: Values) -> None:
+        """Takes over what a replay bound, so that the rest of its conversation is numbered alike."""
+        in_use = set(self._numbers.values())
+        for number, value in values.items():
+            if number not in in_use:
+                self._numbers.setdefault(value, number)
+            self._taken.add(number)
+
+    def for_value(self, value: str, kind: str) -> str:
+        if PLACEHOLDER.fullmatch(value):
+            return value
+        if value not in self._numbers:
+            self._numbers[value] = next(number for number in self._counter if number not in self._taken)
+        words = 1 + len(_BREAK.findall(value))
+        if words > 1 and kind != "token":
+            kind = f"{words}-words"
+        return f"{OPENING}{kind}:{self._numbers[value]}]"
+
+
+def known_parts(recorded: str) -> list[str]:
+    """The text around the placeholders."""
+    return PLACEHOLDER.split(recorded)[::3]
+
+
+def fits(recorded: str, live: str) -> bool:
+    return recorded == live or bind(recorded, live) is not None
+
+
+def bind(recorded: str, live: str) -> list[tuple[int, str]] | None:
+    """What the live text has for each numbered placeholder. None if it differs elsewhere, or a value does not fit."""
+    if OPENING not in recorded:
+        return [] if recorded == live else None
+    parts = known_parts(recorded)
+    if not (live.startswith(parts[0]) and live.endswith(parts[-1])):
+        return None
+    values = _read(recorded, live, {})
+    if values is None and (secrets := secrets_in_force()):
+        hidden = {found.start: found.end for found in secrets.find(live, any_length=True)}
+        values = _read(recorded, live, hidden)
+    return values
+
+
+def _read(recorded: str, live: str, hidden: Mapping[int, int]) -> list[tuple[int, str]] | None:
+    """`hidden` has the start and the end of each secret in the live text."""
+    first, *following = known_parts(recorded)
+    # A value may hold the text that follows it, so there can be several readings. Each is kept by where it has got to.
+    readings: dict[int, list[tuple[int, str]]] = {len(first): []}
+    for index, (placeholder, part) in enumerate(zip(PLACEHOLDER.finditer(recorded), following, strict=True)):
+        kind, number = placeholder.groups()
+        is_last = index == len(following) - 1
+        further: dict[int, list[tuple[int, str]]] = {}
+        for start, values in readings.items():
+            for end in _ends(kind, live, start, part, is_last, hidden):
+                bound = [(int(number), live[start:end])] if number else []
+                further.setdefault(end + len(part), values + bound)
+        readings = further
+    return readings.get(len(live))
+
+
+def _ends(
+    kind: str | None, live: str, start: int, part: str, is_last: bool, hidden: Mapping[int, int]
+) -> Iterator[int]:
+    """Where a value that starts here may end, with `part` after it. The likeliest comes first."""
+    if kind is None:
+        end = live.rfind(part, start) if is_last else live.find(part, start)
+        if end >= 0:
+            yield end
+        return
+    if start in hidden and live.startswith(part, hidden[start]):
+        yield hidden[start]
+    # The app may send back a placeholder that a reply left unbound.
+    if (echoed := PLACEHOLDER.match(live, start)) and live.startswith(part, echoed.end()):
+        yield echoed.end()
+    longest = _shape(kind).match(live, start)
+    assert longest
+    end = live.rfind(part, start, longest.end() + len(part))
+    if end >= 0 and _is_enough(kind, live[start:end]):
+        yield end
+    end = live.find(part, start + 1, longest.end() + len(part))
+    if end >= 0 and _is_enough(kind, live[start:end]):
+        yield end
+
+
+@lru_cache(maxsize=64)
+def _shape(kind: str) -> re.Pattern[str]:
+    words = int(kind.removesuffix("-words")) if kind.endswith("-words") else 1
+    return re.compile(f"[^{_DELIMITERS}]*(?:[{_DELIMITERS}]+[^{_DELIMITERS}]*){{0,{max(0, words - 1)}}}")
+
+
+def _is_enough(kind: str, value: str) -> bool:
+    if kind == "token":
+        return _MASKED in value or (len(value) >= _SHORTEST_TOKEN and not value.isalpha())
+    return kind == "secret" or bool(value)
+
+
+def restored(value: Any, values: Values) -> Any:
+    """A copy of a reply or its events, with the values back in place of their placeholders."""
+    if isinstance(value, str):
+        return _restored_value(value, values)
+    if isinstance(value, list):
+        return [restored(item, values) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("type") == "input_json_delta" and isinstance(value.get("partial_json"), str):
+        return {**value, "partial_json": restored_json(value["partial_json"], values)}
+    return {_restored_text(name, values): restored(item, values) for name, item in value.items()}
+
+
+def restored_json(text: str, values: Values) -> str:
+    """The same for JSON as text, where a value needs escaping."""
+
+    def unquoted(match: re.Match[str]) -> str:
+        value = values.get(int(match[1]), "")
+        return value if _JSON_NUMBER.fullmatch(value) else match[0]
+
+    escaped = {number: json.dumps(value, ensure_ascii=False)[1:-1] for number, value in values.items()}
+    return _restored_text(_QUOTED_NUMBER.sub(unquoted, text), escaped)
+
+
+def _restored_value(text: str, values: Values) -> Any:
+    whole = _restored_text(text, values)
+    if text.startswith(f"{OPENING}number:") and _JSON_NUMBER.fullmatch(whole):
+        return json.loads(whole)
+    return whole
+
+
+def _restored_text(text: str, values: Values) -> str:
+    if OPENING not in text:
+        return text
+    return PLACEHOLDER.sub(lambda match: values.get(int(match[2] or -1), match[0]), text)

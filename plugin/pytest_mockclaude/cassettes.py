@@ -1,0 +1,101 @@
+"""A test's files: where its cassette and its scenario are, what the cassette calls it, and who else uses that."""
+
+import os
+import re
+from collections import defaultdict
+from functools import cache, partial
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+import pytest
+
+from .default_cassette import default_cassette
+from .options import arguments_of
+from .suite import suite_of
+
+OPENED = pytest.StashKey[Path]()  # the cassette that a test's double was given
+_USERS = pytest.StashKey[dict[Path, list[str]]]()
+
+
+def with_files(arguments: dict[str, Any], request: pytest.FixtureRequest) -> dict[str, Any]:
+    """The arguments of a double, with their paths found."""
+    item, cassette = request.node, arguments["cassette"]
+    if isinstance(arguments.get("scenario"), str | os.PathLike):
+        arguments["scenario"] = _locate(item, Path(arguments["scenario"]))
+    if cassette is True:
+        arguments["cassette"] = _describe(item, default_cassette(item, request), own=True)
+    elif isinstance(cassette, str | os.PathLike):
+        arguments["cassette"] = _describe(item, _locate(item, Path(cassette)), own=False)
+    return arguments
+
+
+def marked_path(item: pytest.Item) -> Path | bool:
+    """The path that its marker gives, or else whether it has a cassette of its own."""
+    given = (marker.kwargs["cassette"] for marker in item.iter_markers("mockclaude") if "cassette" in marker.kwargs)
+    cassette = next(given, None)
+    return _locate(item, Path(cassette)).resolve() if isinstance(cassette, str | os.PathLike) else bool(cassette)
+
+
+def name_in_file(item: pytest.Item) -> str:
+    """Such as `TestChat::test_hello[en]`. Where its parameters hold a secret, their positions stand for them."""
+    from mockclaude.common.secrets import hide_keys
+
+    name, bracket, parameters = item.name.partition("[")
+    if bracket and (hide_keys(parameters) != parameters or _matches_scrub(item, parameters)):
+        indices = getattr(getattr(item, "callspec", None), "indices", {})
+        parameters = "-".join(f"#{index}" for index in indices.values()) + "]"
+    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    return "::".join([*classes, name + bracket + parameters])
+
+
+def _matches_scrub(item: pytest.Item, text: str) -> bool:
+    try:
+        return any(re.search(pattern, text) for pattern in arguments_of(item).get("scrub", ()))
+    except (re.error, TypeError, pytest.fail.Exception):  # the test itself fails, and says why
+        return False
+
+
+def _name_in_cassette(item: pytest.Item, cassette: Path) -> str:
+    """The same wherever pytest is started from, and however the path is spelt."""
+    module = Path(os.path.relpath(item.path.resolve(), cassette.parent)).as_posix()
+    return f"{module}::{name_in_file(item)}"
+
+
+def _users(config: pytest.Config) -> dict[Path, list[str]]:
+    """The names of the tests whose markers give each path."""
+    if _USERS not in config.stash:
+        users: dict[Path, list[str]] = defaultdict(list)
+        config.stash[_USERS] = users
+        for item in suite_of(config).tests.values():
+            if isinstance(path := marked_path(item), Path):
+                users[path].append(_name_in_cassette(item, path))
+    return config.stash[_USERS]
+
+
+def _is_shared(config: pytest.Config, path: Path) -> bool:
+    if len(_users(config)[path]) > 1:
+        return True
+    return any(path.stem in source for source in suite_of(config).unseen_files.values())
+
+
+def _describe(item: pytest.Item, path: Path, *, own: bool) -> object:
+    from mockclaude.cassette.location import Cassette
+
+    config, real = item.config, path.resolve()
+    start = config.invocation_params.dir
+    item.stash[OPENED] = real
+    test = f"{os.path.relpath(item.path, start)}::{item.nodeid.partition('::')[2]}"
+    remedy = f"pytest {quote(test)} --mockclaude-record=changed"
+    if own:
+        return Cassette(path, remedy, own=True, start=start)
+    is_shared = cache(partial(_is_shared, config, real))
+    return Cassette(
+        path, remedy, _name_in_cassette(item, real), users=_users(config)[real], is_shared=is_shared, start=start
+    )
+
+
+def _locate(item: pytest.Item, path: Path) -> Path:
+    """Beside the test file, unless it exists only under the root directory."""
+    beside, at_root = item.path.parent / path, item.config.rootpath / path
+    return at_root if at_root.exists() and not beside.exists() else beside

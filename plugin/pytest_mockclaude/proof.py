@@ -1,0 +1,113 @@
+"""Whether a run proves that nothing uses an exchange which it left unused.
+
+A test that did not run is no proof, however it came to be left out. So the exchange stays if any of these may use it:
+
+    a test that it names        unless that passed, or its source shows that it is gone
+    a test with no recordings   that was left out and opens this cassette: after a rename, it replays another's
+    any test that was left out  if the exchange names no test, unless its marker gives another cassette
+"""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from mockclaude.cassette.exchange import Exchange
+from mockclaude.cassette.uses import file_key
+
+from .source import is_gone
+from .suite import source_of
+
+
+class Test(NamedTuple):
+    """One that the run found."""
+
+    file: str
+    name: str  # within its file
+    passed: bool
+    cassette: str | None  # on its marker
+    has_its_own: bool  # `cassette=True`
+    parameters: list[str]  # their names
+
+
+class Proof:
+    def __init__(self, tests: Iterable[Test], unseen: Collection[Path], gone: Sequence[str], start: Path) -> None:
+        """`unseen` are the test files that were not collected, and `gone` the tests that the user answers for."""
+        self.has_doubted = False
+        self._start = start
+        self._gone = [re.compile(re.escape(each).replace(r"\*", ".*") + r"(?:$|::|\[)") for each in gone]
+        self._source = cache(source_of)
+        self._by_file: dict[Path, dict[str, Test]] = {}
+        for test in sorted(tests, key=lambda each: each.passed):  # each worker lists them all, and passes its share
+            self._by_file.setdefault(Path(test.file), {})[test.name] = test
+        self._tests = [test for tests in self._by_file.values() for test in tests.values()]
+        self._left_out = [test for test in self._tests if not test.passed and self._counts(Path(test.file), test.name)]
+        self._unseen = unseen
+
+    def doubts(self, cassette: Path, exchanges: Sequence[Exchange]) -> Callable[[Exchange], str | None]:
+        named = {_locate(cassette, name) for exchange in exchanges for name in exchange.tests}
+        is_one_tests_own = any(test.has_its_own and test.passed and _opens(test, cassette) for test in self._tests)
+
+        @cache
+        def first_user(names: tuple[str, ...]) -> str | None:
+            owners = [_locate(cassette, name) for name in names]
+            absent = [self._label(*owner) for owner in owners if self._was_left_out(*owner)]
+            if not owners and not is_one_tests_own:
+                absent += self._anyone_left_out(cassette)
+            is_orphan = bool(owners) and not any(name in self._by_file.get(file, ()) for file, name in owners)
+            absent += self._borrowers(cassette, named, is_orphan=is_orphan)
+            return next(iter(absent), None)
+
+        def doubt(exchange: Exchange) -> str | None:
+            user = first_user(exchange.tests)
+            self.has_doubted |= user is not None
+            return user and f"{user} did not run"
+
+        return doubt
+
+    def _was_left_out(self, file: Path, name: str) -> bool:
+        found = self._by_file.get(file, {})
+        if not self._counts(file, name) or not file.exists():
+            return False
+        if name in found:
+            return not found[name].passed
+        if file in self._unseen:
+            return True
+        return not is_gone(self._source(file), name, {test.name: test.parameters for test in found.values()})
+
+    def _anyone_left_out(self, cassette: Path) -> Iterator[str]:
+        for test in self._left_out:
+            if _opens(test, cassette) or not (test.cassette or test.has_its_own):
+                yield self._label(Path(test.file), test.name)
+        yield from (self._label(file) for file in sorted(self._unseen) if self._counts(file))
+
+    def _borrowers(self, cassette: Path, named: set[tuple[Path, str]], *, is_orphan: bool) -> Iterator[str]:
+        for test in self._left_out:
+            file = Path(test.file)
+            may_open_it_itself = "MockClaude" in self._source(file) and cassette.stem in self._source(file)
+            if (file, test.name) not in named and (_opens(test, cassette) or may_open_it_itself):
+                yield self._label(file, test.name)
+        # A test that is gone may only have moved, and its new file may take the path from somewhere else.
+        words = (cassette.stem, "cassette") if is_orphan else (cassette.stem,)
+        for file in sorted(set(self._unseen) - {file for file, _ in named}):
+            if self._counts(file) and any(word in self._source(file) for word in words):
+                yield self._label(file)
+
+    def _counts(self, file: Path, name: str = "") -> bool:
+        return not any(gone.match(self._label(file, name)) or gone.match(name) for gone in self._gone)
+
+    def _label(self, file: Path, name: str = "") -> str:
+        path = os.path.relpath(file, self._start)
+        return f"{path}::{name}" if name else path
+
+
+def _locate(cassette: Path, test: str) -> tuple[Path, str]:
+    """The file of a test that a cassette names, and its name in that."""
+    module, _, name = test.partition("::")
+    return (cassette.parent / module).resolve(), name
+
+
+def _opens(test: Test, cassette: Path) -> bool:
+    return test.cassette is not None and file_key(Path(test.cassette)) == file_key(cassette)

@@ -1,0 +1,86 @@
+"""Reading a test file's source, to tell a test that was deleted from one that this run did not collect.
+
+A test can hide behind an `if`, a naming option, or a list of parameters that depends on the day.
+"""
+
+import ast
+from collections.abc import Iterator, Mapping, Sequence
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_LITERAL = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.UnaryOp, ast.unaryop, ast.keyword, ast.Load)
+
+
+def is_gone(source: str, name: str, collected: Mapping[str, Sequence[str]]) -> bool:
+    """`name` is such as `TestChat::test_hello[en]`. `collected` has the file's tests, with their parameters' names."""
+    try:
+        module = ast.parse(source)
+    except (SyntaxError, ValueError):  # another plugin's kind of test
+        return False
+    whole_name = name.partition("[")[0]
+    *classes, function = whole_name.split("::")
+    scopes: list[ast.AST] = [module]
+    for class_name in classes:
+        found = list(_definitions(scopes[-1], class_name))
+        if not found:
+            return True
+        if len(found) > 1 or not isinstance(found[0], ast.ClassDef):
+            return False
+        scopes.append(found[0])
+
+    definitions = list(_definitions(scopes[-1], function))
+    siblings = [names for other, names in collected.items() if other.partition("[")[0] == whole_name]
+    if not siblings:
+        # A class may inherit it, which shows only if the class was collected.
+        is_visible = not classes or any(other.startswith("::".join([*classes, ""])) for other in collected)
+        return not definitions and (is_visible or not getattr(scopes[-1], "bases", None))
+    if len(definitions) != 1 or not isinstance(definitions[0], _Function):
+        return False
+    decorators = [each for scope in (*scopes, definitions[0]) for each in getattr(scope, "decorator_list", ())]
+    fixed = {name for decorator in decorators for name in _fixed_parameters(decorator, module)}
+    return all(fixed.issuperset(names) for names in siblings)
+
+
+def _definitions(scope: ast.AST, name: str) -> Iterator[ast.AST]:
+    """Whatever may bind the name in a module or a class, under any `if` or `try`."""
+    for node in ast.iter_child_nodes(scope):
+        if isinstance(node, _Function | ast.ClassDef):
+            if node.name == name:
+                yield node
+        elif isinstance(node, ast.alias):
+            if (node.asname or node.name) in (name, "*"):
+                yield node
+        elif isinstance(node, ast.Name):
+            if node.id in ("globals", "setattr") or (node.id == name and isinstance(node.ctx, ast.Store)):
+                yield node
+        else:
+            yield from _definitions(node, name)
+
+
+def _fixed_parameters(decorator: ast.expr, module: ast.Module) -> list[str]:
+    """The names that a `parametrize` gives values to, if those are the same on every run."""
+    if not (isinstance(decorator, ast.Call) and ast.unparse(decorator.func).endswith("parametrize")):
+        return []
+    if len(decorator.args) < 2 or not all(_is_fixed(each, module) for each in decorator.args):
+        return []
+    texts = (node.value for node in ast.walk(decorator.args[0]) if isinstance(node, ast.Constant))
+    return [name.strip() for text in texts for name in str(text).split(",")]
+
+
+def _is_fixed(node: ast.AST, module: ast.Module) -> bool:
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "pytest.param":
+        return all(_is_fixed(each, module) for each in node.args)
+    if isinstance(node, ast.Name):
+        return _is_a_constant(node.id, module)
+    return isinstance(node, _LITERAL) and all(_is_fixed(each, module) for each in ast.iter_child_nodes(node))
+
+
+def _is_a_constant(name: str, module: ast.Module) -> bool:
+    """Assigned a literal once, at the top level, and never changed."""
+    assignments = [
+        node for node in module.body if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name
+    ]
+    changes = (node for node in ast.walk(module) if isinstance(node, ast.Attribute | ast.Subscript))
+    is_changed = any(ast.unparse(node.value) == name for node in changes)
+    if is_changed or len(assignments) != 1 or len(list(_definitions(module, name))) != 1:
+        return False
+    return _is_fixed(assignments[0].value, ast.Module([], []))
