@@ -7,5 +7,15 @@ from tests.environments import ROOT, node_with, offline, python_with
 
 python = python_with("benchmark", "--reinstall-package=mockclaude", ROOT, "anthropic[bedrock]", "cassetter")
 aimock = node_with("aimock", "@copilotkit/aimock") / "node_modules/@copilotkit/aimock/dist/cli.js"
-for part in sys.argv[1:] or ["calls", "everyday", "shares", "growth", "off_path", "batches", "servers", "load"]:
+for part in sys.argv[1:] or [
+    "calls",
+    "everyday",
+    "shares",
+    "growth",
+    "cassettes",
+    "off_path",
+    "batches",
+    "servers",
+    "load",
+]:
     subprocess.run([python, "-m", f"tests.benchmarks.{part}"], cwd=ROOT, env=offline(AIMOCK=str(aimock)), check=True)

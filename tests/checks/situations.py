@@ -52,7 +52,9 @@ SITUATIONS = {
     "no-reply": lambda folder: asked(MockClaude()),
     "reply-unused": lambda folder: MockClaude().reply("Hi."),
     "expected-not-found": lambda folder: MockClaude().expect("text-empty"),
-    "drift": lambda folder: asked(MockClaude(cassette=WEATHER, drift="notice"), system="New.", **PARAMS),
+    "drift": lambda folder: asked(
+        MockClaude(cassette=WEATHER, drift="notice", allow="recording-unused"), system="New.", **PARAMS
+    ),
     "drift-refused": lambda folder: asked(MockClaude(cassette=WEATHER), system="New."),
     "recording-unused": lambda folder: MockClaude(scenario={"replies": ["Hi."]}),
     "recording-unscrubbed": replaying_what_is_now_scrubbed,
