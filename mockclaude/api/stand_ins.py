@@ -5,16 +5,20 @@ the same length and opening. All of a stand-in follows from its first few charac
 one from the real thing, which the API alone accepts, and a file needs to store only the seed and the length.
 """
 
-from base64 import b64encode
+import re
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from hashlib import shake_128
 from typing import Any
 
 from ..common.values import Json, to_bytes
+from ..common.words import UUID
 
 _OPENING = 4  # characters that say which generation of model made it, and nothing else
 SEED_LENGTH = 20
 SHORTEST = 32  # a shorter value cannot hold an id
+BASE64_RUN = re.compile(rf"[A-Za-z0-9+/]{{{SHORTEST},}}={{0,2}}")
+_HEADER_LENGTH = 400  # characters within which a real one has the id
 _SEALED_FIELDS = ("signature", "fallback_credit_token")
 _USERS_OWN_FIELDS = ("input", "input_schema", "input_examples", "schema")
 
@@ -37,6 +41,15 @@ def is_stand_in(text: str) -> bool:
     seed = text[:SEED_LENGTH]
     # The first test spares nearly every other text the cost of the second.
     return text.startswith(grown_from(seed, SHORTEST)) and text == grown_from(seed, len(text))
+
+
+def holds_an_id(run: str) -> bool:
+    """Whether some base64 is a real one by its content alone: a record that opens as the API's do, with an id in it."""
+    if not run.startswith(("E", "CA")):
+        return False
+    header = run.rstrip("=")[:_HEADER_LENGTH]
+    text = b64decode(header[: len(header) // 4 * 4]).decode("latin-1")
+    return bool(re.search(UUID.pattern, text))
 
 
 def _noise(source: str, length: int) -> str:

@@ -21,7 +21,7 @@ from .exchange import Exchange, requests_of
 from .files import Loaded
 from .matching import Matcher
 from .other_routes import RouteMatcher, route_request
-from .placeholders import OPENING
+from .placeholders import OPENING, Values, made_up_numbers
 from .polls import needless_polls
 
 _MOST_KEPT = 4  # for one file: tests may replay it with different masks
@@ -50,6 +50,12 @@ class Recording:
         messages = [self.request.system, *(link.message for link in self.request.history.backwards())]
         in_messages = any(OPENING.encode() in message.key for message in messages)
         return in_messages or OPENING in dumps([parameters(self.request), self.request.tools.raw])
+
+    @cached_property
+    def made_up(self) -> Values:
+        """For the hidden numbers in its reply, should the request not have them."""
+        blocks = (self.exchange.message or {}).get("content", [])
+        return made_up_numbers(dumps([block["input"] for block in blocks if "input" in block]))
 
 
 class Shelf:

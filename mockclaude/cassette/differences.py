@@ -15,6 +15,7 @@ from ..conversation.tools import definition
 from .changes import Change, Comparer, SameText, Words, changed, shift_between, shifted
 
 _NEVER_DRIFT = {"stream", "metadata", "cache_control", "thread", "diagnostics", *RUN_FIELDS}
+_DEFAULTS = {"stop_sequences": [], "tool_choice": {"type": "auto"}}  # to send one is the same as to leave it out
 _COMPARED_APART = {"messages", "system", "tools", "model", "max_tokens"}
 # These are about how a request gets there, and no model sees them. The SDK adds some by itself.
 _INERT_BETAS = (
@@ -168,7 +169,8 @@ def _tools_changes(before: Json, after: Json, compare: Comparer) -> Iterator[Cha
 def parameters(request: Request) -> Json:
     """The fields, other than those compared apart, that the answer may depend on."""
     ignored = _NEVER_DRIFT | _COMPARED_APART
-    return {name: value for name, value in request.fields.items() if name not in ignored and value is not None}
+    fields = ((name, value) for name, value in request.fields.items() if name not in ignored)
+    return {name: value for name, value in fields if value not in (None, _DEFAULTS.get(name))}
 
 
 def _results(links: list[History]) -> Iterator[Spot]:

@@ -8,6 +8,7 @@ is, and the upstream gets this in its place:
     a signed or encrypted summary          its text
     a citation of such a result            nothing
     a placeholder that no request bound    a made-up value
+    a stand-in that a text quotes          the same
     a thread that was only replayed        the whole conversation, as a new thread
 """
 
@@ -15,7 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..api.blocks import SERVER_CALLS, THINKING, blocks_of, is_server_result
-from ..api.stand_ins import map_sealed, sealed_in
+from ..api.stand_ins import BASE64_RUN, is_stand_in, map_sealed, sealed_in
 from ..common.values import Json, as_dict, as_list, as_str, dumps, map_strings
 from ..conversation.request import Request
 from .placeholders import PLACEHOLDER
@@ -44,8 +45,13 @@ def for_upstream(body: Json, is_false: IsFalse) -> Json:
         del body["fallback_credit_token"]
     if PLACEHOLDER.fullmatch(as_str(as_dict(body.get("resumption")).get("token"))):
         body["resumption"] = {name: value for name, value in body["resumption"].items() if name != "token"}
-    made_up: Json = map_strings(body, lambda text: PLACEHOLDER.sub(r"withheld-\2", text))
+    made_up: Json = map_strings(body, _made_up)
     return made_up
+
+
+def _made_up(text: str) -> str:
+    text = BASE64_RUN.sub(lambda run: "withheld" if is_stand_in(run[0]) else run[0], text)
+    return PLACEHOLDER.sub(r"withheld-\2", text)
 
 
 def _batch_entry(entry: Any, is_false: IsFalse) -> Any:

@@ -13,6 +13,8 @@ from typing import Any
 from ..api.blocks import block_digest, canonical
 from ..api.stand_ins import is_stand_in, map_sealed, stand_in_for
 from ..clients.context import own_part
+from ..common.secrets import PLACEHOLDER as HIDDEN
+from ..common.secrets import hide_keys
 from ..common.text_index import TextIndex
 from ..common.values import (
     ABSENT,
@@ -27,9 +29,9 @@ from ..common.values import (
 )
 from ..conversation.history import History, Message, Turn, turns_of
 from ..conversation.request import Request
-from .changes import SameText
+from .changes import Change, SameText, changed
 from .differences import own_spots
-from .placeholders import ANY_TEXT, OPENING, PLACEHOLDER, bind, fits, known_parts
+from .placeholders import ANY_TEXT, OPENING, PLACEHOLDER, bind, fits, known_parts, with_placeholders
 from .scrub import Pattern, compile_patterns
 
 _WEEKDAY = r"(?:(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?,? )?"
@@ -46,6 +48,7 @@ MASKS = {
 }
 _Key = tuple[bytes, bool]  # of a question so far, and whether it ends in a recorded reply
 KnownKeys = MutableMapping[bytes, list[_Key]]  # by the digest of a history
+_ANY_SECRET = f"{OPENING}secret:0]"  # it fits any placeholder
 _NEVER_SEALED = frozenset({"text", "tool_use", "tool_result", "image", "document"})
 
 
@@ -96,6 +99,16 @@ class Matcher:
         if OPENING not in recorded:
             return []
         return bind(recorded, live) or bind(self._masked(recorded, ANY_TEXT), live) or []
+
+    def as_shown(self, change: Change) -> Change:
+        """With the same on both sides wherever a mask or a placeholder applies, so that only real edits stand out."""
+        path, before, after = change
+        if not (isinstance(before, str) and isinstance(after, str) and (self._masks or OPENING in before)):
+            return change
+        # Secrets are hidden first, since a mask could leave a part of one that is no longer recognised.
+        before, after = (self._masked(hide_keys(each), "[masked]") for each in (before, after))
+        after = with_placeholders(before, after.replace(HIDDEN, _ANY_SECRET)).replace(_ANY_SECRET, HIDDEN)
+        return change if before == after else changed(change.what, path, before, after)
 
     def key_of(self, recorded: History) -> bytes:
         """That of the question which a beginning of a recorded request asks."""

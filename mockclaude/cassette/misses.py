@@ -94,6 +94,8 @@ def _already_used(used: list[Recording]) -> str:
 
 
 def _no_such_conversation(replay: Replay, nearest: Recording, change: Difference) -> str:
+    if isinstance(change, Change):
+        change = replay.catalogue.matcher.as_shown(change)
     name = nearest.name
     if replay.is_anothers(nearest) and nearest.exchange.tests:
         name += f", from {nearest.exchange.tests[0].rpartition('/')[2]}"

@@ -8,14 +8,16 @@ kind says what can take its place in a request that is replayed:
     token      a token in a well-known format: any word of 8 characters or more that is not all letters
     secret     a credential: any one word, or nothing, since CI often has a dummy or none
     value      what one of the user's patterns matched: any one word
-    3-words    a value that had spaces or punctuation in it: up to that many words
+    3-words    a value that had spaces in it: up to that many words
+    3-parts    a value that had punctuation in it, but no space: up to that many words, with no space between
     number     a number in a tool's input
     text       any text. It has no number, and comes only from formats 1 and 2
 
-Whatever would itself be hidden if the request were recorded now also fits, whatever its shape.
+A credential of several words or parts is a `secret-3-words` or a `secret-3-parts`, and nothing fits that too. Whatever
+would itself be hidden if the request were recorded now also fits, whatever its shape.
 
 A replay *binds* each number to what the request has in that place, and `restored` puts those values into the reply. A
-value that only the model knew stays a placeholder.
+value that only the model knew stays a placeholder, unless it was a number: a tool needs one, so it is made up.
 """
 
 import json
@@ -29,13 +31,17 @@ from ..common.secrets import secrets_in_force
 
 OPENING = "[scrubbed:"
 ANY_TEXT = "[scrubbed:text]"
-PLACEHOLDER = re.compile(r"\[scrubbed:(?:text|(token|secret|value|number|[0-9]{1,6}-words):([0-9]{1,9}))\]")
+_KINDS = "token|secret|value|number|(?:secret-)?[0-9]{1,6}-(?:words|parts)"
+PLACEHOLDER = re.compile(rf"\[scrubbed:(?:text|({_KINDS}):([0-9]{{1,9}}))\]")
 
 Values = Mapping[int, str]  # by the number of their placeholder
 
-_DELIMITERS = r"""\s"'<>\\,;&|(){}\[\]"""
+_PUNCTUATION = r""""'<>\\,;&|(){}\[\]"""
+_DELIMITERS = rf"\s{_PUNCTUATION}"
 _BREAK = re.compile(f"[{_DELIMITERS}]+")
 _SHORTEST_TOKEN = 8
+_FIRST_MADE_UP = 907_000
+_CONTEXT = 12  # characters beside a value that are enough to say where it is
 _MASKED = "\0"  # what a mask leaves of a value
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _QUOTED_NUMBER = re.compile(r'"\[scrubbed:number:([0-9]{1,9})\]"')
@@ -68,7 +74,8 @@ class Placeholders:
             self._numbers[value] = next(number for number in self._counter if number not in self._taken)
         words = 1 + len(_BREAK.findall(value))
         if words > 1 and kind != "token":
-            kind = f"{words}-words"
+            unit = "words" if re.search(r"\s", value) else "parts"
+            kind = f"secret-{words}-{unit}" if kind == "secret" else f"{words}-{unit}"
         return f"{OPENING}{kind}:{self._numbers[value]}]"
 
 
@@ -89,7 +96,8 @@ def bind(recorded: str, live: str) -> list[tuple[int, str]] | None:
     if not (live.startswith(parts[0]) and live.endswith(parts[-1])):
         return None
     values = _read(recorded, live, {})
-    if values is None and (secrets := secrets_in_force()):
+    may_be_misread = any(len(part) < _CONTEXT for part in parts[1:-1])  # one value may have taken part of the next
+    if (values is None or may_be_misread) and (secrets := secrets_in_force()):
         hidden = {found.start: found.end for found in secrets.find(live, any_length=True)}
         values = _read(recorded, live, hidden)
     return values
@@ -138,14 +146,37 @@ def _ends(
 
 @lru_cache(maxsize=64)
 def _shape(kind: str) -> re.Pattern[str]:
-    words = int(kind.removesuffix("-words")) if kind.endswith("-words") else 1
-    return re.compile(f"[^{_DELIMITERS}]*(?:[{_DELIMITERS}]+[^{_DELIMITERS}]*){{0,{max(0, words - 1)}}}")
+    words = int(kind.split("-")[-2]) if "-" in kind else 1
+    between = _PUNCTUATION if kind.endswith("-parts") else _DELIMITERS
+    return re.compile(f"[^{_DELIMITERS}]*(?:[{between}]+[^{_DELIMITERS}]*){{0,{max(0, words - 1)}}}")
 
 
 def _is_enough(kind: str, value: str) -> bool:
     if kind == "token":
         return _MASKED in value or (len(value) >= _SHORTEST_TOKEN and not value.isalpha())
-    return kind == "secret" or bool(value)
+    return kind.startswith("secret") or bool(value)
+
+
+def with_placeholders(recorded: str, live: str) -> str:
+    """A live text that differs elsewhere, with each placeholder of the recorded one where a value fits it."""
+    parts, pieces, done = known_parts(recorded), [], 0
+    for index, placeholder in enumerate(PLACEHOLDER.finditer(recorded)):
+        before, after = parts[index][-_CONTEXT:], parts[index + 1][:_CONTEXT]
+        found = live.find(before, done)
+        while found >= 0 and placeholder[1]:
+            start = found + len(before)
+            end = next(_ends(placeholder[1], live, start, after, False, {}), None)
+            if end is not None:
+                pieces += [live[done:start], placeholder[0]]
+                done = end
+                break
+            found = live.find(before, found + 1) if before else -1
+    return "".join(pieces) + live[done:]
+
+
+def made_up_numbers(json_text: str) -> Values:
+    """One for each placeholder of a number."""
+    return {int(number): str(_FIRST_MADE_UP + int(number)) for number in _QUOTED_NUMBER.findall(json_text)}
 
 
 def restored(value: Any, values: Values) -> Any:

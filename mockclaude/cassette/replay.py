@@ -126,7 +126,7 @@ class Replay:
             _, conflict = matcher.question_difference(recording.request, request, bindings.same_text)
             if conflict and not matcher.question_difference(recording.request, request, matcher.same_text)[1]:
                 changes.append(changed(_TWO_VALUES, *conflict))
-        return Match(recording, changes, bindings.values)
+        return Match(recording, list(map(matcher.as_shown, changes)), {**recording.made_up, **bindings.values})
 
 
 def _unlikeness(change: Difference) -> float:

@@ -9,10 +9,11 @@ from typing import Any
 
 from ..api import signatures
 from ..api.endpoints import BATCHES, MESSAGES
-from ..api.stand_ins import SHORTEST, is_sealed_field, sealed_in, stand_in_for
+from ..api.stand_ins import BASE64_RUN, holds_an_id, is_sealed_field, is_stand_in, sealed_in, stand_in_for
 from ..api.stream import TEXT_DELTAS
 from ..common.credentials import CONVERSATION, is_mcp, is_secret_field, is_url_field, safe_query, safe_url
 from ..common.secrets import PLACEHOLDER, Found, Secrets, hide_credentials, hide_quoted
+from ..common.spans import merged
 from ..common.values import Json, as_dict, as_int, as_str, dumps, freeze, read_json
 from .encoding import has_messages
 from .exchange import Exchange
@@ -27,9 +28,7 @@ _STRUCTURE = frozenset(
 )
 _SHORTEST_IN_STRUCTURE = 12  # a password may be "user" or "text"
 _FORM = re.compile(r"[\w.%-]+=\S*\s*")
-_BASE64 = rf"[A-Za-z0-9+/]{{{SHORTEST},}}={{0,2}}"
-_BASE64_RUN = re.compile(_BASE64)
-_SEALED_IN_JSON = re.compile(rf'("(?:signature|data|encrypted_\w+)": ?")({_BASE64})')
+_SEALED_IN_JSON = re.compile(rf'("(?:signature|data|encrypted_\w+)": ?")({BASE64_RUN.pattern})')
 
 
 def compile_patterns(patterns: Pattern | Iterable[Pattern]) -> list[re.Pattern[str]]:
@@ -247,9 +246,17 @@ class Scrubber:
     def _text(self, text: str, place: _Place = _Place.CONVERSATION) -> str:
         if place is _Place.ERROR:
             text = hide_quoted(text)
-        if self._sealed:
-            text = _BASE64_RUN.sub(lambda run: self._reseal(run[0]) if run[0] in self._sealed else run[0], text)
-        return self._replace(text, self._find(text))
+        spans = self._find(text)
+        if self._placeholders:
+            quoted = [Found(*run.span(), "token") for run in BASE64_RUN.finditer(text) if self._is_sealed(run[0])]
+            spans = merged(spans + quoted, text) if quoted else spans
+        return self._replace(text, spans)
+
+    def _is_sealed(self, run: str) -> bool:
+        """A text may quote a signature. A replay may have the real one there or its stand-in, and a token fits both."""
+        if run in self._sealed:
+            return is_stand_in(run) or self._reseal(run) != run
+        return holds_an_id(run)
 
     def _structure(self, text: str) -> str:
         if len(text) < _SHORTEST_IN_STRUCTURE:

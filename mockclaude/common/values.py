@@ -93,6 +93,9 @@ class Difference(NamedTuple):
     after: Any
 
 
+_HIDDEN_NUMBER = "[scrubbed:number:"  # a cassette has text in its place
+
+
 def first_difference(
     before: Any, after: Any, path: str, same_text: Callable[[str, str], bool] = str.__eq__
 ) -> Difference | None:
@@ -101,6 +104,8 @@ def first_difference(
         before, after = dict(enumerate(before)), dict(enumerate(after))
     elif isinstance(before, str) and isinstance(after, str):
         return None if same_text(before, after) else Difference(path, before, after)
+    elif isinstance(before, str) and before.startswith(_HIDDEN_NUMBER) and type(after) in (int, float):
+        return None if same_text(before, str(after)) else Difference(path, before, after)
     elif not (isinstance(before, dict) and isinstance(after, dict)):
         same = before == after and isinstance(before, bool) == isinstance(after, bool)
         return None if same else Difference(path, before, after)

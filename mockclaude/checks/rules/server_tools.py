@@ -2,6 +2,7 @@
 
 from ...api.blocks import SERVER_CALLS, after_last, is_server_result
 from ...api.schema import BLOCKS
+from ...api.stand_ins import stand_in_for
 from ...common.values import Json, as_dict, as_int, as_list, as_str, first_difference
 from ...conversation.history import Spot
 from ..context import Context
@@ -132,7 +133,8 @@ def _tampered_search(context: Context, spot: Spot, call_id: str) -> Hits:
     if spot.block["type"] == "web_search_tool_result":
         results = _results_sent(context, call_id, call_id)
         sent = {payload for result in results for payload in payloads(result.get("content"))}
-        if sent and not payloads(spot.block.get("content")) <= sent:
+        # A stored history has the real ones, where a cassette gave their stand-ins.
+        if sent and not set(map(stand_in_for, payloads(spot.block.get("content")) - sent)) <= sent:
             yield hit("search-result-tampered", spot)
 
 
