@@ -43,6 +43,11 @@ def is_stand_in(text: str) -> bool:
     return text.startswith(grown_from(seed, SHORTEST)) and text == grown_from(seed, len(text))
 
 
+def is_or_stands_for(recorded: str, live: str) -> bool:
+    """An app that starts from a stored history sends the real signatures on every run."""
+    return recorded == live or (len(recorded) == len(live) and is_stand_in(recorded) and recorded == stand_in_for(live))
+
+
 def holds_an_id(run: str) -> bool:
     """Whether some base64 is a real one by its content alone: a record that opens as the API's do, with an id in it."""
     if not run.startswith(("E", "CA")):

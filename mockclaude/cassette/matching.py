@@ -11,7 +11,7 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from ..api.blocks import block_digest, canonical
-from ..api.stand_ins import is_stand_in, map_sealed, stand_in_for
+from ..api.stand_ins import is_or_stands_for, map_sealed, stand_in_for
 from ..clients.context import own_part
 from ..common.secrets import PLACEHOLDER as HIDDEN
 from ..common.secrets import hide_keys
@@ -89,10 +89,7 @@ class Matcher:
         )
 
     def same_text(self, recorded: str, live: str) -> bool:
-        if recorded == live or fits(self._masked(recorded), self._masked(live)):
-            return True
-        # An app that starts from a stored history sends the real signatures on every run.
-        return len(recorded) == len(live) and is_stand_in(recorded) and recorded == stand_in_for(live)
+        return is_or_stands_for(recorded, live) or fits(self._masked(recorded), self._masked(live))
 
     def values_in(self, recorded: str, live: str) -> list[tuple[int, str]]:
         """What a live text has for each placeholder of a recorded one that is the same."""

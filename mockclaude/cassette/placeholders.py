@@ -162,11 +162,12 @@ def with_placeholders(recorded: str, live: str) -> str:
     parts, pieces, done = known_parts(recorded), [], 0
     for index, placeholder in enumerate(PLACEHOLDER.finditer(recorded)):
         before, after = parts[index][-_CONTEXT:], parts[index + 1][:_CONTEXT]
+        ends_the_text = placeholder.end() + len(after) == len(recorded)
         found = live.find(before, done)
         while found >= 0 and placeholder[1]:
             start = found + len(before)
             end = next(_ends(placeholder[1], live, start, after, False, {}), None)
-            if end is not None:
+            if end is not None and (end + len(after) == len(live) or not ends_the_text):
                 pieces += [live[done:start], placeholder[0]]
                 done = end
                 break

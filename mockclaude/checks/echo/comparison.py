@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 from ...api.blocks import THINKING, after_last, anchor_of, canonical, is_blank_text
+from ...api.stand_ins import is_or_stands_for
 from ...common.values import ABSENT, Difference, Json, as_str, dumps, first_difference
 from ...conversation.history import History, Spot
 from ..rule import Hit, Hits, hit
@@ -112,12 +113,13 @@ class _Comparison:
             sent, echoed = canonical(self.sent[i]), canonical(spot.block)
             kind = sent["type"]
             for field in ["type"] if kind != echoed["type"] else {**sent, **echoed}:
-                found = first_difference(sent.get(field, ABSENT), echoed.get(field, ABSENT), f"{spot.path}.{field}")
+                before, after = sent.get(field, ABSENT), echoed.get(field, ABSENT)
+                found = first_difference(before, after, f"{spot.path}.{field}", is_or_stands_for)
                 if found and not self._is_repair(i, j, field, found):
                     fallback = "echo-tool-call-changed" if kind == "tool_use" else "echo-block-changed"
                     each = [found]
                     if field == "input":
-                        each = _input_changes(sent.get(field, ABSENT), echoed.get(field, ABSENT), f"{spot.path}.input")
+                        each = _input_changes(before, after, f"{spot.path}.input")
                     for change in each:
                         yield hit(_CHANGED.get((kind, field), fallback), change.path, change=change, block=spot.path)
 
