@@ -81,7 +81,7 @@ def test_what_never_causes_a_miss(record, changes):
         ({"system": "Be brief."}, "system.0"),
         ({"tools": [WEATHER, tool("other")]}, "tools.other"),
         ({"output": "32°C"}, "messages.2.content.0.content.0.text"),
-        ({"tool_choice": {"type": "auto"}}, "tool_choice"),
+        ({"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}, "tool_choice"),
     ],
 )
 def test_drift_fails_unless_a_notice_is_asked_for(record, changes, path):
