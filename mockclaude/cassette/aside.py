@@ -46,9 +46,9 @@ def remove(path: Path) -> None:
             folder.rmdir()
 
 
-def in_folder(folder: Path) -> list[Path]:
+def in_folder(folder: Path, ending: str = PARTIAL) -> list[Path]:
     """At any depth, in a folder of their own or not."""
-    return sorted(folder.rglob(f"*.json*{PARTIAL}"))
+    return sorted(folder.rglob(f"*.json*{ending}"))
 
 
 def of_cassette(cassette: Path) -> list[Path]:

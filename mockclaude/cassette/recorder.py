@@ -28,6 +28,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from shlex import quote
 from typing import Literal, get_args
+from weakref import WeakSet
 
 from ..api import signatures
 from ..api.stand_ins import is_stand_in, sealed_in
@@ -50,6 +51,14 @@ RECORD_MODES: tuple[RecordMode, ...] = get_args(RecordMode)
 _LEFT_BY_THE_CLIENT = Failure("the client closed a response before its end", deliberate=True)
 _STILL_OPEN = Failure("a response was still open", passing=True)
 _UNREACHABLE = Failure("the upstream could not be reached", passing=True)
+
+_opened_by_hand: WeakSet["Recorder"] = WeakSet()
+
+
+def note_test_cut_short(*, failed: bool) -> None:
+    """A test failed or was skipped. `with MockClaude()` in a fixture sees no exception, so the plugin tells it."""
+    for recorder in list(_opened_by_hand):
+        recorder.note_test_cut_short(failed=failed)
 
 
 class Recorder:
@@ -84,6 +93,9 @@ class Recorder:
         self._finished_at: int | None = None
         self._failures: dict[bytes, Failure] = {}  # of the requests whose last attempt failed
         self._live_copy = aside.LiveCopy(cassette.path)
+        self._a_test_failed = self._a_test_was_cut_short = False
+        if not (cassette.test or cassette.own):
+            _opened_by_hand.add(self)
 
         # What the client was given: signatures, encrypted values and the ids of messages.
         self._from_the_upstream: set[str] = set()
@@ -116,6 +128,13 @@ class Recorder:
 
     def note_unreachable(self, request: object) -> None:
         self._failures[_attempt(Exchange(request=request))] = _UNREACHABLE
+
+    def note_test_cut_short(self, *, failed: bool) -> None:
+        self._a_test_was_cut_short = True
+        self._a_test_failed |= failed and len(self._used) > (self._finished_at or 0)
+
+    def would_replace_any(self) -> bool:
+        return bool(self._unused(self._recorded())[0])
 
     def add(self, exchange: Exchange, *, abandoned: bool = False) -> None:
         """`abandoned`: it is cut short because the client stopped reading."""
@@ -154,6 +173,8 @@ class Recorder:
 
         `interrupted`: nothing says that the client had finished.
         """
+        passed, interrupted = passed and not self._a_test_failed, interrupted or self._a_test_was_cut_short
+        self._a_test_failed = self._a_test_was_cut_short = False
         if self._finished_at == len(self._used):
             return None
         self._finished_at = len(self._used)

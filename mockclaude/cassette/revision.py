@@ -34,7 +34,7 @@ class Revision:
         for exchange, was in self.used:
             found = positions.get(was or "")
             if not found:  # it is new, or another run has dropped it since
-                own.append(self._named(exchange) if was else exchange)
+                own.append(self._brought_back(exchange) if was else exchange)
                 continue
             index = next((index for index in found if self.test in current[index].tests), found[0])
             found.remove(index)
@@ -60,7 +60,7 @@ class Revision:
                 released[exchange.identity] -= 1
                 if others:
                     slots.append(replace(exchange, tests=others))
-                elif heirs:
+                elif heirs and not (exchange.spare and exchange.tests):  # it is handed on only once
                     slots.append(replace(exchange, tests=heirs, spare=True))
                 else:
                     slots.append(None)
@@ -75,6 +75,12 @@ class Revision:
         """A test that has never recorded may have been replaying what this one drops."""
         recorded = {name for exchange in current if not exchange.spare for name in exchange.tests}
         return tuple(sorted(name for name in self.users if name != self.test and name not in recorded))
+
+    def _brought_back(self, exchange: Exchange) -> Exchange:
+        """Without the names of the tests that have dropped it, which would fail for leaving it unused."""
+        if not exchange.tests:
+            return exchange
+        return replace(exchange, tests=(self.test,) if self.test else (), spare=not self.test)
 
     def _named(self, exchange: Exchange) -> Exchange:
         """With this test's name, so that it outlives the test that recorded it. One with no names stays anyone's."""

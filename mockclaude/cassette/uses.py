@@ -10,15 +10,20 @@ from pathlib import Path
 from .exchange import Exchange
 
 VARIABLE = "MOCKCLAUDE_USES"
+folder_in_force: str | None = None  # in pytest's own processes, where a test may clear the environment
+
+
+def _folder() -> str | None:
+    return folder_in_force or os.environ.get(VARIABLE)
 
 
 def are_noted() -> bool:
-    return VARIABLE in os.environ
+    return _folder() is not None
 
 
 def note(cassette: Path | None, exchange: Exchange | None = None) -> None:
     """Without an exchange, that the cassette was opened."""
-    folder = os.environ.get(VARIABLE)
+    folder = _folder()
     if folder and cassette and os.path.isdir(folder):
         line = json.dumps([str(cassette.resolve()), exchange and exchange.identity])
         with Path(folder, f"{os.getpid()}.jsonl").open("a", encoding="ascii") as file:

@@ -54,7 +54,9 @@ def convert(
         if source.is_dir():
             return _convert_folder(source, target or source, kind or "cassette", cleaning)
         if target is None:
-            raise ValueError(f"{source}: OUT is needed, to name the file to write. Only a folder is converted in place")
+            raise ValueError(
+                f"{shown(source)}: OUT is needed, to name the file to write. Only a folder is converted in place"
+            )
         _convert_file(source, target, kind, cleaning, force=force)
     return 0
 
@@ -77,21 +79,23 @@ def _convert_file(source: Path, target: Path, kind: str | None, cleaning: _Clean
     is_yaml = files.suffix_of(target) in files.YAML_SUFFIXES
     kind = kind or ("vcrpy" if is_yaml else "cassette")
     if not is_yaml and files.suffix_of(target) != ".json":
-        raise ValueError(f"{target}: OUT must end in .json or .yaml")
+        raise ValueError(f"{shown(target)}: OUT must end in .json or .yaml")
     if kind != "scenario" and is_yaml != (kind == "vcrpy"):
-        raise ValueError(f"{target}: a cassette ends in .json, and one for vcrpy in .yaml")
+        raise ValueError(f"{shown(target)}: a cassette ends in .json, and one for vcrpy in .yaml")
     exchanges = read_cassette(source)
     if target.exists() and target.samefile(source):
         if kind != "cassette" or not _is_ours(source):
             raise ValueError(
-                f"{target}: converting in place would lose what only the original holds. Choose another OUT"
+                f"{shown(target)}: converting in place would lose what only the original holds. Choose another OUT"
             )
         for path in (source, *aside.of_cassette(source)):
             _clean_in_place(path, cleaning)
         return
     text = _render(cleaning.of(exchanges), kind, is_yaml)
     if not (force or store.is_empty(target) or _holds(target, text, exchanges)):
-        raise ValueError(f"{target}: it holds something else, so it is left alone. Choose another OUT, or pass --force")
+        raise ValueError(
+            f"{shown(target)}: it holds something else, so it is left alone. Choose another OUT, or pass --force"
+        )
     _write(target, text, kind, len(exchanges))
 
 
@@ -109,7 +113,7 @@ def _holds(path: Path, text: str, exchanges: list[Exchange]) -> bool:
 def _convert_folder(source: Path, target: Path, kind: str, cleaning: _Cleaning) -> int:
     """Overwrites nothing, since what is there may be a newer recording. Only cleaning rewrites a file, in place."""
     if target.is_file() or (not target.exists() and files.suffix_of(target) in (".json", *files.YAML_SUFFIXES)):
-        raise ValueError(f"{target}: IN is a folder, so OUT must be one")
+        raise ValueError(f"{shown(target)}: IN is a folder, so OUT must be one")
     in_place = target.exists() and target.samefile(source)
     if in_place and kind == "scenario":
         raise ValueError("scenarios need a folder of their own. Give OUT")
@@ -127,8 +131,11 @@ def _convert_folder(source: Path, target: Path, kind: str, cleaning: _Cleaning) 
         except (ValueError, OSError) as error:
             _say(f"mockclaude: {error}", err=True)
             outcomes["failed"] += 1
+    for path in aside.in_folder(source, aside.DAMAGED) if in_place and cleaning.is_asked_for else ():
+        _say(f"mockclaude: {shown(path)}: it is a damaged copy, so it cannot be scrubbed. Delete it", err=True)
+        outcomes["failed"] += 1
     if not outcomes.keys() - {"unrelated"}:
-        raise ValueError(f"{source}: no cassette in it holds traffic with the Anthropic API")
+        raise ValueError(f"{shown(source)}: no cassette in it holds traffic with the Anthropic API")
     _say(", ".join(f"{outcome}: {outcomes[outcome]}" for outcome in ("converted", "skipped", "failed")))
     return 2 if outcomes["failed"] else 0
 

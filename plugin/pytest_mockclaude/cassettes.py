@@ -10,12 +10,15 @@ from typing import Any
 
 import pytest
 
-from .default_cassette import default_cassette
+from .default_cassette import default_cassette, is_named_after
 from .options import arguments_of
-from .suite import suite_of
+from .suite import source_of, suite_of
 
 OPENED = pytest.StashKey[Path]()  # the cassette that a test's double was given
+IS_OWN = pytest.StashKey[bool]()  # and whether that is named after the test
 _USERS = pytest.StashKey[dict[Path, list[str]]]()
+_CALLERS = pytest.StashKey[dict[Path, set[str]]]()
+_OPENS_BY_HAND = re.compile(r"MockClaude|use_cassette|\bserve\b")
 
 
 def with_files(arguments: dict[str, Any], request: pytest.FixtureRequest) -> dict[str, Any]:
@@ -24,7 +27,8 @@ def with_files(arguments: dict[str, Any], request: pytest.FixtureRequest) -> dic
     if isinstance(arguments.get("scenario"), str | os.PathLike):
         arguments["scenario"] = _locate(item, Path(arguments["scenario"]))
     if cassette is True:
-        arguments["cassette"] = _describe(item, default_cassette(item, request), own=True)
+        path = default_cassette(item, request)
+        arguments["cassette"] = _describe(item, path, own=is_named_after(item, path))
     elif isinstance(cassette, str | os.PathLike):
         arguments["cassette"] = _describe(item, _locate(item, Path(cassette)), own=False)
     return arguments
@@ -73,10 +77,34 @@ def _users(config: pytest.Config) -> dict[Path, list[str]]:
     return config.stash[_USERS]
 
 
-def _is_shared(config: pytest.Config, path: Path) -> bool:
-    if len(_users(config)[path]) > 1:
+def _callers(config: pytest.Config, path: Path) -> set[str]:
+    """The users that may replay something from it."""
+    callers = config.stash.setdefault(_CALLERS, {})
+    if path not in callers:
+        callers[path] = set(_users(config)[path])
+    return callers[path]
+
+
+def note_no_calls(item: pytest.Item) -> None:
+    """It passed without a request, as a test under its module's marker may. So nothing need be kept for it."""
+    if path := item.stash.get(OPENED, None):
+        _callers(item.config, path).discard(_name_in_cassette(item, path))
+
+
+def _is_shared(item: pytest.Item, path: Path) -> bool:
+    config, suite = item.config, suite_of(item.config)
+    if len(_users(config)[path]) > 1 or not path.is_relative_to(config.rootpath.resolve()):
         return True
-    return any(path.stem in source for source in suite_of(config).unseen_files.values())
+    if marked_path(item) is True:
+        named = item.get_closest_marker("default_cassette")
+        others = (each for each in suite.tests.values() if each is not item and marked_path(each) is True)
+        if any(not named or each.get_closest_marker("default_cassette") == named for each in others):
+            return True
+    # A path that the test's own file does not spell comes from a place where other files can get it too.
+    words = [path.stem] if path.stem in source_of(item.path) else [path.stem, "cassette", "claude"]
+    if any(word in source for source in suite.unseen_files.values() for word in words):
+        return True
+    return any(path.name in source for source in suite.seen_sources if _OPENS_BY_HAND.search(source))
 
 
 def _describe(item: pytest.Item, path: Path, *, own: bool) -> object:
@@ -84,14 +112,14 @@ def _describe(item: pytest.Item, path: Path, *, own: bool) -> object:
 
     config, real = item.config, path.resolve()
     start = config.invocation_params.dir
-    item.stash[OPENED] = real
+    item.stash[OPENED], item.stash[IS_OWN] = real, own
     test = f"{os.path.relpath(item.path, start)}::{item.nodeid.partition('::')[2]}"
     remedy = f"pytest {quote(test)} --mockclaude-record=changed"
     if own:
         return Cassette(path, remedy, own=True, start=start)
-    is_shared = cache(partial(_is_shared, config, real))
+    is_shared = cache(partial(_is_shared, item, real))
     return Cassette(
-        path, remedy, _name_in_cassette(item, real), users=_users(config)[real], is_shared=is_shared, start=start
+        path, remedy, _name_in_cassette(item, real), users=_callers(config, real), is_shared=is_shared, start=start
     )
 
 

@@ -22,6 +22,12 @@ def default_cassette(item: pytest.Item, request: pytest.FixtureRequest) -> Path:
     return next(filter(os.path.isfile, chain([ours], _vcrpy_paths(item, request))), ours)
 
 
+def is_named_after(item: pytest.Item, path: Path) -> bool:
+    """If not, a marker or a fixture of vcrpy's plugins named it, and may give other tests the same name."""
+    names = product(_with_variants(_plain_names(item)), _SUFFIXES)
+    return path == _own_path(item) or any(path.name == name + suffix for name, suffix in names)
+
+
 def _own_path(item: pytest.Item) -> Path:
     name = item.nodeid.partition("::")[2].replace("::", ".")
     safe = re.sub(r"[^\w.\[\]-]", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
@@ -47,14 +53,22 @@ def _vcrpy_folders(item: pytest.Item, request: pytest.FixtureRequest | None) -> 
 
 
 def _vcrpy_names(item: pytest.Item, request: pytest.FixtureRequest | None) -> list[str]:
-    marker, test_class = item.get_closest_marker("default_cassette"), getattr(item, "cls", None)
-    plain = f"{test_class.__name__}.{item.name}" if test_class else item.name
+    marker = item.get_closest_marker("default_cassette")
     given = [
         _fixture(request, "default_cassette_name"),
         _fixture(request, "vcr_cassette_name"),
-        *(marker.args if marker else (re.sub(r"""[<>?%*:|"'/\\]""", "-", plain), plain)),
+        *(marker.args if marker else _plain_names(item)),
     ]
-    names = [str(name) for name in given if isinstance(name, str | os.PathLike)]
+    return _with_variants([str(name) for name in given if isinstance(name, str | os.PathLike)])
+
+
+def _plain_names(item: pytest.Item) -> list[str]:
+    test_class = getattr(item, "cls", None)
+    plain = f"{test_class.__name__}.{item.name}" if test_class else item.name
+    return [re.sub(r"""[<>?%*:|"'/\\]""", "-", plain), plain]
+
+
+def _with_variants(names: list[str]) -> list[str]:
     # pytest-recording leaves room for ".yaml", or for the name of a serializer.
     names += [_shortened(name, _LONGEST_FILE_NAME - len(suffix)) for name in names for suffix in (".yaml", "json")]
     return list(dict.fromkeys([*names, *(re.sub(r"\.(ya?ml|json)(\.gz)?$", "", name) for name in names)]))

@@ -1,5 +1,6 @@
 """The fixtures, and the hooks that turn their findings into a failed test."""
 
+import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import nullcontext
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from .cassettes import with_files
+from .cassettes import note_no_calls, with_files
 from .options import FIXTURES, arguments_of
+from .saving import save_or_wait, save_waiting
 from .shake import note_run, shake_arguments
 from .summary import note_findings
 
@@ -126,18 +128,20 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, object, object
     try:
         result = yield
     except BaseException:
-        _save_recordings(item, passed=False)
+        _save_recordings(item, torn_down=False)
         raise
-    _save_recordings(item, passed=item.stash.get(_PASSED, False))
+    _save_recordings(item, torn_down=True)
     return result
 
 
-def _save_recordings(item: pytest.Item, *, passed: bool) -> None:
-    runs, item.stash[_STOPPED], item.stash[_RECORDINGS] = item.stash.get(_STOPPED, []), [], []
-    for run in runs:
-        if run.engine.recorder:
-            problem = run.save_recording(passed=passed)
-            item.stash[_RECORDINGS].append(problem or run.engine.recorder.outcome)
+def _save_recordings(item: pytest.Item, *, torn_down: bool) -> None:
+    passed = torn_down and item.stash.get(_PASSED, False)
+    runs, item.stash[_STOPPED] = item.stash.get(_STOPPED, []), []
+    runs = [run for run in runs if run.engine.recorder]
+    if passed and runs and not any(run.engine.journal.count for run in runs):
+        note_no_calls(item)
+    item.stash[_RECORDINGS] = save_waiting(item.config, passed=torn_down)
+    item.stash[_RECORDINGS] += [save_or_wait(item, run, passed=passed) for run in runs]
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -149,8 +153,12 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
         item.stash[_PASSED] = report.passed and not item.stash[_FAILED]
     elif report.when == "setup":  # a plugin may run the test again
         item.stash[_FAILED] = item.stash[_PASSED] = False
-    elif _FOUND in item.stash:
-        note_findings(report, item.stash[_FOUND])
-        report.__dict__["mockclaude_recordings"] = item.stash.get(_RECORDINGS, [])  # xdist carries it to the summary
+    else:
+        if _FOUND in item.stash:
+            note_findings(report, item.stash[_FOUND])
+        if recordings := item.stash.get(_RECORDINGS, None):
+            report.__dict__["mockclaude_recordings"] = recordings  # xdist carries it to the summary
+    if not report.passed and (recorder := sys.modules.get("mockclaude.cassette.recorder")):
+        recorder.note_test_cut_short(failed=report.failed)
     note_run(item, report)
     return report

@@ -11,7 +11,9 @@ _LISTS = ("allow", "forbid", "scrub", "mask")  # these add up; any other argumen
 _COMMENT = re.compile(r"\s+[#;](?:\s|[A-Za-z]{2}).*")
 _QUOTED = re.compile(r"""r?(["'`])(.+)\1""")
 _QUOTED_ITEM = re.compile(r"""r?(?:"[^"]{2,}"|'[^']{2,}')""")
-_LIST = re.compile(rf"\[\s*{_QUOTED_ITEM.pattern}(?:\s*,\s*{_QUOTED_ITEM.pattern})*[\s,]*\]")
+_ITEMS = rf"{_QUOTED_ITEM.pattern}(?:[\s,]+{_QUOTED_ITEM.pattern})*"
+_LIST = re.compile(rf"\[\s*{_ITEMS}[\s,]*\]")
+_SEVERAL = re.compile(rf"\(?{_QUOTED_ITEM.pattern}[\s,]+{_ITEMS},?\)?")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -142,10 +144,16 @@ def readings_of(line: str) -> list[str]:
         if quoted := _QUOTED.fullmatch(text):
             readings += [quoted[2], quoted[2].replace("\\\\", "\\")]
         if _LIST.fullmatch(text):  # as TOML writes one. As a pattern it would hide single letters
-            return [each for item in _QUOTED_ITEM.finditer(text) for each in readings_of(item[0])[1:]]
-        readings.append(text)
+            return _items_of(text)
+        if _SEVERAL.fullmatch(text):
+            readings += _items_of(text)
+        readings += [text, text.replace("\\\\", "\\")]
     valid = [each for each in dict.fromkeys(readings) if each and _is_valid(each)]
     return valid or [line]
+
+
+def _items_of(text: str) -> list[str]:
+    return [each for item in _QUOTED_ITEM.finditer(text) for each in readings_of(item[0])[1:]]
 
 
 def _is_valid(pattern: str) -> bool:

@@ -28,15 +28,18 @@ class Test(NamedTuple):
     name: str  # within its file
     passed: bool
     cassette: str | None  # on its marker
-    has_its_own: bool  # `cassette=True`
+    has_a_default: bool  # `cassette=True`
+    owns_it: bool  # it opened a cassette that is named after it
     parameters: list[str]  # their names
 
 
 class Proof:
-    def __init__(self, tests: Iterable[Test], unseen: Collection[Path], gone: Sequence[str], start: Path) -> None:
+    def __init__(
+        self, tests: Iterable[Test], unseen: Collection[Path], gone: Sequence[str], start: Path, root: Path
+    ) -> None:
         """`unseen` are the test files that were not collected, and `gone` the tests that the user answers for."""
         self.has_doubted = False
-        self._start = start
+        self._start, self._root = start, root.resolve()
         self._gone = [re.compile(re.escape(each).replace(r"\*", ".*") + r"(?:$|::|\[)") for each in gone]
         self._source = cache(source_of)
         self._by_file: dict[Path, dict[str, Test]] = {}
@@ -45,10 +48,12 @@ class Proof:
         self._tests = [test for tests in self._by_file.values() for test in tests.values()]
         self._left_out = [test for test in self._tests if not test.passed and self._counts(Path(test.file), test.name)]
         self._unseen = unseen
+        sharing = (test.cassette for test in self._tests if test.has_a_default and not test.owns_it)
+        self._shared_defaults = {file_key(Path(path)) for path in sharing if path}
 
     def doubts(self, cassette: Path, exchanges: Sequence[Exchange]) -> Callable[[Exchange], str | None]:
         named = {_locate(cassette, name) for exchange in exchanges for name in exchange.tests}
-        is_one_tests_own = any(test.has_its_own and test.passed and _opens(test, cassette) for test in self._tests)
+        is_one_tests_own = any(test.owns_it and test.passed and _opens(test, cassette) for test in self._tests)
 
         @cache
         def first_user(names: tuple[str, ...]) -> str | None:
@@ -79,15 +84,23 @@ class Proof:
 
     def _anyone_left_out(self, cassette: Path) -> Iterator[str]:
         for test in self._left_out:
-            if _opens(test, cassette) or not (test.cassette or test.has_its_own):
+            if self._may_open(test, cassette) or not (test.cassette or test.has_a_default):
                 yield self._label(Path(test.file), test.name)
         yield from (self._label(file) for file in sorted(self._unseen) if self._counts(file))
+        # Other tests may lie beside a cassette that is out there, and the search for test files never saw them.
+        if not cassette.is_relative_to(self._root) and self._counts(cassette.parent):
+            yield f"any test of {self._label(cassette.parent)}, which is outside pytest's root directory,"
+
+    def _may_open(self, test: Test, cassette: Path) -> bool:
+        if test.has_a_default and test.cassette is None:  # only its fixtures can say which
+            return file_key(cassette) in self._shared_defaults
+        return _opens(test, cassette)
 
     def _borrowers(self, cassette: Path, named: set[tuple[Path, str]], *, is_orphan: bool) -> Iterator[str]:
         for test in self._left_out:
             file = Path(test.file)
             may_open_it_itself = "MockClaude" in self._source(file) and cassette.stem in self._source(file)
-            if (file, test.name) not in named and (_opens(test, cassette) or may_open_it_itself):
+            if (file, test.name) not in named and (self._may_open(test, cassette) or may_open_it_itself):
                 yield self._label(file, test.name)
         # A test that is gone may only have moved, and its new file may take the path from somewhere else.
         words = (cassette.stem, "cassette") if is_orphan else (cassette.stem,)

@@ -18,7 +18,7 @@ from mockclaude.cassette import uses
 from mockclaude.cassette.location import shown
 from mockclaude.cassette.prune import prune, unopened
 
-from .cassettes import OPENED, marked_path, name_in_file
+from .cassettes import IS_OWN, OPENED, marked_path, name_in_file
 from .proof import Proof, Test
 from .suite import suite_of
 
@@ -35,13 +35,14 @@ class Pruner:
         self._is_worker = hasattr(config, "workerinput")
         self._passed: set[str] = set()
         self._cut_short: set[str] = set()
+        patches = pytest.MonkeyPatch()
+        config.add_cleanup(patches.undo)
         if not self._is_worker:
             folder = tempfile.mkdtemp(prefix="mockclaude-")
-            environment = pytest.MonkeyPatch()
-            environment.setenv(uses.VARIABLE, folder)
-            config.add_cleanup(environment.undo)
+            patches.setenv(uses.VARIABLE, folder)
             config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
         self._folder = Path(os.environ[uses.VARIABLE])
+        patches.setattr(uses, "folder_in_force", str(self._folder))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
@@ -68,7 +69,8 @@ class Pruner:
             name=name_in_file(item),
             passed=item.nodeid in self._passed and item.nodeid not in self._cut_short,
             cassette=str(cassette) if isinstance(cassette, Path) else None,
-            has_its_own=marked is True,
+            has_a_default=marked is True,
+            owns_it=item.stash.get(IS_OWN, False),
             parameters=sorted(getattr(getattr(item, "callspec", None), "params", ())),
         )
 
@@ -83,7 +85,7 @@ class Pruner:
         listings = [json.loads(path.read_bytes()) for path in self._folder.glob("*.json")]
         tests = [Test(*test) for listing in listings for test in listing["tests"]]
         unseen = {Path(path) for listing in listings for path in listing["unseen"]}
-        proof = Proof(tests, unseen, self._config.getoption("mockclaude_gone"), start)
+        proof = Proof(tests, unseen, self._config.getoption("mockclaude_gone"), start, self._config.rootpath)
         lines = [line for path, identities in used.items() for line in prune(path, identities, proof.doubts, start)]
         if proof.has_doubted:
             lines.append("If such a test is gone for good, or uses no cassette, name it: --mockclaude-gone=TEST")

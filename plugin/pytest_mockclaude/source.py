@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _LITERAL = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.UnaryOp, ast.unaryop, ast.keyword, ast.Load)
+_NEVER_PARAMETERS = {"self", "claude", "claude_server", "request", "monkeypatch", "tmp_path", "capsys", "caplog"}
 
 
 def is_gone(source: str, name: str, collected: Mapping[str, Sequence[str]]) -> bool:
@@ -35,6 +36,9 @@ def is_gone(source: str, name: str, collected: Mapping[str, Sequence[str]]) -> b
         return not definitions and (is_visible or not getattr(scopes[-1], "bases", None))
     if len(definitions) != 1 or not isinstance(definitions[0], _Function):
         return False
+    arguments = {each.arg for each in (*definitions[0].args.args, *definitions[0].args.kwonlyargs)}
+    if name != whole_name and not any(siblings) and arguments - _NEVER_PARAMETERS:
+        return False  # a hook or a fixture may give it parameters only on some runs
     decorators = [each for scope in (*scopes, definitions[0]) for each in getattr(scope, "decorator_list", ())]
     fixed = {name for decorator in decorators for name in _fixed_parameters(decorator, module)}
     return all(fixed.issuperset(names) for names in siblings)

@@ -38,6 +38,10 @@ class Suite:
         return {path.resolve() for path in self._opened - set(self._unopened.values())}
 
     @cached_property
+    def seen_sources(self) -> list[str]:
+        return list(map(source_of, self.seen_files))
+
+    @cached_property
     def unseen_files(self) -> dict[Path, str]:
         """The other test files under the root directory, with their text."""
         patterns = (*_USUAL_NAMES, *self._config.getini("python_files"))
