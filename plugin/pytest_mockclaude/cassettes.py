@@ -18,7 +18,7 @@ OPENED = pytest.StashKey[Path]()  # the cassette that a test's double was given
 IS_OWN = pytest.StashKey[bool]()  # and whether that is named after the test
 _USERS = pytest.StashKey[dict[Path, list[str]]]()
 _CALLERS = pytest.StashKey[dict[Path, set[str]]]()
-_OPENS_BY_HAND = re.compile(r"MockClaude|use_cassette|\bserve\b")
+_OPENS_BY_HAND = re.compile(r"MockClaude\(|use_cassette|\bserve\b")
 
 
 def with_files(arguments: dict[str, Any], request: pytest.FixtureRequest) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.uses import file_key
 
-from .source import is_gone
+from .source import is_gone, uncollected
 from .suite import source_of
 
 
@@ -35,14 +35,20 @@ class Test(NamedTuple):
 
 class Proof:
     def __init__(
-        self, tests: Iterable[Test], unseen: Collection[Path], gone: Sequence[str], start: Path, root: Path
+        self,
+        tests: Iterable[Test],
+        seen: Iterable[Path],
+        unseen: Collection[Path],
+        gone: Sequence[str],
+        start: Path,
+        root: Path,
     ) -> None:
         """`unseen` are the test files that were not collected, and `gone` the tests that the user answers for."""
         self.has_doubted = False
         self._start, self._root = start, root.resolve()
         self._gone = [re.compile(re.escape(each).replace(r"\*", ".*") + r"(?:$|::|\[)") for each in gone]
         self._source = cache(source_of)
-        self._by_file: dict[Path, dict[str, Test]] = {}
+        self._by_file: dict[Path, dict[str, Test]] = {file: {} for file in sorted(seen)}
         for test in sorted(tests, key=lambda each: each.passed):  # each worker lists them all, and passes its share
             self._by_file.setdefault(Path(test.file), {})[test.name] = test
         self._tests = [test for tests in self._by_file.values() for test in tests.values()]
@@ -60,7 +66,7 @@ class Proof:
             owners = [_locate(cassette, name) for name in names]
             absent = [self._label(*owner) for owner in owners if self._was_left_out(*owner)]
             if not owners and not is_one_tests_own:
-                absent += self._anyone_left_out(cassette)
+                absent += [*self._anyone_left_out(cassette), *self._anyone_hidden(cassette)]
             is_orphan = bool(owners) and not any(name in self._by_file.get(file, ()) for file, name in owners)
             absent += self._borrowers(cassette, named, is_orphan=is_orphan)
             return next(iter(absent), None)
@@ -90,6 +96,18 @@ class Proof:
         # Other tests may lie beside a cassette that is out there, and the search for test files never saw them.
         if not cassette.is_relative_to(self._root) and self._counts(cassette.parent):
             yield f"any test of {self._label(cassette.parent)}, which is outside pytest's root directory,"
+
+    def _anyone_hidden(self, cassette: Path) -> Iterator[str]:
+        """In the files that were collected and may open it: tests, and parameters, that only other runs have."""
+        for file, tests in self._by_file.items():
+            source, collected = self._source(file), {name: test.parameters for name, test in tests.items()}
+            by_hand = "MockClaude(" in source and cassette.stem in source
+            users = [test for test in tests.values() if _opens(test, cassette) or (by_hand and not test.cassette)]
+            if users or cassette.name in source:
+                varied = sorted({test.name.partition("[")[0] for test in users if test.parameters})
+                others = [f"{name}[...]" for name in varied if not is_gone(source, f"{name}[]", collected)]
+                hidden = uncollected(source, tests) + others
+                yield from (self._label(file, name) for name in hidden if self._counts(file, name))
 
     def _may_open(self, test: Test, cassette: Path) -> bool:
         if test.has_a_default and test.cassette is None:  # only its fixtures can say which

@@ -58,7 +58,8 @@ class Pruner:
         suite = suite_of(self._config)
         if suite.tests:
             tests = [self._describe(item) for item in suite.tests.values()]
-            listing = {"tests": tests, "unseen": list(map(str, suite.unseen_files))}
+            seen, unseen = list(map(str, suite.seen_files)), list(map(str, suite.unseen_files))
+            listing = {"tests": tests, "seen": seen, "unseen": unseen}
             (self._folder / f"{os.getpid()}.json").write_text(json.dumps(listing), encoding="ascii")
 
     def _describe(self, item: pytest.Item) -> Test:
@@ -84,8 +85,8 @@ class Pruner:
         start, used = self._config.invocation_params.dir, uses.read(self._folder)
         listings = [json.loads(path.read_bytes()) for path in self._folder.glob("*.json")]
         tests = [Test(*test) for listing in listings for test in listing["tests"]]
-        unseen = {Path(path) for listing in listings for path in listing["unseen"]}
-        proof = Proof(tests, unseen, self._config.getoption("mockclaude_gone"), start, self._config.rootpath)
+        seen, unseen = ({Path(path) for listing in listings for path in listing[key]} for key in ("seen", "unseen"))
+        proof = Proof(tests, seen, unseen, self._config.getoption("mockclaude_gone"), start, self._config.rootpath)
         lines = [line for path, identities in used.items() for line in prune(path, identities, proof.doubts, start)]
         if proof.has_doubted:
             lines.append("If such a test is gone for good, or uses no cassette, name it: --mockclaude-gone=TEST")

@@ -4,10 +4,12 @@ A test can hide behind an `if`, a naming option, or a list of parameters that de
 """
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _LITERAL = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.UnaryOp, ast.unaryop, ast.keyword, ast.Load)
+_TEST_FUNCTION = re.compile(r"^[ \t]*(?:async )?def (test\w*)\((?:[^)]*\bclaude|\s*(?:self\s*)?\))", re.MULTILINE)
 _NEVER_PARAMETERS = {"self", "claude", "claude_server", "request", "monkeypatch", "tmp_path", "capsys", "caplog"}
 
 
@@ -42,6 +44,12 @@ def is_gone(source: str, name: str, collected: Mapping[str, Sequence[str]]) -> b
     decorators = [each for scope in (*scopes, definitions[0]) for each in getattr(scope, "decorator_list", ())]
     fixed = {name for decorator in decorators for name in _fixed_parameters(decorator, module)}
     return all(fixed.issuperset(names) for names in siblings)
+
+
+def uncollected(source: str, collected: Collection[str]) -> list[str]:
+    """The test functions that the file defines, under an `if` for instance, and that this run did not find."""
+    found = {name.partition("[")[0].rpartition("::")[2] for name in collected}
+    return [name for name in _TEST_FUNCTION.findall(source) if name not in found]
 
 
 def _definitions(scope: ast.AST, name: str) -> Iterator[ast.AST]:

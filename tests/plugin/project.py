@@ -67,7 +67,8 @@ class Project:
     def write(self, name, text):
         path = self.path / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text((HEAD if name.endswith(".py") else "") + dedent(text), encoding="utf-8")
+        head = "import os, pytest\n" if name == "conftest.py" else HEAD if name.endswith(".py") else ""
+        path.write_text(head + dedent(text), encoding="utf-8")
 
     def edit(self, name, old, new):
         text = (self.path / name).read_text(encoding="utf-8")

@@ -37,7 +37,7 @@ heard = {}  # by each test of the last run
 names = st.sampled_from(sorted(CASSETTES))
 left_out = st.sets(names, max_size=3)
 calls = st.lists(st.tuples(st.sampled_from(["rain", "sun", "snow"]), st.sampled_from(["Terse", "Kind"])), max_size=2)
-modes = st.sampled_from(["once", "new_episodes", "changed", "all"])
+modes = st.sampled_from(["all", "changed", "new_episodes", "once"])
 
 
 def play(claude, name, calls):
@@ -111,11 +111,12 @@ class Cycle(RuleBasedStateMachine):
         self.edit(name, calls)
         self.record("changed", without - {name})
 
-    @rule(mode=modes, fault=st.sampled_from(["call", "teardown", "kill"]), without=left_out)
-    def fail(self, mode, fault, without):
+    @rule(mode=modes, without=left_out)
+    def fail(self, mode, without):
         before, paid = self.contents(), self.project.paid
-        self.run(f"--mockclaude-record={mode}", without=without, fault=fault)
-        assert self.contents() == before
+        for fault in ("call", "teardown", "kill"):
+            self.run(f"--mockclaude-record={mode}", without=without, fault=fault)
+            assert self.contents() == before
         kept = {
             int(text.rpartition("#")[2]) for path in self.project.kept_aside() for text in self.project.answers(path)
         }
@@ -169,4 +170,6 @@ class Cycle(RuleBasedStateMachine):
 
 
 TestCycle = Cycle.TestCase
-TestCycle.settings = settings(max_examples=settings().max_examples // 10, stateful_step_count=12, phases=[Phase.generate])
+TestCycle.settings = settings(
+    max_examples=settings().max_examples // 20, stateful_step_count=12, phases=[Phase.generate]
+)

@@ -100,11 +100,20 @@ def test_a_test_that_was_left_out_is_no_proof(project, way):
     project.record("once")
     project.prune(*options, OFF="1")
     assert project.subjects() == ["a", "b"]
-    if not way.startswith("parameters"):  # without names, nothing shows that a parameter is missing
-        if way not in ("conditional def", "__test__"):
-            without_names(project.path / "shared.json")
+    if way != "parameters from a hook":  # without names, nothing shows that it ever had any
+        without_names(project.path / "shared.json")
         project.prune(*options, OFF="1")
         assert project.subjects() == ["a", "b"]
+
+
+def test_a_whole_run_is_proof_where_the_cassette_names_no_test(project):
+    cases = "@shared\n@pytest.mark.parametrize('q', ['c', 'd'])\ndef test_q(claude, q): ask(claude, q)\n"
+    project.write("test_it.py", A + B + cases)
+    project.record("once")
+    without_names(project.path / "shared.json")
+    project.write("test_it.py", A + cases.replace(", 'd'", ""))
+    project.prune()
+    assert project.subjects() == ["a", "c"]
 
 
 @pytest.mark.parametrize("nameless", [False, True])
@@ -350,8 +359,6 @@ def test_a_call_that_is_no_longer_made_fails_where_the_cassette_names_no_test(pr
     project.write("test_it.py", by_hand("h", "a", "b", record="'once'"))
     project.passes(UPSTREAM=project.upstream.url)
     project.write("test_it.py", user)
-    if user == B:
-        project.edit("test_it.py", "from mockclaude import MockClaude\n", "")
     assert project.run() == 1 and "no longer made" in project.output
 
 
