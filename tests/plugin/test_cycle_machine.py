@@ -84,6 +84,7 @@ class Cycle(RuleBasedStateMachine):
     def start(self, suite):
         self.cases = dict(zip(CASSETTES, map(Case, suite), strict=True))
         self.record("once", ())
+        self.fail("all", {"b", "c", "e"})  # so that even a short run has failures, and something to keep
 
     @rule(name=names, calls=calls)
     def edit(self, name, calls):
