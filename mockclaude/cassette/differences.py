@@ -13,6 +13,7 @@ from ..conversation.history import History, Spot, spots_of, turns_of, with_neste
 from ..conversation.request import Request
 from ..conversation.tools import definition
 from .changes import Change, Comparer, SameText, Words, changed, shift_between, shifted
+from .placeholders import fits
 
 _NEVER_DRIFT = {"stream", "metadata", "cache_control", "thread", "diagnostics", *RUN_FIELDS}
 _DEFAULTS = {"stop_sequences": [], "tool_choice": {"type": "auto"}}  # to send one is the same as to leave it out
@@ -64,7 +65,7 @@ def drift(recorded: Request, live: Request, same_text: SameText) -> list[Change]
     compare = Comparer(_in_any_run(client, same_text) if client else same_text)
     found: list[Change | None] = []
     if recorded.model.id != live.model.id:
-        found.append(Comparer(str.__eq__).values(recorded.model_name, live.model_name, "model", "model"))
+        found.append(Comparer(fits).values(recorded.model_name, live.model_name, "model", "model"))
     if recorded.system.digest != live.system.digest:
         found += _system_changes(recorded, live, compare)
     if recorded.tools.digest != live.tools.digest:

@@ -23,8 +23,10 @@ class Cassette:
 
 
 def shown(path: Path, start: Path | None = None) -> str:
-    """A path as a message gives it: relative, unless the two have only the root in common."""
-    absolute, start = Path(os.path.abspath(path)), start or Path.cwd()
-    if absolute.parts[:2] != start.parts[:2] and not absolute.is_relative_to(start):
-        return str(path)
-    return os.path.relpath(absolute, start)
+    """A path as a message gives it: from the current folder, or from `start`, unless it lies elsewhere."""
+    absolute = Path(os.path.abspath(path))
+    if start and absolute.parts[:2] == start.parts[:2]:
+        return os.path.relpath(absolute, start)
+    if absolute.is_relative_to(start or Path.cwd()):
+        return os.path.relpath(absolute, start)
+    return str(path)

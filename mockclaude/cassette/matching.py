@@ -13,6 +13,7 @@ from typing import Any
 from ..api.blocks import block_digest, canonical
 from ..api.stand_ins import is_or_stands_for, map_sealed, stand_in_for
 from ..clients.context import own_part
+from ..common.credentials import ANY_TEXT
 from ..common.secrets import PLACEHOLDER as HIDDEN
 from ..common.secrets import hide_keys
 from ..common.text_index import TextIndex
@@ -31,7 +32,7 @@ from ..conversation.history import History, Message, Turn, turns_of
 from ..conversation.request import Request
 from .changes import Change, SameText, changed
 from .differences import own_spots
-from .placeholders import ANY_TEXT, OPENING, PLACEHOLDER, bind, fits, known_parts, with_placeholders
+from .placeholders import OPENING, PLACEHOLDER, bind, fits, known_parts, with_placeholders
 from .scrub import Pattern, compile_patterns
 
 _WEEKDAY = r"(?:(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?,? )?"

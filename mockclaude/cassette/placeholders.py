@@ -11,7 +11,7 @@ kind says what can take its place in a request that is replayed:
     3-words    a value that had spaces in it: up to that many words
     3-parts    a value that had punctuation in it, but no space: up to that many words, with no space between
     number     a number in a tool's input
-    text       any text. It has no number, and comes only from formats 1 and 2
+    text       any text. It has no number, and stands for a cloud's account, or comes from formats 1 and 2
 
 A credential of several words or parts is a `secret-3-words` or a `secret-3-parts`, and nothing fits that too. Whatever
 would itself be hidden if the request were recorded now also fits, whatever its shape.
@@ -30,7 +30,6 @@ from typing import Any
 from ..common.secrets import secrets_in_force
 
 OPENING = "[scrubbed:"
-ANY_TEXT = "[scrubbed:text]"
 _KINDS = "token|secret|value|number|(?:secret-)?[0-9]{1,6}-(?:words|parts)"
 PLACEHOLDER = re.compile(rf"\[scrubbed:(?:text|({_KINDS}):([0-9]{{1,9}}))\]")
 

@@ -200,6 +200,8 @@ class Recorder:
         named = [each for each in unused if each.tests]
         nameless = [each for each in unused if not each.tests]
         may_be_shared = bool(cassette.test) or old.unfinished
+        if self.mode == "all" and not new:  # a run that sent nothing has recorded nothing again
+            return [], []
         if self.mode not in ("all", "changed"):
             released = self._outdated
         elif not nameless or cassette.own or (self.mode == "all" and not may_be_shared):
@@ -254,9 +256,11 @@ class Recorder:
         self._saved = [each.identity for each in new]
         for exchange in new:
             uses.note(cassette.path, exchange)
-        self.outcome = f"recorded {len(new)} exchanges in {self.name}"
+        self.outcome = f"recorded {len(new)} exchange{'' if len(new) == 1 else 's'} in {self.name}"
         if released:
             self.outcome += f", in place of {len(released)}"
+        if test:
+            self.outcome += f", for {test.partition('::')[2]}"
 
     def _scrubbed_more(self) -> bool:
         """Whether there are secrets in what was replayed from our own file."""

@@ -31,8 +31,17 @@ def unused(
     opened = {each.file for each in used}
     is_one_file = len({each.file for each in replay.catalogue.recordings}) == 1
     own = {each for each in nameless if is_one_file or each.file in opened}
+    if cassette and not cassette.own:
+        # Any number of the user's own doubles may share a file from vcrpy or from an older format.
+        begun = {each.request.history.user_side for each in used if each.request}
+        own = {each for each in own if each.exchange.date or _goes_on_from(each, begun)}
     others = [each for each in left(EVERY) if each.exchange.tests or (nameless and each not in own)]
     return [each for each in nameless if each in own], others
+
+
+def _goes_on_from(recording: Recording, questions: Collection[bytes]) -> bool:
+    links = recording.request.history.backwards() if recording.request else ()
+    return any(link.message.role == "assistant" and link.user_side in questions for link in links)
 
 
 def _is_the_only_user(replay: Replay, cassette: Cassette | None) -> bool:

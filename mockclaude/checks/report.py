@@ -18,6 +18,10 @@ _HEADLINES = {
     "unmatched": "could not be answered",
     "notice": "has a notice",
 }
+_OWN_HEADLINES = {
+    "thinking-config-changed": "changed its thinking configuration",
+    "drift-refused": "no longer matches its recording",
+}
 
 Waiver = Callable[[str], str]
 
@@ -52,7 +56,7 @@ def format_finding(finding: Finding, waiver: Waiver | None = None, repeats: int 
         head, _, rest = finding.message.partition("\n")
         lines = [rest] if rest else []
     else:
-        headline = "changed its thinking configuration" if rule.id == "thinking-config-changed" else None
+        headline = _OWN_HEADLINES.get(rule.id)
         head, lines = f"request {finding.request} {headline or _HEADLINES[finding.verdict]}", [finding.message]
     if finding.verdict == "rejected":
         lines[0] = f"{rule.status} {lines[0]}"

@@ -11,6 +11,7 @@ from urllib.parse import unquote, unquote_plus
 from .values import to_bytes
 
 PLACEHOLDER = "[scrubbed]"
+ANY_TEXT = "[scrubbed:text]"  # in a recorded request, it matches whatever is there on replay
 ORGANISATION_HEADER = "anthropic-organization-id"
 # Under these a field's name is the user's own choice, so `token` proves nothing.
 CONVERSATION = frozenset(

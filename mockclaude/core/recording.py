@@ -49,12 +49,14 @@ def open_cassette(
 ) -> tuple[list[files.Loaded], Recorder | None]:
     """What there is to replay, and the recorder for the rest, if the mode has one."""
     given = cassette.path.absolute()  # the test may change directory
+    if cassette.start is None and not cassette.path.is_absolute():
+        cassette = replace(cassette, start=Path.cwd())
     target = _recorded_into(given, cassette.start)
     old = _load(target if target.exists() else given, cassette, mode)
     replayed = [old] if old.path and mode != "all" else []
     if mode == "none" or (mode == "once" and _has_recorded(cassette.test, old)):
         return replayed, None
-    cassette = replace(cassette, path=target, start=cassette.start or Path.cwd())
+    cassette = replace(cassette, path=target)
     return replayed, Recorder(cassette, mode, old, upstream_url(upstream), secrets, masks, keep_errors=keep_errors)
 
 

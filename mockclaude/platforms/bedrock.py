@@ -14,7 +14,7 @@ from ..api.result import Result
 from ..checks.findings import Finding
 from ..checks.rule import Hit, hit
 from ..checks.rules.envelope import read_body
-from ..common.credentials import PLACEHOLDER
+from ..common.credentials import ANY_TEXT
 from ..common.http import HttpRequest, Response, UpstreamResponse
 from ..common.values import Json, as_dict, as_int, as_list, as_str, dumps, read_json, to_bytes, to_text
 from ..conversation.parsing import BodyParser
@@ -58,7 +58,7 @@ def as_uuid(request_id: str) -> str:
 
 
 def without_aws_account(text: str) -> str:
-    return _ACCOUNT.sub(PLACEHOLDER, text)
+    return _ACCOUNT.sub(ANY_TEXT, text)
 
 
 @lru_cache(maxsize=64)

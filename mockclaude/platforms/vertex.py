@@ -5,7 +5,7 @@ import re
 from ..api import errors
 from ..api.endpoints import COUNT_TOKENS, MESSAGES
 from ..api.result import Result
-from ..common.credentials import PLACEHOLDER
+from ..common.credentials import ANY_TEXT
 from ..common.http import HttpRequest, Response, UpstreamResponse
 from ..common.values import as_dict, as_list, as_str
 from ..conversation.parsing import BodyParser
@@ -25,8 +25,8 @@ _GOOGLES = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND", 
 
 def without_project(operation: Operation, text: str) -> str:
     for project in _PROJECT.findall(operation.sent.base_url + operation.sent.path):
-        text = re.sub(rf"(?<![\w-]){re.escape(project)}(?![\w-])", PLACEHOLDER, text)
-    return _PROJECT.sub(PLACEHOLDER, text)
+        text = re.sub(rf"(?<![\w-]){re.escape(project)}(?![\w-])", ANY_TEXT, text)
+    return _PROJECT.sub(ANY_TEXT, text)
 
 
 class Vertex(Anthropic):
