@@ -1,9 +1,10 @@
 """A record-and-replay test double for Anthropic's Messages API."""
 
+from .api.exceptions import MockClaudeError
 from .checks.findings import Finding
+from .checks.received import ReceivedRequest
 from .checks.report import CheckFailed, MockClaudeWarning
-from .double import MockClaude
-from .journal.received import ReceivedRequest
+from .mock import MockClaude
 from .replies.builders import THINK_TOOL, redacted_thinking, text, think, thinking, tool_use
 from .replies.server_tools.builders import cite, code_execution, mcp_call, tool_search, web_fetch, web_search
 from .replies.stored_history import signed_history
@@ -14,6 +15,7 @@ __all__ = [
     "CheckFailed",
     "Finding",
     "MockClaude",
+    "MockClaudeError",
     "MockClaudeWarning",
     "ReceivedRequest",
     "cite",

@@ -4,52 +4,49 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Self
 
+from .api.exceptions import InvalidValue
 from .api.models import ModelOverrides, ModelTable
 from .checks.findings import Finding
 from .checks.policy import Mode, Waiver, make_policy
+from .checks.received import ReceivedRequest
 from .checks.report import CheckFailed
-from .core.settings import Settings
-from .engine.engine import Engine
-from .engine.observer import Observer
-from .journal.received import ReceivedRequest
-from .run import Run
+from .checks.verdict import Reporter
+from .double.double import Double
+from .double.settings import Settings
 
 
 class Watch:
-    """What `watch()` returns."""
+    """What `watch()` returns. It looks on for as long as its `with` block lasts."""
 
     def __init__(self, settings: Settings) -> None:
-        self._engine = Engine(settings)
-        self._observer, self._run, self._active = Observer(self._engine), Run(self._engine, serve=False), ExitStack()
-        self._run.waiver = 'watch(allow=["{}"])'.format
+        self._double = Double(settings)
+        self._reporter = Reporter('watch(allow=["{}"])')
+        self._tapping = ExitStack()
 
     @property
     def requests(self) -> list[ReceivedRequest]:
-        with self._engine.locked():
-            self._observer.catch_up()
-            return list(map(ReceivedRequest, self._engine.journal.entries))
+        """The requests that were seen, oldest first."""
+        return self._double.requests()
 
     @property
     def findings(self) -> list[Finding]:
-        with self._engine.locked():
-            self._observer.catch_up()
-            return list(self._engine.journal.findings)
+        """What was found in them."""
+        return self._double.findings()
 
     def verify(self) -> None:
         """Raises CheckFailed with the report if anything would fail a test, and warns of the rest."""
         __tracebackhide__ = True
-        self._observer.catch_up()
-        if report := self._run.report(again=True):
+        if report := self._reporter.report(self._double.verdict(), again=True):
             raise CheckFailed(report)
 
     def __enter__(self) -> Self:
-        from .adapters.tap import tapping  # the commands do not need it
+        from .adapters.intercept.tap import tapping  # the commands do not need it
 
-        self._active.enter_context(tapping(self._observer))
+        self._tapping.enter_context(tapping(self._double))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._active.close()
+        self._tapping.close()
 
 
 def watch(
@@ -66,8 +63,14 @@ def watch(
     ...     my_agent("What is the weather in Paris?")
     >>> watched.verify()
 
-    It keeps the last `history` requests, findings and replies.
+    Args:
+        check: As for `MockClaude`.
+        allow: As for `MockClaude`.
+        forbid: As for `MockClaude`.
+        models: As for `MockClaude`.
+        history: How many of the latest requests, findings and replies it keeps.
     """
     if history < 1:
-        raise ValueError(f"history is a number of requests, from 1; got {history!r}")
-    return Watch(Settings(make_policy(check, allow, forbid), ModelTable(models), history=history, recorded=True))
+        raise InvalidValue(f"history is a number of requests, from 1; got {history!r}")
+    policy = make_policy(check, allow, forbid)
+    return Watch(Settings(policy=policy, models=ModelTable(models), history=history, recorded=True))

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import httpx
 
 from mockclaude import MockClaude
-from mockclaude.api.endpoints import COUNT_TOKENS, MESSAGES
+from mockclaude.api.http import COUNT_TOKENS, MESSAGES
+from mockclaude.api.values import as_dict, as_int, read_json
 from mockclaude.checks.table import RULES
-from mockclaude.common.values import as_dict, as_int, read_json
 from tests.checks.test_rules import CASES
 from tests.support import post
 

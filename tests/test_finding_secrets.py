@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import pytest
 
-from mockclaude.common.secrets import Secrets, hide_credentials, hide_quoted
+from mockclaude.api.secrets.hiding import Secrets, hide_credentials, hide_quoted
 
 RANDOM = "q7Zk2Lm9Xw4Rt8Bv1Nc6Hy3Jd5Fg0PsAe" * 4
 HEX = "9f8a7c6e5d4b3a21" * 4

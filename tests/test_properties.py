@@ -11,11 +11,10 @@ from hypothesis import strategies as st
 from mockclaude import MockClaude, redacted_thinking, thinking, tool_use
 from mockclaude.api import sse
 from mockclaude.api.stream import Style, to_events
-from mockclaude.cassette.decoding import decode
-from mockclaude.cassette.encoding import Encoder
 from mockclaude.cassette.exchange import Exchange
+from mockclaude.cassette.format.decoding import decode
+from mockclaude.cassette.format.encoding import Encoder
 from mockclaude.checks.table import RULES
-from mockclaude.double import run_of
 from mockclaude.replies.shapes import SHAKEN
 from mockclaude.views import page, terminal
 from tests.checks.cases import CASES, MARK
@@ -202,5 +201,5 @@ def test_no_json_body_crashes_the_core(case, arguments, stream, data):
     for _ in range(2):
         assert post(claude, content=json.dumps(body), headers=headers, path=path).status_code < 500
     assert "reply-failed" not in [finding.rule for finding in claude.findings]
-    records = run_of(claude).engine.journal.records()
+    records = claude._double.journal().records
     assert isinstance(page.static_page("", records) + terminal.transcript(records), str)

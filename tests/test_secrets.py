@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mockclaude import MockClaude, tool_use
+from mockclaude.api.secrets.hiding import Secrets, hide_credentials, hide_keys, hide_quoted
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.scrub import scrubbed
 from mockclaude.cli import main
-from mockclaude.common.secrets import Secrets, hide_credentials, hide_keys, hide_quoted
 from mockclaude.views.details import PARTS
 from tests.cassette.recordings import whole_text
 from tests.support import HEADERS, MODEL, post, running, user

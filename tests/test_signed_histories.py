@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mockclaude import MockClaude
-from mockclaude.common import stable
+from mockclaude.api import values
 from tests.support import ROOT, post, rules
 from tests.test_properties import ANY_TEXT, json_values
 
@@ -48,10 +48,10 @@ def test_it_is_still_bound_to_its_prefix(any_python):
 @pytest.mark.skipif(sys.version_info >= (3, 15), reason="the form is that of marshal up to Python 3.14")
 @given(json_values(ANY_TEXT) | st.sampled_from([2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**45, -0.0]))
 def test_the_hashed_form_is_the_one_that_release_used(value):
-    assert stable.write(value) == stable.stable_bytes(value) == marshal.dumps(value, 2)
+    assert values.write(value) == values.stable_bytes(value) == marshal.dumps(value, 2)
 
 
 @pytest.mark.parametrize("saved", SAVED, ids=lambda saved: saved["request"]["model"])
 def test_it_is_the_same_on_a_python_whose_marshal_has_changed(saved, any_python):
-    loaded_there = runpy.run_path(stable.__file__)
-    assert loaded_there["stable_bytes"](saved) == stable.write(saved)
+    loaded_there = runpy.run_path(values.__file__)
+    assert loaded_there["stable_bytes"](saved) == values.write(saved)

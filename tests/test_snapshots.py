@@ -15,12 +15,12 @@ from syrupy.extensions.amber import AmberSnapshotExtension
 from syrupy.extensions.json import JSONSnapshotExtension
 
 from mockclaude import CheckFailed, MockClaude, ReceivedRequest, tool_use, watch
+from mockclaude.api.secrets.hiding import Secrets
+from mockclaude.api.secrets.real_keys import hide_real_keys
+from mockclaude.api.values import Difference
+from mockclaude.checks import received
 from mockclaude.checks.findings import describe
 from mockclaude.checks.rule import hit
-from mockclaude.common.real_keys import hide_real_keys
-from mockclaude.common.secrets import Secrets
-from mockclaude.common.values import Difference
-from mockclaude.journal import received
 from tests.support import MODEL, WEATHER, assistant, post, results_for, user
 
 KEY = "gateway-" + "q7Zk2Lm9Xw4Rt8Bv1Nc6"

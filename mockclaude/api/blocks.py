@@ -1,16 +1,18 @@
 """Content blocks: their kinds, and the one form in which two equal blocks look the same."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
-from ..common.stable import stable_bytes
-from ..common.values import Json, as_dict, as_list, as_str, digest, normalise
+from .values import Json, as_dict, as_list, as_str, digest, normalise, stable_bytes
 
 THINKING = frozenset({"thinking", "redacted_thinking"})
 SERVER_CALLS = frozenset({"server_tool_use", "mcp_tool_use"})
 CALLS = SERVER_CALLS | {"tool_use"}
 DIRECT = {"type": "direct"}
+RAW_INPUT = "raw_input"  # of a scripted call: the text of its deltas, in place of its input's JSON
 
+_INPUT_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _DATA_FIELDS = frozenset({"input", "input_schema"})  # the user's own JSON, where a null means something
 
 
@@ -26,6 +28,15 @@ def blocks_of(content: object) -> list[Json]:
 
 def text_of(content: object) -> str:
     return "\n".join([as_str(block.get("text")) for block in blocks_of(content) if block["type"] == "text"])
+
+
+def streamed_text(block: Json) -> str:
+    """The text that a block's deltas add up to."""
+    if block["type"] in CALLS:
+        if RAW_INPUT in block:
+            return as_str(block[RAW_INPUT])
+        return _INPUT_ENCODER.encode(block["input"]) if block.get("input") else ""
+    return as_str(block.get(block["type"]))
 
 
 def token_field(block: Json) -> str:

@@ -17,7 +17,7 @@ from typing import Any, Literal, NamedTuple
 
 from cachetools import LRUCache, cached
 
-from ..common.values import Json, as_dict, as_str
+from .values import Json, as_dict, as_str
 
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _MOST_PIXELS_DECODED = 16_000_000

@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from typing import Any, Literal
 
+from .exceptions import InvalidValue
+
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 THINKING_TYPES = ("adaptive", "between_tools", "disabled", "enabled")
 
@@ -164,11 +166,11 @@ class ModelTable:
     def _describe(self, name: str, facts: dict[str, Any]) -> Model:
         like = facts.pop("like", None)
         if unknown := sorted(facts.keys() - _FACTS):
-            raise ValueError(f"model {name!r}: unknown fact {unknown[0]!r}; use like, {', '.join(sorted(_FACTS))}")
+            raise InvalidValue(f"model {name!r}: unknown fact {unknown[0]!r}; use like, {', '.join(sorted(_FACTS))}")
         if like is None:
             return replace(self._by_name.get(name) or Model(name, lifecycle="active"), **facts)
         if like not in self._by_name:
-            raise ValueError(f"model {name!r} is to be like {like!r}, which is unknown.{self.suggestion(like)}")
+            raise InvalidValue(f"model {name!r} is to be like {like!r}, which is unknown.{self.suggestion(like)}")
         return _copy_as(name, self._by_name[like], facts)
 
     def get(self, name: str) -> Model:

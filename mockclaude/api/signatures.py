@@ -3,11 +3,11 @@
 import hmac
 import struct
 from base64 import b64decode, b64encode
-from hashlib import shake_128
+from hashlib import blake2b, shake_128
 from typing import NamedTuple
 
-from ..common.values import to_bytes
 from .size import SIGNATURE_OVERHEAD, SIGNATURE_PER_UNIT
+from .values import to_bytes
 
 _SIGNER = hmac.new(b"mockclaude signs test data; this key protects nothing", digestmod="sha256")
 _LAYOUT = struct.Struct(">12sHH13s8s8s8s8s?B")
@@ -94,3 +94,17 @@ def _whiten(data: bytes, nonce: bytes) -> bytes:
     """Hides the runs of zeros, which no real signature has. Doing it twice undoes it."""
     noise = shake_128(nonce).digest(len(data))
     return (int.from_bytes(data) ^ int.from_bytes(noise)).to_bytes(len(data))
+
+
+# Ids that look like the API's and depend only on what they are made from.
+
+
+_BASE58 = b"123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
+_TO_BASE58 = (_BASE58 * 5)[:256]
+CALL_PREFIXES = {"tool_use": "toolu_01", "server_tool_use": "srvtoolu_01", "mcp_tool_use": "mcptoolu_01"}
+
+
+def make_id(prefix: str, source: bytes) -> str:
+    """`prefix` is the id's fixed opening, such as `msg_011C`. 24 characters follow the underscore; 22 if bare."""
+    size = 22 if prefix.endswith("_") else 25 + prefix.rindex("_") - len(prefix)
+    return prefix + blake2b(prefix.encode() + source, digest_size=size).digest().translate(_TO_BASE58).decode()

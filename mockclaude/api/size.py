@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 
-from ..common.values import Json, as_dict, as_str, digest, dumps, to_bytes
 from . import media
 from .blocks import CALLS, THINKING, blocks_of, token_of
 from .media_size import HIGH, STANDARD, image_tokens, measure_pdf
+from .values import Json, as_dict, as_str, digest, dumps, to_bytes
 
 SIGNATURE_OVERHEAD = 300  # characters in the signature of no reasoning at all
 SIGNATURE_PER_UNIT = 5

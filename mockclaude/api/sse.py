@@ -3,7 +3,7 @@
 import json
 import re
 
-from ..common.values import Json, as_dict, as_str, dumps, to_bytes
+from .values import Json, as_dict, as_str, dumps, to_bytes
 
 PING: Json = {"type": "ping"}
 CONTENT_TYPE = "text/event-stream; charset=utf-8"

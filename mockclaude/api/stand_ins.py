@@ -11,8 +11,8 @@ from collections.abc import Callable
 from hashlib import shake_128
 from typing import Any
 
-from ..common.values import Json, to_bytes
-from ..common.words import UUID
+from .secrets.words import UUID
+from .values import Json, to_bytes
 
 _OPENING = 4  # characters that say which generation of model made it, and nothing else
 SEED_LENGTH = 20

@@ -1,18 +1,15 @@
 """A message as stream events, and stream events as a message."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import from_json
 
-from ..common.values import Json, as_dict, as_int, as_list, as_str, to_bytes
-from .blocks import CALLS
+from .blocks import CALLS, streamed_text
 from .sse import PING
+from .values import Json, as_dict, as_int, as_list, as_str, to_bytes
 
-RAW_INPUT = "raw_input"  # of a scripted call: the text of its deltas, in place of its input's JSON
-_INPUT_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _STOP_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container", "safeguard_results")
 _DELTA_USAGE = (
     *("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"),
@@ -55,15 +52,6 @@ def opening(block: Json) -> Json:
     if kind == "compaction" and not block.get("signature"):
         return {"type": "compaction", "content": None}
     return block
-
-
-def streamed_text(block: Json) -> str:
-    """The text that a block's deltas add up to."""
-    if block["type"] in CALLS:
-        if RAW_INPUT in block:
-            return as_str(block[RAW_INPUT])
-        return _INPUT_ENCODER.encode(block["input"]) if block.get("input") else ""
-    return as_str(block.get(block["type"]))
 
 
 def _deltas(block: Json, style: Style, raw_input: str | None) -> Iterator[Json]:

@@ -1,22 +1,22 @@
 """One recorded request and its answer, in memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from ..api import sse
+from ..api import results, sse
 from ..api.blocks import blocks_of
-from ..api.endpoints import COUNT_TOKENS, MESSAGES
+from ..api.conversation.history import History
+from ..api.conversation.request import Request
+from ..api.conversation.threads import Threads
+from ..api.http import BATCHES, COUNT_TOKENS, MESSAGES
 from ..api.models import ModelTable
-from ..api.result import Result
+from ..api.results import Delivery, Result
+from ..api.secrets.credentials import CONVERSATION
 from ..api.stand_ins import map_sealed, stand_in_for
-from ..api.stream import to_message
-from ..common.credentials import CONVERSATION
-from ..common.values import Json, as_dict, as_list, dumps, fingerprint, map_strings, to_binary, to_bytes, to_text
-from ..conversation.history import History
-from ..conversation.request import Request
-from ..conversation.threads import Threads
+from ..api.stream import Style, to_events, to_message
+from ..api.values import Json, as_dict, as_list, dumps, fingerprint, map_strings, to_binary, to_bytes, to_text
 from ..platforms.platform import Operation
 
 # Every other header is dropped: it holds a secret, names an account, or changes on every run.
@@ -124,3 +124,43 @@ def requests_of(exchanges: Iterable[Exchange], models: ModelTable) -> Iterator[t
         yield exchange, request
         if exchange.message:
             threads.store(request, exchange.message)
+
+
+# A recording as a result, in whichever of JSON and events the request asks for.
+
+
+def as_result(exchange: Exchange, stream: bool) -> Result:
+    message, events, status = exchange.message, exchange.events, exchange.status
+    delivery = Delivery(fault="drop" if exchange.dropped else None)
+    if events is None and not (message and stream):
+        headers = {**(results.retry_headers(status) if status >= 400 else {}), **exchange.response_headers}
+        body = exchange.body() if exchange.response is None else exchange.response
+        return Result(status, body, None, headers, delivery)
+    if stream:
+        return Result(status, message, to_events(message or {}, Style()) if events is None else events, {}, delivery)
+    if message and message.get("stop_reason"):
+        return Result(200, message)
+    # A stream that failed, asked for whole.
+    for event in events or ():
+        if event.get("type") == "error":
+            kind = as_dict(event.get("error")).get("type")
+            status = next((status for status, (name, _) in results.STATUSES.items() if name == kind), 500)
+            return Result(status, event, None, results.retry_headers(status))
+    return Result(delivery=Delivery(fault="drop"))
+
+
+# A real batch is polled for minutes. Only the last poll of a run says anything that a replay needs.
+
+
+def needless_polls(exchanges: Sequence[Exchange]) -> set[int]:
+    """The indexes of those that found a batch unfinished, and were followed by another with nothing done in between."""
+    needless, pending = set(), dict[str, int]()
+    for index, exchange in enumerate(exchanges):
+        if exchange.route.startswith(f"{BATCHES}/"):
+            id, _, action = exchange.route.removeprefix(f"{BATCHES}/").partition("/")
+            earlier, is_poll = pending.pop(id, None), (exchange.method, action, exchange.status) == ("GET", "", 200)
+            if is_poll and earlier is not None:
+                needless.add(earlier)
+            if is_poll and as_dict(exchange.response).get("processing_status") != "ended":
+                pending[id] = index
+    return needless

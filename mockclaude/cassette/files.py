@@ -13,14 +13,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..api.exceptions import InvalidValue
+from ..api.limits import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP, check_depth
+from ..api.values import Json, as_dict, as_list, as_str, to_bytes
 from ..checks.findings import excerpt
-from ..common.values import Json, as_dict, as_list, as_str, to_bytes
-from ..replies.scenario import Conversation
-from . import vcrpy
-from .encoding import CLOSING, FORMAT
+from ..replies.scenarios.scenario import Conversation
 from .exchange import Exchange
-from .limits import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP, check_depth
+from .format.encoding import CLOSING, FORMAT
 from .location import shown
+from .readers import vcrpy
 
 YAML_SUFFIXES = (".yaml", ".yml")
 UNFINISHED = '"unfinished": true'  # at the top of a cassette that a run is adding to
@@ -30,7 +31,7 @@ _USUAL_BYTES = 1 << 16  # `read` sets aside all that it is asked for
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
-class BadFile(ValueError):
+class BadFile(InvalidValue):
     """A file that cannot be used. The message names the file, the place and the cause."""
 
 
@@ -89,19 +90,19 @@ def _read_text(path: Path) -> str:
             data = file.read(_USUAL_BYTES)
             data += file.read(MAX_FILE_BYTES + 1 - len(data)) if len(data) == _USUAL_BYTES else b""
     except (EOFError, zlib.error):
-        raise ValueError("the compressed file is damaged or cut short") from None
+        raise InvalidValue("the compressed file is damaged or cut short") from None
     if len(data) > MAX_FILE_BYTES:
-        raise ValueError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MB")
+        raise InvalidValue(f"it is over the limit of {MAX_FILE_BYTES >> 20} MB")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line}: not UTF-8. Save the file as UTF-8") from None
+        raise InvalidValue(f"line {line}: not UTF-8. Save the file as UTF-8") from None
     if not text.strip():
-        raise ValueError("the file is empty")
+        raise InvalidValue("the file is empty")
     if ("<<<<<<<" in text or ">>>>>>>" in text) and (marker := _CONFLICT_MARKER.search(text)):
         line = text.count("\n", 0, marker.start()) + 1
-        raise ValueError(f"line {line}: a merge-conflict marker. Resolve the conflict, or record again")
+        raise InvalidValue(f"line {line}: a merge-conflict marker. Resolve the conflict, or record again")
     return text
 
 
@@ -109,7 +110,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> Json:
     result = dict(pairs)
     if len(result) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {key!r:.60} appears twice, in the object that starts with {pairs[0]!r:.80}")
+        raise InvalidValue(f"the key {key!r:.60} appears twice, in the object that starts with {pairs[0]!r:.80}")
     return result
 
 
@@ -129,7 +130,7 @@ def _parse_json(text: str) -> Any:
         if UNFINISHED in text[:200] and (whole := text.rpartition(",\n  {")[0]):  # killed in the middle of a write
             return _parse_json(whole.replace(UNFINISHED, '"unfinished": 1', 1) + CLOSING)
         place = f"line {error.lineno}, column {error.colno}"
-        raise ValueError(f"{place}: not valid JSON: {error.msg}. {_json_hint(text, error)}") from None
+        raise InvalidValue(f"{place}: not valid JSON: {error.msg}. {_json_hint(text, error)}") from None
     if text.count("[") + text.count("{") > MAX_DEPTH:
         check_depth(document)
     return document
@@ -138,20 +139,20 @@ def _parse_json(text: str) -> Any:
 def _parse_yaml(text: str) -> Any:
     import yaml  # slow to import, and JSON needs none of it
 
-    from . import yaml_scenario, yaml_text
+    from ..replies.scenarios import yaml_review, yaml_text
 
     try:
-        return vcrpy.load_yaml(text) if yaml_text.survey(text) & vcrpy.KEYS else yaml_scenario.load(text)
+        return vcrpy.load_yaml(text) if yaml_text.survey(text) & vcrpy.KEYS else yaml_review.load(text)
     except yaml.YAMLError as error:
-        raise ValueError(yaml_text.explain(error, text)) from None
+        raise InvalidValue(yaml_text.explain(error, text)) from None
     except (LookupError, TypeError, AttributeError) as error:  # PyYAML's own, on a value that does not fit its tag
-        raise ValueError(f"a tagged value cannot be read ({error})") from None
+        raise InvalidValue(f"a tagged value cannot be read ({error})") from None
 
 
 def _interpret(document: Any, name: str, text: str) -> Loaded:
     keys = as_dict(document).keys()
     if as_dict(document).get("format") == FORMAT:
-        from .decoding import decode  # pydantic is imported only when a file needs it
+        from .format.decoding import decode  # pydantic is imported only when a file needs it
 
         replaces = list(map(as_str, as_list(document.get("replaces"))))
         follows = list(map(as_str, as_list(document["follows"]))) if "follows" in document else None
@@ -169,15 +170,15 @@ def _interpret(document: Any, name: str, text: str) -> Loaded:
         found = f"its keys are {', '.join(map(str, list(keys)[:5])):.100}" if keys else "it is not a mapping"
         raise Unrelated(f"not a scenario, which has replies or conversations, nor a cassette: {found}")
 
-    from ..replies.scenario_format import ScenarioError, parse_scenario
+    from ..replies.scenarios.format import ScenarioError, parse_scenario
 
     try:
         return Loaded(name, conversations=parse_scenario(document, name))
     except ScenarioError as error:
-        from .yaml_text import line_of
+        from ..replies.scenarios.yaml_text import line_of
 
         line = line_of(text, error.place)
-        raise ValueError(f"line {line}: {error}" if line else str(error)) from None
+        raise InvalidValue(f"line {line}: {error}" if line else str(error)) from None
 
 
 def write_atomically(path: Path, content: str | bytes, *, mode_of: Path | None = None) -> None:

@@ -27,7 +27,7 @@ from functools import lru_cache
 from itertools import count
 from typing import Any
 
-from ..common.secrets import secrets_in_force
+from ..api.secrets.hiding import secrets_in_force
 
 OPENING = "[scrubbed:"
 _KINDS = "token|secret|value|number|(?:secret-)?[0-9]{1,6}-(?:words|parts)"

@@ -8,15 +8,16 @@ from enum import Enum, auto
 from typing import Any
 
 from ..api import signatures
-from ..api.endpoints import BATCHES, MESSAGES
+from ..api.exceptions import InvalidValue
+from ..api.http import BATCHES, MESSAGES
+from ..api.secrets.credentials import CONVERSATION, is_mcp, is_secret_field, is_url_field, safe_query, safe_url
+from ..api.secrets.hiding import PLACEHOLDER, Found, Secrets, hide_credentials, hide_quoted
+from ..api.secrets.spans import merged
 from ..api.stand_ins import BASE64_RUN, holds_an_id, is_sealed_field, is_stand_in, sealed_in, stand_in_for
 from ..api.stream import TEXT_DELTAS
-from ..common.credentials import CONVERSATION, is_mcp, is_secret_field, is_url_field, safe_query, safe_url
-from ..common.secrets import PLACEHOLDER, Found, Secrets, hide_credentials, hide_quoted
-from ..common.spans import merged
-from ..common.values import Json, as_dict, as_int, as_str, dumps, freeze, read_json
-from .encoding import has_messages
+from ..api.values import Json, as_dict, as_int, as_str, dumps, freeze, read_json
 from .exchange import Exchange
+from .format.encoding import has_messages
 from .placeholders import Placeholders
 
 Pattern = str | re.Pattern[str]
@@ -36,9 +37,9 @@ def compile_patterns(patterns: Pattern | Iterable[Pattern]) -> list[re.Pattern[s
     try:
         compiled = [re.compile(pattern) for pattern in listed]
     except re.error as error:
-        raise ValueError(f"a pattern is not a valid regular expression: {error}") from None
+        raise InvalidValue(f"a pattern is not a valid regular expression: {error}") from None
     if not all(isinstance(each.pattern, str) for each in compiled):
-        raise ValueError("a pattern must be text, not bytes")
+        raise InvalidValue("a pattern must be text, not bytes")
     return compiled
 
 

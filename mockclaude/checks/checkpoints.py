@@ -12,9 +12,9 @@ from typing import NamedTuple
 from cachetools import FIFOCache
 
 from ..api.blocks import THINKING, anchor_of
-from ..common.values import Json, freeze
-from ..conversation.history import History, Turn, turns_of
-from ..conversation.request import Request
+from ..api.conversation.history import History, Turn, turns_of
+from ..api.conversation.request import Request
+from ..api.values import Json, freeze
 from .rule import Where, message_index, path_of
 
 _NAME_TOOLS = ("tool_reference", "tool_addition", "tool_removal", "status")

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..api.blocks import SERVER_CALLS, blocks_of, is_server_result
-from ..common.values import Json, as_dict
-from ..conversation.files import Files
-from ..conversation.history import History, Spot, Turn, turns_of
-from ..conversation.request import Request
-from .echo.ledger import Issued, Ledger
+from ..api.conversation.files import Files
+from ..api.conversation.history import History, PlacedBlock, Turn, turns_of
+from ..api.conversation.request import Request
+from ..api.values import Json, as_dict
+from .echo.ledger import GivenReply, Ledger
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Context:
     links: list[History]
     turns: list[Turn]
     fresh_tools: list[Json]
-    answers: Issued | None  # the reply that the last assistant turn came from
+    answers: GivenReply | None  # the reply that the last assistant turn came from
     resigned: set[str]  # paths of blocks whose signature is not the one that was sent
     strict_models: bool
     files: Files
@@ -35,9 +35,9 @@ class Context:
     def all_turns(self) -> list[Turn]:
         return turns_of(self.request.history.links())
 
-    def spots(self, kind: str) -> list[Spot]:
+    def placed_blocks(self, kind: str) -> list[PlacedBlock]:
         return [
-            Spot(link, position, block)
+            PlacedBlock(link, position, block)
             for link in self.sent
             if kind in link.message.features
             for position, block in enumerate(link.message.blocks)
@@ -49,7 +49,7 @@ class Context:
         found = []
         for link in self.sent if links is None else links:
             for position, block in enumerate(link.message.blocks if kind in link.message.features else ()):
-                path = Spot(link, position, block).path
+                path = PlacedBlock(link, position, block).path
                 if block["type"] == kind:
                     found.append((path, block))
                 elif block["type"] == "tool_result":
@@ -69,5 +69,5 @@ class Context:
             return False
         if fields.get("compaction") or (self.answers and self.answers.stop_reason in ("pause_turn", "compaction")):
             return False
-        last = turn.spots[-1].block
+        last = turn.placed_blocks[-1].block
         return not (last["type"] in SERVER_CALLS or last["type"] == "compaction" or is_server_result(last))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from ..common.values import shared_length
+from ..api.values import shared_length
 
 _SENTENCE = re.compile(r"[^\n.!?。]+")
 _MOST_LANDMARKS = 1000  # difflib can take the square of this

@@ -7,13 +7,13 @@ from itertools import islice
 from typing import Any
 from unicodedata import is_normalized
 
-from ..common.credentials import CONVERSATION
-from ..common.real_keys import map_texts
-from ..common.secrets import hide_credentials, hide_keys
-from ..common.values import ABSENT, Difference, Json, shared_length
-from ..conversation.history import History, Spot, folded_position
+from ..api.conversation.history import History, PlacedBlock, folded_position
+from ..api.secrets.credentials import CONVERSATION
+from ..api.secrets.hiding import hide_credentials, hide_keys
+from ..api.secrets.real_keys import map_texts
+from ..api.values import ABSENT, Difference, Json, shared_length
 from .edits import Edit, Span, edits_between
-from .rule import Hit, Verdict, Where, path_of
+from .rule import Hit, Severity, Where, path_of
 from .table import RULES
 
 OWN_WORDS = " (mockclaude's wording)"
@@ -31,7 +31,7 @@ class Finding:
     """
 
     rule: str
-    verdict: Verdict
+    verdict: Severity
     path: str
     message: str
     request: int | None = None  # counted from 1
@@ -63,7 +63,7 @@ def _api_paths(where: Where) -> Json:
     if isinstance(where, str):
         return {}
     index, offset = folded_position(where if isinstance(where, History) else where.link)
-    block = f".content.{offset + where.position}" if isinstance(where, Spot) else ""
+    block = f".content.{offset + where.position}" if isinstance(where, PlacedBlock) else ""
     return {"message": f"messages.{index}", "at": f"messages.{index}{block}"}
 
 

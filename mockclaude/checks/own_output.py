@@ -4,9 +4,9 @@ from pydantic_core import ErrorDetails
 
 from ..api import schema
 from ..api.blocks import anchor_of
-from ..common.values import as_dict, as_str
+from ..api.values import as_dict, as_str
 from .context import Context
-from .echo.ledger import Issued
+from .echo.ledger import GivenReply
 
 _BLOCK = 4  # steps in the path of a block: messages.1.content.0
 _KEY = 6  # and of one of its keys: messages.1.content.0.text.citations
@@ -45,14 +45,14 @@ def is_our_own_output(context: Context, error: ErrorDetails) -> bool:
     return any(inside[: len(fault)] == fault for fault in faults) or (is_null and may_be_added)
 
 
-def _possible_origins(context: Context, index: int) -> list[Issued] | None:
+def _possible_origins(context: Context, index: int) -> list[GivenReply] | None:
     """The replies that a message may repeat, or None if it is not the assistant's."""
     link, ledger = context.sent[index], context.ledger
     turns = [turn for turn in context.turns if turn.role == "assistant"]
     turn = next((turn for turn in turns if link in turn.links), None)
     if turn is None:
         return None
-    anchors = [anchor_of(spot.block) or as_str(spot.block.get("tool_use_id")) for spot in turn.spots]
+    anchors = [anchor_of(placed.block) or as_str(placed.block.get("tool_use_id")) for placed in turn.placed_blocks]
     replies = [reply for anchor in anchors if anchor for reply in ledger.holding(anchor)]
     others = (ledger.with_content(turn.digest), context.answers if turn is turns[-1] else None)
     return [*replies, *filter(None, others)]

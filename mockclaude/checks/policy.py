@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, get_args
 
-from ..conversation.request import Request
+from ..api.conversation.request import Request
+from ..api.exceptions import InvalidValue
 from .findings import Finding, describe
 from .rule import Hit, message_index
 from .table import RULES, rule_ids
@@ -55,7 +56,7 @@ def waiver_ids(names: Iterable[str]) -> frozenset[str]:
 
 def make_policy(mode: Mode, allow: Waiver | Iterable[Waiver], forbid: str | Iterable[str]) -> Policy:
     if mode not in MODES:
-        raise ValueError(f"check must be one of {', '.join(MODES)}; got {mode!r}")
+        raise InvalidValue(f"check must be one of {', '.join(MODES)}; got {mode!r}")
     waivers = [allow] if isinstance(allow, str) or callable(allow) else list(allow)
     names = waiver_ids(str(waiver) for waiver in waivers if not callable(waiver))
     return Policy(mode, names, rule_ids(forbid), tuple(filter(callable, waivers)))

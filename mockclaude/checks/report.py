@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from textwrap import indent
 
+from ..api.exceptions import MockClaudeError
 from .findings import Finding
 from .table import RULES
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MOST_SHOWN = 20
 _MOST_IN_A_WARNING = 5
-_WAIVABLE_UNMATCHED = ("tool-not-declared", "reply-unused", "recording-unused")
+_WAIVABLE_UNMATCHED = ("tool-not-declared", "reply-unused", "recording-unused", "nothing-checked")
 _HEADLINES = {
     "rejected": "would be refused by the live API",
     "altered": "changed what the assistant sent",
@@ -26,7 +27,7 @@ _OWN_HEADLINES = {
 Waiver = Callable[[str], str]
 
 
-class CheckFailed(AssertionError):
+class CheckFailed(MockClaudeError, AssertionError):
     """Raised by `verify()`. Its text is the report.
 
     >>> with pytest.raises(CheckFailed, match="echo-thinking-dropped"):

@@ -9,12 +9,12 @@ from textwrap import indent
 from typing import NamedTuple
 
 from ..api.blocks import token_of
-from ..common.values import Json
-from ..conversation.files import Files
-from ..conversation.request import Request
+from ..api.conversation.files import Files
+from ..api.conversation.request import Request
+from ..api.values import Json
 from .checkpoints import Checkpoints, last_round
 from .context import Context
-from .echo.ledger import Issued, Ledger
+from .echo.ledger import GivenReply, Ledger
 from .echo.sealing import Seals, seal_reply
 from .echo.ties import check_echo
 from .findings import Finding, describe
@@ -31,13 +31,13 @@ class Review(NamedTuple):
     request: Request
     ledger: Ledger
     hits: Sequence[Hit] = ()  # the first rejection, if there is one, then the changes to the echo, then the notices
-    answers: Issued | None = None  # the reply that the last assistant turn came from
+    answers: GivenReply | None = None  # the reply that the last assistant turn came from
     transformations: Sequence[Transformation] = ()
 
     def seal(self, content: list[Json], source: bytes) -> Seals:
         """What binds the thinking blocks of a reply to this request."""
         dropped = ("thinking_dropped", "prefix_binding_mismatch")
-        unbound = {token_of(spot.block) for kind, spot, reason in self.transformations if (kind, reason) == dropped}
+        unbound = {token_of(placed.block) for kind, placed, reason in self.transformations if (kind, reason) == dropped}
         return seal_reply(self.request, self.ledger, unbound, content, source)
 
 
@@ -65,7 +65,7 @@ class Reviewer:
         transformations = [each.values["transformation"] for each in found if "transformation" in each.values]
         hits = [each for each in found if not waives(each)]
         faults = [each.where for each in hits if "rechecked" not in each.values]  # those need hold back no checkpoint
-        faults += [each.spot for each in transformations]
+        faults += [each.placed for each in transformations]
         self.checkpoints.mark(request, part, loose, faults)
         rejections = [each for each in hits if RULES[each.rule].verdict == "rejected"]
         notices = [each for each in hits if RULES[each.rule].verdict == "notice"]

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-from ..conversation.history import History, Spot
+from ..api.conversation.history import History, PlacedBlock
 
 if TYPE_CHECKING:
     from .context import Context
 
-Verdict = Literal["rejected", "altered", "unmatched", "notice"]
+Severity = Literal["rejected", "altered", "unmatched", "notice"]
 
 RECORDED = "recorded"
 DOCUMENTED = "documented"
@@ -26,7 +26,7 @@ class Rule:
     trigger: str
     message: str
     evidence: str = RECORDED
-    verdict: Verdict = "rejected"
+    verdict: Severity = "rejected"
     status: int = 400
     code: str | None = None
     own_words: bool = False  # the API's wording is unknown, wholly or in part
@@ -44,7 +44,7 @@ def notice(id: str, trigger: str, message: str = "{text}") -> Rule:
     return Rule(id, trigger, message, OURS, "notice")
 
 
-Where = str | History | Spot
+Where = str | History | PlacedBlock
 
 
 def path_of(where: Where) -> str:
@@ -60,7 +60,7 @@ class Transformation(NamedTuple):
     """What the API does to a block before the model reads it. A hit carries one as `transformation`."""
 
     type: str
-    spot: Spot
+    placed: PlacedBlock
     reason: str
 
 

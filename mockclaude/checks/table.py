@@ -13,7 +13,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from importlib import import_module
 
-from ..conversation.prompt_cache import uses_cache
+from ..api.exceptions import InvalidValue
 from .context import Context
 from .rule import Check, Family, Hit
 
@@ -38,7 +38,7 @@ def rule_ids(names: str | Iterable[str]) -> frozenset[str]:
     ids = frozenset(_ALIASES.get(name, name) for name in ([names] if isinstance(names, str) else names))
     for name in ids.difference(RULES):
         close = get_close_matches(str(name), RULES, n=1)
-        raise ValueError(f"there is no rule {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+        raise InvalidValue(f"there is no rule {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
     return ids
 
 
@@ -55,5 +55,5 @@ _NEEDED_FIELDS = frozenset(need[1:] for need in _NEEDS if need.startswith("."))
 def apply_rules(context: Context) -> list[Hit]:
     request = context.request
     features, fields = _NEEDS & request.history.features, _NEEDED_FIELDS.intersection(request.fields)
-    checks = _checks_for(features, fields, bool(context.fresh_tools), uses_cache(request))
+    checks = _checks_for(features, fields, bool(context.fresh_tools), request.uses_cache)
     return [found for check in checks for found in check(context)]

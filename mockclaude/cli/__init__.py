@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from ..api.secrets.hiding import hide_keys
 from ..checks.report import printable
-from ..common.secrets import hide_keys
 from .check import check
 from .convert import convert
 from .files import schema, show

@@ -10,13 +10,13 @@ from textwrap import indent
 import click
 
 from ..api.models import ModelTable
+from ..api.secrets.hiding import hide_keys
+from ..api.values import Json
 from ..cassette import files
 from ..checks.findings import describe
 from ..checks.policy import Mode, Policy
 from ..checks.report import format_each, printable
-from ..common.secrets import hide_keys
-from ..common.values import Json
-from ..engine.audit import Audited, audit
+from ..double.audit import Audited, audit
 from ..replies.realism import lint, unrealistic
 from .library import expand
 from .options import allow_option, check_option, forbid_option, format_option, models_option

@@ -9,16 +9,18 @@ from typing import NamedTuple
 
 import click
 
-from ..cassette import aside, files, store
-from ..cassette.encoding import Encoder
+from ..api.exceptions import InvalidValue
+from ..api.secrets.hiding import Secrets, hide_keys
+from ..api.values import to_bytes
+from ..cassette import files
 from ..cassette.exchange import Exchange
+from ..cassette.format.encoding import Encoder
 from ..cassette.location import shown
+from ..cassette.readers.vcrpy import to_vcrpy
+from ..cassette.recording import aside, store
 from ..cassette.scrub import compile_patterns, scrubbed
-from ..cassette.vcrpy import to_vcrpy
 from ..checks.policy import Policy
 from ..checks.report import printable
-from ..common.secrets import Secrets, hide_keys
-from ..common.values import to_bytes
 from .files import read_cassette, records_of
 from .options import as_usage_error, scrub_option
 
@@ -54,7 +56,7 @@ def convert(
         if source.is_dir():
             return _convert_folder(source, target or source, kind or "cassette", cleaning)
         if target is None:
-            raise ValueError(
+            raise InvalidValue(
                 f"{shown(source)}: OUT is needed, to name the file to write. Only a folder is converted in place"
             )
         _convert_file(source, target, kind, cleaning, force=force)
@@ -79,13 +81,13 @@ def _convert_file(source: Path, target: Path, kind: str | None, cleaning: _Clean
     is_yaml = files.suffix_of(target) in files.YAML_SUFFIXES
     kind = kind or ("vcrpy" if is_yaml else "cassette")
     if not is_yaml and files.suffix_of(target) != ".json":
-        raise ValueError(f"{shown(target)}: OUT must end in .json or .yaml")
+        raise InvalidValue(f"{shown(target)}: OUT must end in .json or .yaml")
     if kind != "scenario" and is_yaml != (kind == "vcrpy"):
-        raise ValueError(f"{shown(target)}: a cassette ends in .json, and one for vcrpy in .yaml")
+        raise InvalidValue(f"{shown(target)}: a cassette ends in .json, and one for vcrpy in .yaml")
     exchanges = read_cassette(source)
     if target.exists() and target.samefile(source):
         if kind != "cassette" or not _is_ours(source):
-            raise ValueError(
+            raise InvalidValue(
                 f"{shown(target)}: converting in place would lose what only the original holds. Choose another OUT"
             )
         for path in (source, *aside.of_cassette(source)):
@@ -93,7 +95,7 @@ def _convert_file(source: Path, target: Path, kind: str | None, cleaning: _Clean
         return
     text = _render(cleaning.of(exchanges), kind, is_yaml)
     if not (force or store.is_empty(target) or _holds(target, text, exchanges)):
-        raise ValueError(
+        raise InvalidValue(
             f"{shown(target)}: it holds something else, so it is left alone. Choose another OUT, or pass --force"
         )
     _write(target, text, kind, len(exchanges))
@@ -113,10 +115,10 @@ def _holds(path: Path, text: str, exchanges: list[Exchange]) -> bool:
 def _convert_folder(source: Path, target: Path, kind: str, cleaning: _Cleaning) -> int:
     """Overwrites nothing, since what is there may be a newer recording. Only cleaning rewrites a file, in place."""
     if target.is_file() or (not target.exists() and files.suffix_of(target) in (".json", *files.YAML_SUFFIXES)):
-        raise ValueError(f"{shown(target)}: IN is a folder, so OUT must be one")
+        raise InvalidValue(f"{shown(target)}: IN is a folder, so OUT must be one")
     in_place = target.exists() and target.samefile(source)
     if in_place and kind == "scenario":
-        raise ValueError("scenarios need a folder of their own. Give OUT")
+        raise InvalidValue("scenarios need a folder of their own. Give OUT")
     # Ours come first: where one stands beside vcrpy's, it is the newer.
     paths = sorted(files.files_in(source), key=lambda path: not _is_ours(path))
     if in_place and cleaning.is_asked_for:
@@ -135,7 +137,7 @@ def _convert_folder(source: Path, target: Path, kind: str, cleaning: _Cleaning) 
         _say(f"mockclaude: {shown(path)}: it is a damaged copy, so it cannot be scrubbed. Delete it", err=True)
         outcomes["failed"] += 1
     if not outcomes.keys() - {"unrelated"}:
-        raise ValueError(f"{shown(source)}: no cassette in it holds traffic with the Anthropic API")
+        raise InvalidValue(f"{shown(source)}: no cassette in it holds traffic with the Anthropic API")
     _say(", ".join(f"{outcome}: {outcomes[outcome]}" for outcome in ("converted", "skipped", "failed")))
     return 2 if outcomes["failed"] else 0
 
@@ -160,7 +162,7 @@ def _convert_one(path: Path, place: Path, kind: str, cleaning: _Cleaning, writte
         written.add(out)
         return "converted"
     if cleaning.is_asked_for and out not in written and not _is_clean(out, cleaning):
-        raise ValueError(f"{shown(out)}: it exists, so it was not scrubbed. Delete it, or convert it in place")
+        raise InvalidValue(f"{shown(out)}: it exists, so it was not scrubbed. Delete it, or convert it in place")
     _say(f"skipped {shown(path)}: {shown(out)} exists")
     return "skipped"
 
@@ -205,7 +207,7 @@ def _render(exchanges: list[Exchange], kind: str, is_yaml: bool) -> str:
         return to_vcrpy(exchanges)
     if kind == "cassette":
         return Encoder(exchanges).text()
-    from ..cassette import yaml_text
+    from ..replies.scenarios import yaml_text
     from ..views.scenario import to_scenario
 
     scenario = to_scenario(records_of(exchanges, Policy("off")))

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import click
 
+from ..api.exceptions import InvalidValue
 from ..api.models import ModelTable
 from ..cassette import files
 from ..cassette.exchange import Exchange
+from ..checks.journal import Record
 from ..checks.policy import Mode, Policy
-from ..engine.audit import audit
-from ..journal.records import Record
+from ..double.audit import audit
 from .options import allow_option, as_usage_error, check_option
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
@@ -48,7 +49,7 @@ def show(path: Path, out: Path | None, html: bool, mode: Mode, allow: frozenset[
     policy = Policy(mode, allow)
     with as_usage_error():
         if out and out.suffix.lower() not in (".html", ".htm", ".txt"):
-            raise ValueError(f"{out}: OUT is an .html or .txt file; show reads one cassette at a time")
+            raise InvalidValue(f"{out}: OUT is an .html or .txt file; show reads one cassette at a time")
         html = html or bool(out and out.suffix.lower() != ".txt")
         requests = records_of(read_cassette(path), policy)
         text = page.static_page(path.name, requests, policy) if html else terminal.transcript(requests)
@@ -67,7 +68,7 @@ def schema() -> int:
     Example:
       mockclaude schema > scenario.schema.json
     """
-    from ..replies.scenario_format import json_schema
+    from ..replies.scenarios.format import json_schema
 
     click.echo(json.dumps(json_schema(), indent=2))
     return 0

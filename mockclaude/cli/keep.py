@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from ..cassette import aside
 from ..cassette.location import shown
+from ..cassette.recording import aside
 from ..checks.report import printable
 from .options import as_usage_error
 

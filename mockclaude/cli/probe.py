@@ -8,11 +8,11 @@ from textwrap import indent
 
 import click
 
-from ..adapters import environment
+from ..adapters.intercept import environment
+from ..api.secrets.hiding import hide_keys
+from ..api.values import Json, read_json
 from ..checks.report import printable
-from ..common.secrets import hide_keys
-from ..common.values import Json, read_json
-from ..engine.trial import Score, Trial
+from ..explore.trial import Score, Trial
 from ..replies.shapes import BY_NAME, SHAPES
 from .options import TakesCommand, allow_option, format_option
 from .process import Child, Signals
@@ -52,8 +52,8 @@ def probe(
     Example:
       mockclaude probe --tool get_weather -- python agent.py
     """
-    from ..adapters.asgi import App  # the other commands need no server
-    from ..adapters.server import Listener, Server
+    from ..adapters.server.asgi import App  # the other commands need no server
+    from ..adapters.server.listener import Listener, Server
 
     if not command:
         raise click.UsageError(
@@ -65,7 +65,7 @@ def probe(
     shapes = [BY_NAME[name] for name in names] or [shape for shape in SHAPES if everything or shape.use != "repair"]
 
     signals, trials = Signals(), list[Trial]()
-    server = Server(App(lambda session: trials[-1].engine), Listener())
+    server = Server(App(lambda session: trials[-1].double), Listener())
     rows: list[Json] = []
     for shape in shapes:
         trials.append(Trial(shape, tool, arguments, allow))

@@ -9,18 +9,19 @@ from shlex import quote
 
 import click
 
-from ..adapters.access import TOKEN_VARIABLE
+from ..adapters.server.access import TOKEN_VARIABLE
 from ..api.models import ModelTable
+from ..api.secrets.hiding import Secrets
 from ..cassette.location import Cassette, shown
-from ..cassette.matching import compile_masks
-from ..cassette.recorder import RecordMode
+from ..cassette.matching.questions import compile_masks
+from ..cassette.recording.opening import open_cassette, upstream_url
+from ..cassette.recording.recorder import RecordMode
 from ..cassette.scrub import compile_patterns
 from ..checks.policy import Mode, Policy
-from ..common.secrets import Secrets
-from ..core.recording import open_cassette, upstream_url
-from ..core.settings import Settings
+from ..double.settings import Settings
 from ..platforms import NAMES as PLATFORM_NAMES
 from ..replies.automatic import automatic_reply
+from ..replies.named_tools import NamedTools
 from ..replies.shapes import NAMES
 from .library import Library
 from .options import (
@@ -121,6 +122,7 @@ def serve(
             seed=seed,
             shape=shape,
             automatic=partial(automatic_reply, named_tools=tools) if auto or tools or not paths else None,
+            named_tools=NamedTools(tools) if tools else None,
             pace=pace,
             masks=compile_masks(mask),
             refuse_drift=drift == "fail",
@@ -178,7 +180,9 @@ def record(
         cassette, secrets, masks = Cassette(path, _remedy(path)), Secrets(compile_patterns(scrub)), compile_masks(mask)
         replayed, recorder = open_cassette(cassette, how, upstream, secrets, masks, keep_errors=keep_errors)
     policy = Policy(mode, allow, forbid)
-    settings = Settings(policy, masks=masks, history=HISTORY, real_time=True, remedy=cassette.remedy, secrets=secrets)
+    settings = Settings(
+        policy=policy, masks=masks, history=HISTORY, real_time=True, remedy=cassette.remedy, secrets=secrets
+    )
     settings = replace(settings, upstream=recorder.upstream) if recorder and upstream else settings
     return ServerRun(settings, replayed, recorder, quiet).until_done(host, port, command, platforms)
 
@@ -221,5 +225,7 @@ def watch(
     with as_usage_error():
         upstream, secrets = upstream_url(upstream), Secrets(compile_patterns(scrub))
     policy = Policy(mode, allow, forbid)
-    settings = Settings(policy, models, history=HISTORY, real_time=True, upstream=upstream, secrets=secrets)
+    settings = Settings(
+        policy=policy, models=models, history=HISTORY, real_time=True, upstream=upstream, secrets=secrets
+    )
     return ServerRun(settings, (), None, quiet).until_done(host, port, command, platforms)

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 import click
 
-from ..adapters import environment
-from ..adapters.access import TOKEN_VARIABLE, Access
+from ..adapters.intercept import environment
+from ..adapters.server.access import TOKEN_VARIABLE, Access
+from ..adapters.server.sessions import Sessions
 from ..cassette.files import Loaded
-from ..cassette.recorder import Recorder
+from ..cassette.recording.recorder import Recorder
+from ..checks.journal import Record
 from ..checks.report import format_report, printable
-from ..core.settings import Settings
-from ..engine.sessions import Sessions
-from ..journal.records import Record
+from ..double.settings import Settings
 from ..platforms import NAMES
 from ..views.outcomes import session_prefix
 from ..views.terminal import log_line
@@ -25,6 +25,7 @@ from .options import as_usage_error
 from .process import Child, Signals
 
 DEFAULT_PORT = 8787
+_NO_REQUEST_ADVICE = "The client must read ANTHROPIC_BASE_URL."
 _TICK = 0.05
 _RELOAD_EVERY = 0.25
 _UNPRINTED_LINES = 10_000
@@ -43,15 +44,14 @@ class ServerRun:
     ) -> None:
         self._recorder, self._quiet, self._library = recorder, quiet, library
         self._upstream = recorder.upstream if recorder else settings.upstream
+        self._policy = settings.policy
         self._secrets = settings.secrets
         self._sessions = Sessions(settings, files, recorder, self._log)
         self._unprinted: deque[tuple[str, Record]] = deque(maxlen=_UNPRINTED_LINES)
         self._next_reload = 0.0
         self._url = ""
-        self._saw_a_request = False
 
     def _log(self, session: str, record: Record) -> None:
-        self._saw_a_request = True
         if record.findings or not self._quiet:
             self._unprinted.append((session, record))
 
@@ -80,12 +80,12 @@ class ServerRun:
         # Without a command, a signal is the only way to end. With one, it ends a run that had not finished.
         interrupted = bool(signals.received)
         ran_to_its_end = bool(command) and not status and not interrupted
-        failed = self._report(passed=ran_to_its_end or not command, complete=ran_to_its_end)
-        return status or int(failed)
+        verdict_status = self._report(had_a_command=bool(command), complete=ran_to_its_end)
+        return status or verdict_status
 
     def _listen(self, host: str, port: int) -> str:
-        from ..adapters.asgi import App  # the other commands need no server
-        from ..adapters.server import Listener, Server
+        from ..adapters.server.asgi import App  # the other commands need no server
+        from ..adapters.server.listener import Listener, Server
 
         try:
             listener = Listener(host, port)
@@ -117,20 +117,28 @@ class ServerRun:
         if lines:
             click.echo("\n".join(lines))
 
-    def _report(self, *, passed: bool, complete: bool) -> bool:
-        failing, warnings = self._sessions.outcome(complete=complete)
-        if not self._saw_a_request:
-            click.echo("No request arrived, so nothing was checked. The client must read ANTHROPIC_BASE_URL.")
-        if unused := [finding for finding in warnings if finding.request is None]:
+    def _report(self, *, had_a_command: bool, complete: bool) -> int:
+        """Prints the verdict, saves any recording, and returns the exit status."""
+        verdict = self._sessions.verdict(complete=complete)
+        if complete:
+            verdict = verdict.needing_traffic(self._policy, _NO_REQUEST_ADVICE)
+        elif not verdict.requests:
+            click.echo(f"No request arrived, so nothing was checked. {_NO_REQUEST_ADVICE}")
+        if unused := [finding for finding in verdict.notices if finding.request is None]:
             click.echo(format_report(unused))
-        if failing:
-            click.echo(f"\n{format_report(failing, '--allow {}'.format)}\n")
+        if verdict.failures:
+            click.echo(f"\n{format_report(verdict.failures, '--allow {}'.format)}\n")
+
         unsaved = None
         if self._recorder:
-            with self._sessions.get("").locked(), as_usage_error():
-                unsaved = self._recorder.finish(passed=passed and not failing, interrupted=not complete)
+            passed = verdict.passed and (complete or not had_a_command)
+            with as_usage_error():
+                unsaved = self._sessions.get("").save_recording(passed=passed, interrupted=not complete)
             click.echo(printable(unsaved or self._recorder.outcome or "nothing was recorded"))
-        for rule, count in Counter(finding.rule for finding in (*failing, *warnings)).most_common():
+
+        for rule, count in Counter(finding.rule for finding in verdict.failures + verdict.notices).most_common():
             click.echo(f"{count:6}  {rule}")
-        click.echo(f"mockclaude: {len(failing)} failing, {len(warnings)} other findings")
-        return bool(failing or unsaved)
+        click.echo(f"mockclaude: {len(verdict.failures)} failing, {len(verdict.notices)} other findings")
+        if self._upstream and not self._recorder:
+            click.echo(f"requests watched: {verdict.requests}, echoes compared: {verdict.echoes}")
+        return 1 if unsaved else verdict.exit_status

@@ -1,7 +1,7 @@
 """The wire formats. The first platform that can decode a request answers it."""
 
-from ..common.http import HttpRequest
-from ..conversation.parsing import BodyParser
+from ..api.conversation.parsing import BodyParser
+from ..api.http import HttpRequest
 from .anthropic import ANTHROPIC
 from .bedrock import Invoke
 from .converse.platform import Converse

@@ -5,12 +5,11 @@ from functools import lru_cache
 from hashlib import shake_128
 
 from ..api import sse
-from ..api.endpoints import API_URL, MESSAGES
-from ..api.result import Delivery, Result
+from ..api.conversation.parsing import BodyParser
+from ..api.http import API_URL, MESSAGES, HttpRequest, Response, UpstreamResponse
+from ..api.results import Delivery, Result
+from ..api.values import read_json, to_text
 from ..checks.rules.envelope import read_body
-from ..common.http import HttpRequest, Response, UpstreamResponse
-from ..common.values import read_json, to_text
-from ..conversation.parsing import BodyParser
 from .chunking import respond, respond_whole
 from .platform import Operation, Platform
 

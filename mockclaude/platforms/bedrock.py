@@ -8,17 +8,16 @@ from functools import lru_cache
 from hashlib import shake_128
 from uuid import UUID
 
-from ..api import betas, errors, schema
-from ..api.endpoints import COUNT_TOKENS, MESSAGES
-from ..api.result import Result
+from ..api import betas, results, schema
+from ..api.conversation.parsing import BodyParser
+from ..api.conversation.request import Request
+from ..api.http import COUNT_TOKENS, MESSAGES, HttpRequest, Response, UpstreamResponse
+from ..api.results import Result
+from ..api.secrets.credentials import ANY_TEXT
+from ..api.values import Json, as_dict, as_int, as_list, as_str, dumps, read_json, to_bytes, to_text
 from ..checks.findings import Finding
 from ..checks.rule import Hit, hit
 from ..checks.rules.envelope import read_body
-from ..common.credentials import ANY_TEXT
-from ..common.http import HttpRequest, Response, UpstreamResponse
-from ..common.values import Json, as_dict, as_int, as_list, as_str, dumps, read_json, to_bytes, to_text
-from ..conversation.parsing import BodyParser
-from ..conversation.request import Request
 from . import eventstream
 from .anthropic import read_json_or_events
 from .chunking import respond, respond_whole
@@ -78,14 +77,14 @@ def _exception(status: int) -> tuple[int, str]:
 def exception_frame(event: Json) -> Frame:
     """For a stream's `error` event."""
     error = as_dict(event.get("error"))
-    status = next((status for status, (kind, _) in errors.STATUSES.items() if kind == error.get("type")), 500)
+    status = next((status for status, (kind, _) in results.STATUSES.items() if kind == error.get("type")), 500)
     name = _exception(status if status in (400, 429, 503, 529) else 500)[1]
     return Frame(name[0].lower() + name[1:], {"message": as_str(error.get("message"))}, True)
 
 
 def error_event(frame: Frame) -> Json:
     status = next((status for status, name in _EXCEPTIONS.items() if name.lower() == frame.name.lower()), 500)
-    kind = errors.describe(529 if status == 503 else status)[0]
+    kind = results.describe(529 if status == 503 else status)[0]
     return {"type": "error", "error": {"type": kind, "message": as_str(frame.payload.get("message"))}}
 
 
@@ -121,7 +120,7 @@ class BedrockRuntime(Platform):
         result = read_json_or_events(response)
         body = as_dict(result.body)
         if result.status >= 400 and isinstance(message := body.get("message", body.get("Message")), str):
-            return result._replace(body=errors.envelope(result.status, message, None))
+            return result._replace(body=results.envelope(result.status, message, None))
         return result._replace(body={"input_tokens": body["inputTokens"]}) if "inputTokens" in body else result
 
     def reword(self, finding: Finding, operation: Operation) -> Finding:

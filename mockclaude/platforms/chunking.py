@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Mapping
 
-from ..api.result import Result
-from ..common.http import Chunk, Drop, Pause, Response
-from ..common.values import dumps, to_bytes
+from ..api.http import Chunk, Drop, Pause, Response
+from ..api.results import Result
+from ..api.values import dumps, to_bytes
 
 _UP_TO_A_SPLIT = re.compile(rb"[\x00-\xbf]{0,96}.", re.DOTALL)  # ends on the first byte of any long character
 

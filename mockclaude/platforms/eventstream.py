@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 from zlib import crc32
 
-from ..common.values import Json, as_dict, dumps, read_json, to_bytes, to_text
+from ..api.values import Json, as_dict, dumps, read_json, to_bytes, to_text
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
 _PRELUDE = struct.Struct(">III")  # the frame's length, its headers' length, and a checksum of the two

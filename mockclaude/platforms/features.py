@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from ..common.values import as_dict, as_str
-from ..conversation.history import with_nested
-from ..conversation.request import Request
+from ..api.conversation.history import with_nested
+from ..api.conversation.request import Request
+from ..api.values import as_dict, as_str
 
 
 def _field(name: str, request: Request) -> str:

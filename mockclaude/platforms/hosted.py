@@ -3,10 +3,10 @@
 import re
 from abc import abstractmethod
 
+from ..api.conversation.parsing import BodyParser
+from ..api.http import HttpRequest
+from ..api.values import as_str
 from ..checks.findings import Finding
-from ..common.http import HttpRequest
-from ..common.values import as_str
-from ..conversation.parsing import BodyParser
 from .anthropic import Anthropic
 from .bedrock import ID_PREFIXES, as_uuid, without_aws_account
 from .features import SERVER_SIDE

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
-from ..api.result import Result
+from ..api.conversation.parsing import BodyParser
+from ..api.conversation.request import Request
+from ..api.http import COUNT_TOKENS, MESSAGES, HttpRequest, Response, UpstreamResponse, body_digest
+from ..api.results import Result
+from ..api.values import Json
 from ..checks.findings import Finding
 from ..checks.rule import Hit, hit
 from ..checks.rules.capabilities import lacking_tools
-from ..common.http import HttpRequest, Response, UpstreamResponse, body_digest
-from ..common.values import Json
-from ..conversation.parsing import BodyParser
-from ..conversation.request import Request
 from .features import FEATURES
 
 
@@ -32,6 +32,11 @@ class Operation(NamedTuple):
     @property
     def target(self) -> str:
         return f"{self.path}?{self.sent.query}" if self.sent.query else self.path
+
+    @property
+    def is_question(self) -> bool:
+        """Whether it holds a conversation, to answer or to count."""
+        return self.sent.method == "POST" and self.path in (MESSAGES, COUNT_TOKENS)
 
     @property
     def json(self) -> Json | None:

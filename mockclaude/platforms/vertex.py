@@ -2,13 +2,12 @@
 
 import re
 
-from ..api import errors
-from ..api.endpoints import COUNT_TOKENS, MESSAGES
-from ..api.result import Result
-from ..common.credentials import ANY_TEXT
-from ..common.http import HttpRequest, Response, UpstreamResponse
-from ..common.values import as_dict, as_list, as_str
-from ..conversation.parsing import BodyParser
+from ..api import results
+from ..api.conversation.parsing import BodyParser
+from ..api.http import COUNT_TOKENS, MESSAGES, HttpRequest, Response, UpstreamResponse
+from ..api.results import Result
+from ..api.secrets.credentials import ANY_TEXT
+from ..api.values import as_dict, as_list, as_str
 from .anthropic import Anthropic
 from .bedrock import unwrap_version
 from .model_ids import from_vertex
@@ -65,7 +64,7 @@ class Vertex(Anthropic):
         result = super().read(operation, response)
         error = as_dict(as_dict(next(iter(as_list(result.body)), result.body)).get("error"))  # at times in an array
         if result.status >= 400 and "code" in error:
-            return result._replace(body=errors.envelope(result.status, as_str(error.get("message")), None))
+            return result._replace(body=results.envelope(result.status, as_str(error.get("message")), None))
         return result
 
     def without_account(self, operation: Operation, text: str) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from ..api.blocks import blocks_of
-from ..clients.table import CLIENTS
-from ..common.values import Json, as_dict, as_str
-from ..conversation.request import Request
+from ..api.clients import CLIENTS
+from ..api.conversation.request import Request
+from ..api.values import Json, as_dict, as_str
 
 
 def loading_call(request: Request, names: Iterable[str]) -> Json | None:

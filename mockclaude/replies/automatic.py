@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection
 
+from ..api.conversation.request import Request
+from ..api.values import Json, as_dict, as_str, dumps
 from ..checks.review import Review
-from ..common.values import Json, as_dict, as_str, dumps
-from ..conversation.request import Request
 from .agent_steps import is_task_notice, just_loaded, loading_call, output_tool_due
 from .fitting import why_no_thinking
 from .instances import instance_of

@@ -4,8 +4,10 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..api.stream import RAW_INPUT, parse_input
-from ..common.values import Json, as_dict
+from ..api.blocks import RAW_INPUT
+from ..api.exceptions import InvalidType
+from ..api.stream import parse_input
+from ..api.values import Json, as_dict
 from .model_json import as_json
 
 if TYPE_CHECKING:
@@ -55,7 +57,7 @@ def tool_use(
     """A call of the client's tool. `raw` is streamed in place of the input's JSON, and may be malformed or cut."""
     if raw is not None:
         if input is not None or not isinstance(raw, str):
-            raise TypeError("raw is a string that takes the place of input, so give one or the other")
+            raise InvalidType("raw is a string that takes the place of input, so give one or the other")
         return {**tool_use(name, as_dict(parse_input(raw, {})), id=id), RAW_INPUT: raw}
     input = json.loads(as_json(input)) if _is_model(input) else input
     arguments = dict(input) if isinstance(input, Mapping) else {} if input is None else input
@@ -95,21 +97,21 @@ def to_block(block: object) -> Json:
     if _is_model(block):
         block = _from_model(block)
     if not isinstance(block, Mapping) or not isinstance(block.get("type"), str):
-        raise TypeError(
+        raise InvalidType(
             f"a block is a str, a builder's result, an SDK block, a pydantic model, or a dict with a 'type'; "
             f"got {block!r:.80}"
         )
     try:
         copy: Json = json.loads(_STRICT_JSON.encode(dict(block)))
     except (TypeError, ValueError) as error:
-        raise TypeError(f"a {block['type']} block must hold only JSON values: {error}") from None
+        raise InvalidType(f"a {block['type']} block must hold only JSON values: {error}") from None
     required = _REQUIRED.get(copy["type"], {})
     if "input" in required:
         copy.setdefault("input", {})
     for field, kind in {**required, **{name: str for name in ("id", "signature", RAW_INPUT) if copy.get(name)}}.items():
         if not isinstance(copy.get(field), kind):
             wanted = "a string" if kind is str else "an object"
-            raise TypeError(f"the {field!r} of a {copy['type']} block must be {wanted}; got {copy.get(field)!r:.80}")
+            raise InvalidType(f"the {field!r} of a {copy['type']} block must be {wanted}; got {copy.get(field)!r:.80}")
     return copy
 
 

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from ..api.blocks import CALLS, THINKING
+from ..api.blocks import CALLS, RAW_INPUT, THINKING, streamed_text
+from ..api.conversation.request import Request
 from ..api.size import text_units
-from ..api.stream import DELTA_OF, RAW_INPUT, parse_input, streamed_text
+from ..api.stream import DELTA_OF, parse_input
 from ..api.token_weights import weights
+from ..api.values import Json, as_dict, as_list, as_str
 from ..checks.rule import Hit, hit
-from ..common.values import Json, as_dict, as_list, as_str
-from ..conversation.request import Request
 from .server_tools.declared import undeclared
 
 _TOKENS_PER_CALL = 30

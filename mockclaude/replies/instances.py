@@ -5,8 +5,8 @@ import math
 import re
 from typing import Any
 
-from ..common.json_schema import resolve, types_of
-from ..common.values import Json, as_dict, as_int, as_list, as_str
+from ..api.schema.json_schema import resolve, types_of
+from ..api.values import Json, as_dict, as_int, as_list, as_str
 from .patterns import text_matching
 
 _MAX_DEPTH = 48

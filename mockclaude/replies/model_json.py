@@ -4,7 +4,7 @@ import json
 from collections import deque
 from typing import Any
 
-from ..common.values import Json
+from ..api.values import Json
 
 
 def as_json(model: Any) -> str:

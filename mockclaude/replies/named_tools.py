@@ -1,10 +1,8 @@
 """The tools that automatic replies were told to call, and whether any request has declared them."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
-from weakref import WeakKeyDictionary
+from collections.abc import Iterable
 
-from ..conversation.request import Request
+from ..api.conversation.request import Request
 from .realism import did_you_mean
 from .server_tools.samples import usable
 
@@ -12,6 +10,8 @@ _MOST_REMEMBERED = 1000
 
 
 class NamedTools:
+    """There is one for a whole run: a server's sessions share it, and so does a double after a reset."""
+
     def __init__(self, names: Iterable[str]) -> None:
         self.undeclared = set(names)
         self._declared: set[str] = set()
@@ -31,12 +31,3 @@ class NamedTools:
             + did_you_mean(name, sorted(self._declared))
             for name in (sorted(self.undeclared) if self._any_request else ())
         ]
-
-
-_by_run: WeakKeyDictionary[object, NamedTools] = WeakKeyDictionary()
-
-
-def named_tools_of(automatic: Callable[..., object] | None) -> NamedTools | None:
-    """One for the whole run: a server's sessions share their settings, and so does a double after a reset."""
-    names = automatic.keywords.get("named_tools") if isinstance(automatic, partial) else None
-    return _by_run.setdefault(automatic, NamedTools(names)) if names else None

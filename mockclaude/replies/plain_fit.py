@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..common.json_schema import resolve
-from ..common.values import Json
+from ..api.schema.json_schema import resolve
+from ..api.values import Json
 
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
 _ANNOTATIONS = frozenset({"title", "description", "default", "examples", "format", "$schema", "$defs", "definitions"})

@@ -9,9 +9,8 @@ from functools import partial
 from heapq import merge
 from itertools import islice
 
-from ..common.text_index import TextIndex
-from .asked import Asked, blocks_in
-from .script import Choice, Reply, Step, demands
+from ..api.tables import TextIndex
+from .script import Offer, Reply, Step, Subjects, blocks_in, demands
 
 _MOST_LISTED = 5
 
@@ -47,25 +46,25 @@ class Queue:
         else:
             self._others.append(entry)
 
-    def choose(self, asked: Asked) -> Choice | None:
-        entry = self._first_for(asked)
+    def choose(self, subjects: Subjects) -> Offer | None:
+        entry = self._first_for(subjects)
         if entry is None:
             return None
-        return Choice(entry.step.script, f"reply {entry.number} of the queue", lambda: self._use(entry))
+        return Offer(entry.step.script, f"reply {entry.number} of the queue", lambda: self._use(entry))
 
-    def _first_for(self, asked: Asked) -> _Entry | None:
+    def _first_for(self, subjects: Subjects) -> _Entry | None:
         indexes = self._by_subject.items()
-        lists = [found for subject, index in indexes for text in asked[subject] for found in index.within(text)]
+        lists = [found for subject, index in indexes for text in subjects[subject] for found in index.within(text)]
         candidates = merge(self._others, *lists, key=lambda entry: entry.number) if lists else self._others
-        return next(filter(partial(self._is_for, asked), candidates), None)
+        return next(filter(partial(self._is_for, subjects), candidates), None)
 
-    def _is_for(self, asked: Asked, entry: _Entry) -> bool:
+    def _is_for(self, subjects: Subjects, entry: _Entry) -> bool:
         if entry.step.when is not None:
-            return asked.is_singled_out_by(entry.step.when)
-        if asked.side:  # a title comes with a question, which needs a reply too
-            has_spare = not asked.side.system or len(self.waiting) > 1
-            return entry is self._next_in_line() and has_spare and asked.is_answered_by(entry.step)
-        return not asked.by_sub_agent or (not self._names_a_sub_agent and self._has_a_turn_to_spare())
+            return subjects.is_singled_out_by(entry.step.when)
+        if subjects.side:  # a title comes with a question, which needs a reply too
+            has_spare = not subjects.side.system or len(self.waiting) > 1
+            return entry is self._next_in_line() and has_spare and subjects.is_answered_by(entry.step)
+        return not subjects.by_sub_agent or (not self._names_a_sub_agent and self._has_a_turn_to_spare())
 
     def _next_in_line(self) -> _Entry | None:
         return next((entry for entry in self._others if entry.step.when is None), None)
@@ -85,12 +84,12 @@ class Queue:
         if entry.uses == entry.step.times:
             entry.filed_in.remove(self.waiting.pop(entry.number))
 
-    def reserve(self, requests: Iterable[Asked]) -> Callable[[], None]:
+    def reserve(self, requests: Iterable[Subjects]) -> Callable[[], None]:
         """Takes out what these requests would get now, so that no later one does. The result puts it back, unused."""
         held = []
-        for asked in requests if self.waiting else ():
+        for subjects in requests if self.waiting else ():
             with suppress(Exception):  # a `when` that raises is reported when the request is answered
-                if entry := self._first_for(asked):
+                if entry := self._first_for(subjects):
                     held.append(entry)
                     self._use(entry)
         return partial(self._put_back, held)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..api.blocks import CALLS
-from ..api.stream import RAW_INPUT, is_json, parse_input
-from ..common.values import Json
-from ..conversation.request import Request
+from ..api.blocks import CALLS, RAW_INPUT
+from ..api.conversation.request import Request
+from ..api.stream import is_json, parse_input
+from ..api.values import Json
 
 _FINE_GRAINED = "fine-grained-tool-streaming-2025-05-14"
 

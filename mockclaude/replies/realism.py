@@ -6,14 +6,14 @@ from difflib import get_close_matches
 from itertools import takewhile
 from typing import Any, NoReturn
 
-from ..api.blocks import THINKING
-from ..api.stream import RAW_INPUT
+from ..api.blocks import RAW_INPUT, THINKING
+from ..api.conversation.request import Request
+from ..api.exceptions import InvalidValue
+from ..api.values import Json, as_dict
 from ..checks.findings import excerpt
 from ..checks.rule import Hit, hit
-from ..common.values import Json, as_dict
-from ..conversation.request import Request
 from .plain_fit import plainly_fits
-from .scenario import Conversation
+from .scenarios.scenario import Conversation
 from .script import Reply
 
 STOP_REASONS = (
@@ -99,7 +99,7 @@ def _broken_output(content: list[Json], schema: object) -> Iterator[str]:
 
 
 def _not_json(constant: str) -> NoReturn:
-    raise ValueError(constant)
+    raise InvalidValue(constant)
 
 
 def _violation(value: Any, schema: object) -> str | None:

@@ -2,16 +2,24 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, get_args
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from ..api.errors import describe
-from ..api.result import Fault, Result, error_result
+from ..api.blocks import blocks_of, text_of
+from ..api.clients import REMINDER, own_parts, side_request, sub_agent_id
+from ..api.conversation.request import Request
+from ..api.exceptions import InvalidType, InvalidValue
+from ..api.results import Fault, Result, describe, error_result
+from ..api.values import Json, as_dict, as_list, as_str
 from ..checks.findings import excerpt
-from ..clients.table import REMINDER
-from ..common.values import Json, as_str
-from ..journal.received import ReceivedRequest
+from ..checks.journal import Journal
+from ..checks.received import ReceivedRequest
+from .agent_steps import launched_with
+
+if TYPE_CHECKING:
+    from .scenarios.scenario import Position
 
 Point = Literal[
     "start",
@@ -44,16 +52,21 @@ class Reply:
 
     def __post_init__(self) -> None:
         if self.fault is not None and self.fault not in get_args(Fault):
-            raise ValueError(f"fault must be one of {', '.join(get_args(Fault))}; got {self.fault!r}")
+            raise InvalidValue(f"fault must be one of {', '.join(get_args(Fault))}; got {self.fault!r}")
         if self.at != "middle" and self.at not in get_args(Point) and not (isinstance(self.at, int) and self.at >= 0):
-            raise ValueError(f"at must be a count of events or one of {', '.join(get_args(Point))}; got {self.at!r}")
+            raise InvalidValue(f"at must be a count of events or one of {', '.join(get_args(Point))}; got {self.at!r}")
         if self.at != "middle" and self.fault is None:
-            raise ValueError("at says where a fault happens, so it needs fault as well")
+            raise InvalidValue("at says where a fault happens, so it needs fault as well")
         if not (self.delay >= 0 and self.pace >= 0):
-            raise ValueError("delay and pace are seconds, and cannot be negative")
+            raise InvalidValue("delay and pace are seconds, and cannot be negative")
         _check_headers(self.headers)
         if framing := _FRAMING_HEADERS.intersection(map(str.lower, self.headers)):
-            raise ValueError(f"the header {min(framing)!r} says how the body is sent, and cannot be scripted")
+            raise InvalidValue(f"the header {min(framing)!r} says how the body is sent, and cannot be scripted")
+
+    @property
+    def blocks(self) -> list[Json]:
+        """Those that are known before the request is."""
+        return [] if callable(self.content) else self.content
 
     def __str__(self) -> str:
         return "a computed reply" if callable(self.content) else f"[{', '.join(map(_sketch, self.content))}]"
@@ -69,10 +82,10 @@ def ending(
         given = {**(fields or {}), **({} if stop_details is None else {"stop_details": {**stop_details}})}
         copy: Json = json.loads(json.dumps(given, allow_nan=False))
     except (TypeError, ValueError) as error:
-        raise TypeError(f"fields and stop_details must be dicts of JSON values: {error}") from None
+        raise InvalidType(f"fields and stop_details must be dicts of JSON values: {error}") from None
     for name in ("content", "usage", "stop_reason"):
         if name in copy:
-            raise ValueError(f"{name} has an argument of its own, so it does not go in fields")
+            raise InvalidValue(f"{name} has an argument of its own, so it does not go in fields")
     if copy.get("stop_sequence") is not None:
         stop_reason = stop_reason or "stop_sequence"
     if isinstance(details := copy.get("stop_details"), dict):
@@ -88,7 +101,7 @@ def stop_details_of(stop_reason: str) -> Json | None:
 def _check_headers(headers: Mapping[str, str]) -> None:
     for name, value in headers.items():
         if not (re.fullmatch(r"[A-Za-z0-9-]+", name) and isinstance(value, str) and re.fullmatch(r"[ -~]*", value)):
-            raise ValueError(f"the header {name!r} must be printable ASCII on one line")
+            raise InvalidValue(f"the header {name!r} must be printable ASCII on one line")
 
 
 def _sketch(block: Json) -> str:
@@ -105,7 +118,7 @@ class Failure:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.status, int) and 400 <= self.status <= 599):
-            raise ValueError(f"an error's status is from 400 to 599; got {self.status!r}")
+            raise InvalidValue(f"an error's status is from 400 to 599; got {self.status!r}")
         _check_headers(self.headers)
 
     def __str__(self) -> str:
@@ -139,9 +152,9 @@ def check_when(when: When | None) -> None:
     if isinstance(when, Mapping):
         for subject, wanted in when.items():
             if subject not in get_args(Subject) or not isinstance(wanted, str | re.Pattern):
-                raise ValueError(f"when takes text for {', '.join(get_args(Subject))}; got {subject!r}: {wanted!r}")
+                raise InvalidValue(f"when takes text for {', '.join(get_args(Subject))}; got {subject!r}: {wanted!r}")
     elif not (isinstance(when, str | re.Pattern) or callable(when)):
-        raise TypeError(f"when is a str, a compiled pattern, a dict or a function; got {when!r}")
+        raise InvalidType(f"when is a str, a compiled pattern, a dict or a function; got {when!r}")
 
 
 def describe_when(when: When | None) -> str:
@@ -157,16 +170,131 @@ class Step:
     def __post_init__(self) -> None:
         check_when(self.when)
         if self.times is not None and not (isinstance(self.times, int) and self.times >= 1):
-            raise ValueError(f"times is a whole number from 1, or None for any number; got {self.times!r}")
+            raise InvalidValue(f"times is a whole number from 1, or None for any number; got {self.times!r}")
 
     def __str__(self) -> str:
         return f"{self.script}{describe_when(self.when)}"
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True)
+class Offer:
     """What a script would answer. Nothing is used up until `take` is called."""
 
-    script: Reply | Failure
-    name: str
-    take: Callable[[], Any] = lambda: None
-    cursor: object = None  # handed back when this reply is echoed
+    reply: Reply | Failure
+    name: str  # such as "reply 2 of the queue"
+    take: Callable[[], object] = lambda: None
+    bookmark: "Bookmark | None" = None
+    shape: str | None = None  # for a reply that has none of its own
+
+
+@dataclass(eq=False)
+class Postponed:
+    """A scripted reply that waits while the client loads the tools that it calls."""
+
+    offer: Offer
+    has_failed: bool = False  # it had a fault, so a retry gets the script's next reply
+
+    def note_given(self) -> None:
+        self.has_failed = isinstance(self.offer.reply, Reply) and self.offer.reply.fault is not None
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """Where the script stands after a reply. It is looked up when that reply comes back in a request."""
+
+    position: "Position | None" = None  # in a scenario
+    postponed: Postponed | None = None  # if the reply only loaded tools
+    is_unscripted: bool = False  # it was for a sub-agent that no script is for
+
+
+# A request as `when` sees it, and whether a scripted reply is meant for it.
+
+
+class Subjects(dict[str, Iterable[str]]):
+    """The texts of each subject, read when first wanted. "" is the default subject."""
+
+    def __init__(self, request: Request, received: Callable[[], ReceivedRequest], journal: Journal) -> None:
+        self.request = request
+        self.received = received  # called only where a `when` needs it
+        self._journal = journal
+        last = request.last_turn()
+        self.side = side_request(request.system.blocks, last[-1].message.blocks if last else [])
+        self.by_sub_agent = bool(sub_agent_id(request.headers))
+
+    def __missing__(self, subject: str) -> Iterable[str]:
+        return self.setdefault(subject, _SUBJECTS[subject](self))
+
+    def fits(self, when: When | None) -> bool:
+        if callable(when):
+            return bool(when(self.received()))
+        return all(_holds(self[subject], wanted) for subject, wanted in demands(when).items())
+
+    def is_singled_out_by(self, when: When | None) -> bool:
+        """A side request quotes the user and may repeat the main agent's tools, so to fit it is not to ask for it."""
+        if when is None or not self.fits(when):
+            return False
+        if self.side is None or callable(when):
+            return True
+        own_words = re.findall(self.side.own_words, self.request.user_text())
+        telling = ("side", "system", "model") if self.side.system else ("side",)
+        return any(
+            subject in telling or (subject in ("", "user") and _overlaps(own_words, wanted))
+            for subject, wanted in demands(when).items()
+        )
+
+    def is_answered_by(self, step: Step) -> bool:
+        """Whether a reply with no `when` says what only this side request wants to hear."""
+        blocks = blocks_in(step)
+        is_text = step.when is None and all(block["type"] in ("text", "thinking") for block in blocks)
+        return bool(self.side and is_text and re.search(self.side.meant_for_it, text_of(blocks)))
+
+    def is_launched_by(self, block: Json) -> bool:
+        return launched_with(block) == self._first_words != ""
+
+    @cached_property
+    def _first_words(self) -> str:
+        return "".join(text_of(own_parts(link.message.blocks)) for link in self.request.history.links()[:1]).strip()
+
+    def sub_agent_names(self) -> list[str]:
+        """Its type and its description, which only the call that launched it holds."""
+        if not self.by_sub_agent:
+            return []
+        for entry in reversed(self._journal.entries):
+            for block in map(as_dict, as_list(as_dict(entry.record.response).get("content"))):
+                if self.is_launched_by(block):
+                    return [as_str(block["input"].get(key)) for key in ("subagent_type", "description")]
+        return [""]
+
+
+def blocks_in(step: Step) -> list[Json]:
+    """Those that are known before the reply is given."""
+    return step.script.blocks if isinstance(step.script, Reply) else []
+
+
+def _holds(texts: Iterable[str], wanted: str | re.Pattern[str]) -> bool:
+    return any(wanted in text if isinstance(wanted, str) else wanted.search(text) for text in texts)
+
+
+def _overlaps(texts: list[str], wanted: str | re.Pattern[str]) -> bool:
+    return _holds(texts, wanted) or (isinstance(wanted, str) and any(text in wanted for text in texts))
+
+
+_SUBJECTS: dict[str, Callable[[Subjects], Iterable[str]]] = {
+    "": lambda subjects: [*subjects["user"], *subjects["tool_result"]],
+    "user": lambda subjects: [subjects.request.user_text()],
+    "system": lambda subjects: [text_of(subjects.request.system.blocks)],
+    "model": lambda subjects: [subjects.request.model_name],
+    "tool": lambda subjects: subjects.request.declared_tools(),
+    "tool_result": lambda subjects: [
+        text_of(own_parts(blocks_of(result.get("content")))) for result in subjects.request.tool_results()
+    ],
+    " as sent": lambda subjects: [*subjects["user as sent"], *subjects["tool_result as sent"]],
+    "user as sent": lambda subjects: [text_of(subjects.request.turn_start().message.blocks)],
+    "tool_result as sent": lambda subjects: [
+        text_of(result.get("content")) for result in subjects.request.tool_results()
+    ],
+    "header": lambda subjects: [f"{name}: {value}" for name, value in subjects.received().headers.items()],
+    "context": lambda subjects: subjects.request.latest_context(),
+    "agent": Subjects.sub_agent_names,
+    "side": lambda subjects: [subjects.side.name] if subjects.side else [],
+}

@@ -7,9 +7,10 @@ from random import Random
 from typing import Literal
 
 from ..api.blocks import THINKING
+from ..api.conversation.request import Request
+from ..api.exceptions import InvalidValue
 from ..api.stream import Style
-from ..common.values import Json
-from ..conversation.request import Request
+from ..api.values import Json
 from .builders import think
 from .fitting import why_no_thinking
 from .script import Point
@@ -240,7 +241,7 @@ SHAKEN = tuple(shape for shape in SHAPES if shape.use == "shake")
 def check_shape(name: str | None) -> str | None:
     if name is not None and name not in NAMES:
         close = get_close_matches(str(name), NAMES, n=1)
-        raise ValueError(
+        raise InvalidValue(
             f"there is no shape {name!r}. " + (f"Did you mean {close[0]!r}?" if close else f"Use {', '.join(NAMES)}.")
         )
     return name

@@ -7,14 +7,14 @@ from typing import Any
 
 from ..api import signatures
 from ..api.blocks import THINKING, token_field
+from ..api.conversation.history import History
+from ..api.conversation.request import Request
+from ..api.exceptions import InvalidType, InvalidValue
 from ..api.models import ModelOverrides, ModelTable
 from ..api.size import text_units
+from ..api.values import Json, as_str, digest, stable_bytes
 from ..checks.echo.ledger import Ledger
 from ..checks.review import Review
-from ..common.stable import stable_bytes
-from ..common.values import Json, as_str, digest
-from ..conversation.history import History
-from ..conversation.request import Request
 from .builders import is_sdk_message, to_blocks
 from .compose import REDACTED_UNITS, filled_in
 from .server_tools.declared import as_declared
@@ -64,7 +64,7 @@ def _copy(message: Any, index: int) -> Json:
     if is_sdk_message(message):
         message = {"role": "assistant", "content": message.content}
     if not (isinstance(message, Mapping) and isinstance(message.get("role"), str) and "content" in message):
-        raise TypeError(f"messages.{index} must be a dict with a role and content; got {message!r:.80}")
+        raise InvalidType(f"messages.{index} must be a dict with a role and content; got {message!r:.80}")
     content = message["content"]
     return {**message, "content": content if isinstance(content, str) else to_blocks(content)}
 
@@ -92,5 +92,7 @@ def _pair_results(content: list[Json], unanswered: list[str], index: int) -> Non
     for result in results:
         if not result.get("tool_use_id"):
             if not unanswered:
-                raise ValueError(f"messages.{index} has a tool_result with no tool_use_id, and no call is left for it")
+                raise InvalidValue(
+                    f"messages.{index} has a tool_result with no tool_use_id, and no call is left for it"
+                )
             result["tool_use_id"] = unanswered.pop(0)

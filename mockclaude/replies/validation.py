@@ -17,8 +17,8 @@ from jsonschema.exceptions import best_match
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 
+from ..api.values import Json, as_dict, dumps
 from ..checks.findings import excerpt
-from ..common.values import Json, as_dict, dumps
 
 _MOST_STEPS = 50_000
 _LONGEST_MESSAGE = 200

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from ..api.blocks import CALLS, THINKING, blocks_of, is_server_result
-from ..common.credentials import safe_url
-from ..common.secrets import hide_credentials
-from ..common.values import Json, as_dict, as_list, as_str
+from ..api.secrets.credentials import safe_url
+from ..api.secrets.hiding import hide_credentials
+from ..api.values import Json, as_dict, as_list, as_str
 from .conversations import show_block
 from .markup import brief, code, count, note, pairs, passage, text
 

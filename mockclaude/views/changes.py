@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..api.blocks import canonical, text_of
-from ..common.values import ABSENT, Difference, Json, as_str, first_difference
-from ..conversation.history import History
-from ..conversation.tools import definition
-from ..journal.records import Record
+from ..api.conversation.history import History
+from ..api.conversation.request import definition
+from ..api.values import ABSENT, Difference, Json, as_str, first_difference
+from ..checks.journal import Record
 from .wire import scrubbed
 
 _SHOWN_APART = ("messages", "system", "tools")

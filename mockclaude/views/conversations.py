@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..api.blocks import CALLS, THINKING, anchor_of, blocks_of, text_of, token_of
-from ..api.endpoints import MESSAGES
-from ..common.secrets import Secrets, hide_in_conversation
-from ..common.values import Json, as_dict, as_str, dumps
-from ..conversation.history import History
-from ..journal.records import Record
+from ..api.conversation.history import History
+from ..api.http import MESSAGES
+from ..api.secrets.hiding import Secrets, hide_in_conversation
+from ..api.values import Json, as_dict, as_str, dumps
+from ..checks.journal import Record
 
 
 class Step(NamedTuple):

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from html import escape
 
-from ..common.secrets import hide_keys, hide_quoted, safe_headers
-from ..common.values import as_dict, as_int, as_str, dumps
-from ..journal.cache_misses import explain_miss
-from ..journal.records import Record
+from ..api.secrets.hiding import hide_keys, hide_quoted, safe_headers
+from ..api.values import as_dict, as_int, as_str, dumps
+from ..checks.cache_misses import explain_miss
+from ..checks.journal import Record
 from . import wire
 from .changes import parameters
 from .markup import brief, code, count, note, pairs, passage, text

@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any
 from unicodedata import category
 
-from ..common.secrets import hide_keys
-from ..common.values import ABSENT, Difference, map_strings, shared_length
+from ..api.secrets.hiding import hide_keys
+from ..api.values import ABSENT, Difference, map_strings, shared_length
 from .markup import count, pretty, text
 
 Piece = tuple[str, str]  # of the text before and of the text after; equal where nothing changed

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..checks.findings import Finding
-from ..engine.engine import Engine
-from ..journal.records import Record
+from ..checks.journal import JournalCopy, Record
 from .conversations import Position, arrange, position_of
 from .outcomes import went_wrong
 
@@ -37,23 +36,17 @@ def _route(record: Record) -> str:
     return route if record.platform == "anthropic" else f"{record.platform}: {route}"
 
 
-def version_of(engine: Engine) -> tuple[int, ...]:
-    return engine.journal.version, engine.journal.count, len(engine.sources.queue.waiting)
-
-
 class Snapshot:
     """One session at one moment."""
 
-    def __init__(self, session: str, engine: Engine, earlier: "Snapshot | None", stamps: Iterator[int]) -> None:
-        with engine.locked():
-            self.version = version_of(engine)
-            records, self._failures = engine.journal.records(), list(engine.journal.failures)
-            self.queued = len(engine.sources.queue.waiting)
-        self.engine = engine
+    def __init__(self, session: str, journal: JournalCopy, earlier: "Snapshot | None", stamps: Iterator[int]) -> None:
+        self.journal = journal
+        self.queued = journal.queued
+        records = journal.records
         known = {id(item.record): item for item in earlier.items} if earlier else {}
 
         def describe(record: Record) -> Item:
-            fails = any(map(engine.pipeline.policy.fails, record.findings))
+            fails = any(map(journal.policy.fails, record.findings))
             return Item(session, record, next(stamps), position_of(record), _route(record), fails, went_wrong(record))
 
         self.items: list[Item] = [known.get(id(record)) or describe(record) for record in records]
@@ -66,7 +59,7 @@ class Snapshot:
     def orphans(self) -> list[Finding]:
         """Failures that still count, though their requests have been dropped or reset."""
         kept = {id(finding) for item in self.items for finding in item.record.findings}
-        return [finding for finding in self._failures if id(finding) not in kept]
+        return [finding for finding in self.journal.failures if id(finding) not in kept]
 
     def find(self, number: int) -> Item | None:
         index = number - self.items[0].record.number if self.items else -1

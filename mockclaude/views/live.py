@@ -8,14 +8,14 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 
-from ..api.endpoints import MESSAGES
-from ..cassette import yaml_text
-from ..common.secrets import hide_in_conversation, hide_keys
-from ..common.values import Json, map_strings
-from ..engine.engine import Engine
+from ..api.http import MESSAGES
+from ..api.secrets.hiding import hide_in_conversation, hide_keys
+from ..api.values import Json, map_strings
+from ..checks.journal import JournalCopy
+from ..replies.scenarios import yaml_text
 from . import details, steps, wire
 from .conversations import Step, step_of
-from .index import Item, Snapshot, version_of
+from .index import Item, Snapshot
 from .outcomes import refusing_rule, session_prefix
 from .page import summary
 from .scenario import replies_of
@@ -59,12 +59,19 @@ class LiveView:
         self._sessions: dict[str, Snapshot] = {}
         self._search, self._found = Search(""), dict[int, bool]()
 
-    def catch_up(self, engines: Mapping[str, Engine]) -> None:
+    def journal_of(self, session: str) -> JournalCopy | None:
+        """The copy that it last caught up with."""
+        known = self._sessions.get(session)
+        return known.journal if known else None
+
+    def catch_up(self, journals: Mapping[str, JournalCopy]) -> None:
         sessions = {}
-        for name, engine in engines.items():
+        for name, journal in journals.items():
             known = self._sessions.get(name)
-            is_current = known and known.engine is engine and known.version == version_of(engine)
-            sessions[name] = known if known and is_current else Snapshot(name, engine, known, self._stamps)
+            if known and known.journal is journal:
+                sessions[name] = known
+            else:
+                sessions[name] = Snapshot(name, journal, known, self._stamps)
         if sessions != self._sessions:
             self._sessions, self._version = sessions, next(self._stamps)
 

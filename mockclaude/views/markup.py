@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from html import escape
 from typing import Any
 
+from ..api.secrets.hiding import hide_in_conversation
+from ..api.values import map_strings
 from ..checks.report import printable
-from ..common.secrets import hide_in_conversation
-from ..common.values import map_strings
 
 _LONG_CHARACTERS, _LONG_LINES = 1500, 16
 _LAID_OUT = 20_000  # a browser lays out the rest only once it is asked for

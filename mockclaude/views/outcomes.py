@@ -1,8 +1,8 @@
 """Where a request went and how it ended, in a few words."""
 
-from ..common.secrets import hide_keys, hide_quoted
-from ..common.values import Json, as_dict, as_str
-from ..journal.records import Record
+from ..api.secrets.hiding import hide_keys, hide_quoted
+from ..api.values import Json, as_dict, as_str
+from ..checks.journal import Record
 
 _FAULTS = {"drop": "connection dropped", "stall": "stalled", "end": "stream ended early", "error": "stream error"}
 

@@ -7,9 +7,9 @@ from hashlib import sha256
 from html import escape
 from importlib.resources import files
 
-from ..api.endpoints import MESSAGES
+from ..api.http import MESSAGES
+from ..checks.journal import Record
 from ..checks.policy import Policy
-from ..journal.records import Record
 from . import details, steps
 from .conversations import Step, group, secrets_of, step_of
 from .markup import count, note, text

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..api.blocks import DIRECT, blocks_of
-from ..common.values import Json, as_dict, as_str
-from ..journal.records import Record
+from ..api.exceptions import InvalidValue
+from ..api.values import Json, as_dict, as_str
+from ..checks.journal import Record
 from .conversations import Step, group
 
 
@@ -15,7 +16,7 @@ def to_scenario(requests: Sequence[Record]) -> Json:
         {"when": steps[0].record.request.user_text(), "replies": list(map(_reply, steps))} for steps in group(requests)
     ]
     if not branches:
-        raise ValueError("it holds no messages to make a scenario of")
+        raise InvalidValue("it holds no messages to make a scenario of")
     if len(branches) == 1:
         return {"replies": branches[0]["replies"]}
     # `when` looks for a part of the text, so a question that another one contains must come after it.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ..common.secrets import hide_keys
-from ..conversation.history import History
-from ..journal.records import Record
+from ..api.conversation.history import History
+from ..api.secrets.hiding import hide_keys
+from ..checks.journal import Record
 from .outcomes import outcome_of, path_of
 
 _OPAQUE = ("signature", "data", "encrypted_content", "encrypted_index")

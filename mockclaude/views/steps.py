@@ -1,12 +1,12 @@
 """A request in the list, and in its conversation."""
 
 from ..api.blocks import text_of
-from ..api.endpoints import COUNT_TOKENS, MESSAGES
+from ..api.http import COUNT_TOKENS, MESSAGES
+from ..api.secrets.hiding import hide_keys
+from ..api.values import Difference, as_str
 from ..checks.findings import Finding
+from ..checks.journal import Record
 from ..checks.table import RULES
-from ..common.secrets import hide_keys
-from ..common.values import Difference, as_str
-from ..journal.records import Record
 from . import blocks, wire
 from .changes import changes
 from .conversations import Step

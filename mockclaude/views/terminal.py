@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
-from ..api.endpoints import MESSAGES
+from ..api.http import MESSAGES
+from ..api.secrets.hiding import hide_in_conversation, hide_keys
+from ..api.values import Json
+from ..checks.journal import Record
 from ..checks.report import format_finding, printable
-from ..common.secrets import hide_in_conversation, hide_keys
-from ..common.values import Json
-from ..journal.records import Record
 from .conversations import group, secrets_of, show_block
 from .outcomes import anchor, outcome_of, path_of
 

@@ -6,13 +6,13 @@ from shlex import quote
 from typing import Any, NamedTuple
 from urllib.parse import quote as quote_url
 
+from ..api.secrets.credentials import PLACEHOLDER, safe_query
+from ..api.secrets.hiding import hide_in_conversation, hide_keys, hide_quoted, safe_headers
+from ..api.values import map_strings, read_json
 from ..cassette.exchange import Exchange
 from ..cassette.scrub import Scrubber
+from ..checks.journal import Record
 from ..checks.report import printable
-from ..common.credentials import PLACEHOLDER, safe_query
-from ..common.secrets import hide_in_conversation, hide_keys, hide_quoted, safe_headers
-from ..common.values import map_strings, read_json
-from ..journal.records import Record
 
 _HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)  # curl reads a file for one that starts with @
 _SET_BY_CURL = frozenset(

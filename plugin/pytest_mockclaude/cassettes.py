@@ -43,7 +43,7 @@ def marked_path(item: pytest.Item) -> Path | bool:
 
 def name_in_file(item: pytest.Item) -> str:
     """Such as `TestChat::test_hello[en]`. Where its parameters hold a secret, their positions stand for them."""
-    from mockclaude.common.secrets import hide_keys
+    from mockclaude.api.secrets.hiding import hide_keys
 
     name, bracket, parameters = item.name.partition("[")
     if bracket and (hide_keys(parameters) != parameters or _matches_scrub(item, parameters)):

@@ -43,7 +43,8 @@ def _warn(item: pytest.Item, rule: str, text: str) -> None:
 
 def _run_double(request: pytest.FixtureRequest, *, serve: bool) -> Iterator["MockClaude"]:
     from mockclaude import MockClaude
-    from mockclaude.double import run_of
+    from mockclaude.checks.verdict import Reporter
+    from mockclaude.mock import hosted
 
     item = request.node
     arguments = {"serve": serve, **with_files(arguments_of(item), request), **shake_arguments(item)}
@@ -51,21 +52,19 @@ def _run_double(request: pytest.FixtureRequest, *, serve: bool) -> Iterator["Moc
     for name in arguments.keys() - known:
         close = "".join(f" Did you mean {other!r}?" for other in get_close_matches(name, [*known, "shake"], n=1))
         pytest.fail(f"mockclaude: the marker has no argument {name!r}.{close}", pytrace=False)
+    reporter = Reporter('@pytest.mark.mockclaude(allow=["{}"])', partial(_warn, item))
     try:
-        double = MockClaude(**arguments)
+        claude, run = hosted(arguments, reporter)
     except (ValueError, TypeError) as error:
         raise pytest.fail.Exception(f"mockclaude: {error}", pytrace=False) from None
-    run = run_of(double)
-    run.waiver = '@pytest.mark.mockclaude(allow=["{}"])'.format
-    run.warn = partial(_warn, item)
     item.stash.setdefault(_RUNS, []).append(run)
     run.start()
-    yield double
+    yield claude
     item.stash[_RUNS].remove(run)
     item.stash.setdefault(_STOPPED, []).append(run)
     # Whatever is left came from the teardown of other fixtures.
     report = run.stop(passed=item.stash.get(_PASSED, False))
-    item.stash[_FOUND] = run.reported
+    item.stash[_FOUND] = reporter.told
     if report:
         pytest.fail(report, pytrace=False)
 
@@ -116,9 +115,9 @@ def judging(report_of: Callable[[bool], str]) -> Generator[None, object, object]
     return result
 
 
-def _report(item: pytest.Item, with_unused: bool) -> str:
+def _report(item: pytest.Item, passed: bool) -> str:
     item.stash[_IN_TEST] = False
-    return "".join(run.report(with_unused=with_unused) for run in item.stash.get(_RUNS, ()))
+    return "".join(run.report(passed=passed) for run in item.stash.get(_RUNS, ()))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -137,8 +136,8 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, object, object
 def _save_recordings(item: pytest.Item, *, torn_down: bool) -> None:
     passed = torn_down and item.stash.get(_PASSED, False)
     runs, item.stash[_STOPPED] = item.stash.get(_STOPPED, []), []
-    runs = [run for run in runs if run.engine.recorder]
-    if passed and runs and not any(run.engine.journal.count for run in runs):
+    runs = [run for run in runs if run.recorder]
+    if passed and runs and not any(run.double.verdict().requests for run in runs):
         note_no_calls(item)
     item.stash[_RECORDINGS] = save_waiting(item.config, passed=torn_down)
     item.stash[_RECORDINGS] += [save_or_wait(item, run, passed=passed) for run in runs]

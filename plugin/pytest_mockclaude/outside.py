@@ -8,15 +8,14 @@ from typing import Any
 import pytest
 
 from mockclaude import Finding
-from mockclaude.adapters import claims
-from mockclaude.adapters.guard import guarding
-from mockclaude.adapters.tap import tapping
+from mockclaude.adapters.intercept import claims
+from mockclaude.adapters.intercept.guard import guarding
+from mockclaude.adapters.intercept.tap import tapping
 from mockclaude.api.models import ModelTable
 from mockclaude.checks.policy import make_policy
 from mockclaude.checks.report import format_report, printable
-from mockclaude.core.settings import Settings
-from mockclaude.engine.engine import Engine
-from mockclaude.engine.observer import Observer
+from mockclaude.double.double import Double
+from mockclaude.double.settings import Settings
 
 from .fixtures import judging
 from .options import configured_arguments
@@ -32,10 +31,10 @@ class Outside:
         given = configured_arguments(config)
         try:
             policy = make_policy(given.get("check", "strict"), given.get("allow", ()), given.get("forbid", ()))
-            self._engine = Engine(Settings(policy, ModelTable(given["models"]), recorded=True))
+            self._double = Double(Settings(policy=policy, models=ModelTable(given["models"]), recorded=True))
         except ValueError as error:
             raise pytest.UsageError(f"mockclaude: {error}") from None
-        self._watch, self._observer, self._blocked = watch, Observer(self._engine), list[Finding]()
+        self._watch, self._blocked = watch, list[Finding]()
         self._failed: list[Finding] = []  # what has failed this test already
         self._watched: list[tuple[str, int, str]] = []  # each test with its number of requests and its report
         # For the whole run, so that they lie beneath whatever a fixture of any scope patches.
@@ -44,11 +43,10 @@ class Outside:
         if guard:
             patches.enter_context(guarding(self._blocked.append))
         if watch != "off":
-            patches.enter_context(tapping(self._observer, lambda: not claims.active))
+            patches.enter_context(tapping(self._double, lambda: not claims.active))
 
     def _failure(self) -> str:
-        self._observer.catch_up()
-        watched = [x for x in self._engine.outcome()[0] if x not in self._failed] if self._watch == "fail" else []
+        watched = [x for x in self._double.verdict().failures if x not in self._failed] if self._watch == "fail" else []
         self._failed += watched
         blocked, self._blocked[:] = list(self._blocked), []
         return format_report([*blocked, *watched], "--mockclaude-allow={}".format)
@@ -75,13 +73,14 @@ class Outside:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        journal = self._engine.journal
-        if report.when == "teardown" and (journal.count or journal.findings):
-            self._observer.catch_up()
-            text = format_report(self._engine.outcome()[0], "--mockclaude-allow={}".format)
-            report.__dict__["mockclaude_watched"] = [journal.count, text]  # xdist carries it to the summary
-            note_findings(report, journal.read_findings())
-            self._observer.reset()
+        if report.when == "teardown" and (self._double.requests() or self._double.findings()):
+            text = format_report(self._double.verdict().failures, "--mockclaude-allow={}".format)
+            report.__dict__["mockclaude_watched"] = [
+                len(self._double.requests()),
+                text,
+            ]  # xdist carries it to the summary
+            note_findings(report, self._double.findings(mark_read=True))
+            self._double.reset()
             self._failed = []
         return report
 

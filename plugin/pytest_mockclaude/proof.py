@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mockclaude.cassette.exchange import Exchange
-from mockclaude.cassette.uses import file_key
+from mockclaude.cassette.recording.uses import file_key
 
 from .source import is_gone, uncollected
 from .suite import source_of

@@ -14,9 +14,9 @@ from typing import Any
 
 import pytest
 
-from mockclaude.cassette import uses
 from mockclaude.cassette.location import shown
-from mockclaude.cassette.prune import prune, unopened
+from mockclaude.cassette.recording import uses
+from mockclaude.cassette.recording.prune import prune, unopened
 
 from .cassettes import IS_OWN, OPENED, marked_path, name_in_file
 from .proof import Proof, Test

@@ -43,7 +43,7 @@ def pytest_fixture_post_finalizer(fixturedef: Any, request: pytest.FixtureReques
 
 def save_or_wait(item: pytest.Item, run: "Run", *, passed: bool) -> str:
     """Returns what became of the recording, if that is known yet."""
-    stash, recorder = item.config.stash, run.engine.recorder
+    stash, recorder = item.config.stash, run.recorder
     names = getattr(item, "fixturenames", ())
     fixtures = {fixture for fixture, name in stash.get(_WIDE_FIXTURES, {}).items() if name in names}
     if passed and fixtures and recorder and recorder.would_replace_any():
@@ -73,5 +73,5 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 
 
 def _save(run: "Run", *, passed: bool) -> str:
-    recorder = run.engine.recorder
+    recorder = run.recorder
     return run.save_recording(passed=passed) or recorder.outcome if recorder else ""

@@ -12,7 +12,7 @@ from botocore.credentials import Credentials
 from botocore.exceptions import ClientError
 
 from mockclaude import MockClaude, watch
-from mockclaude.adapters.guard import guarding
+from mockclaude.adapters.intercept.guard import guarding
 from tests.adapters.clouds import (
     ASKED,
     BEDROCK_MODEL,

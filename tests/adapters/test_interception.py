@@ -16,7 +16,7 @@ import vcr
 import wrapt
 
 from mockclaude import MockClaude, watch
-from mockclaude.adapters import intercept
+from mockclaude.adapters.intercept import hooks
 from tests.support import HEADERS, MODEL, PARAMS, QUESTION, Upstream, ask, http_library, run_agent, script_weather
 
 BODY = {"model": MODEL, "max_tokens": 99, "messages": [QUESTION]}
@@ -110,7 +110,7 @@ def test_a_client_cached_in_one_test_works_in_the_next(first, second):
 
 def test_it_fails_loudly_if_the_hook_is_gone(monkeypatch):
     monkeypatch.delattr(httpx.Client, "_transport_for_url")
-    intercept.libraries.cache_clear()
+    hooks.libraries.cache_clear()
     with pytest.raises(RuntimeError, match="cannot intercept httpx"), MockClaude():
         pass
 

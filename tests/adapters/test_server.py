@@ -11,11 +11,11 @@ import httpx
 import pytest
 
 from mockclaude import MockClaude, thinking
-from mockclaude.adapters.access import Access
-from mockclaude.adapters.asgi import App
-from mockclaude.adapters.server import Listener, Server
-from mockclaude.core.settings import Settings
-from mockclaude.engine.engine import Engine
+from mockclaude.adapters.server.access import Access
+from mockclaude.adapters.server.asgi import App
+from mockclaude.adapters.server.listener import Listener, Server
+from mockclaude.double.double import Double
+from mockclaude.double.settings import Settings
 from tests.support import HEADERS, MODEL, QUESTION, ask, assistant, run_agent, running, sdk, user
 
 BODY = {"model": MODEL, "max_tokens": 99, "messages": [QUESTION]}
@@ -112,8 +112,8 @@ def test_control_routes_refuse_a_foreign_host_or_origin(server, route, headers):
     [(None, "", 403), ("s3cret", "", 401), ("s3cret", "wrong", 401), ("s3cret", "s3cret", 200)],
 )
 def test_beyond_loopback_control_routes_need_the_token(token, sent, status):
-    engine = Engine(Settings())
-    url = Server(App(lambda session: engine, Access(exposed=True, token=token)), Listener()).url
+    double = Double(Settings())
+    url = Server(App(lambda session: double, Access(exposed=True, token=token)), Listener()).url
     assert httpx.get(f"{url}/_mockclaude/requests", params={"token": sent}).status_code == status
     assert httpx.get(f"{url}/_mockclaude/", headers={"authorization": f"Bearer {sent}".strip()}).status_code == status
     assert httpx.get(f"{url}/v1/models", headers=HEADERS).status_code == 200

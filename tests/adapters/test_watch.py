@@ -11,7 +11,7 @@ import respx
 import vcr
 
 from mockclaude import CheckFailed, MockClaude, thinking, watch
-from mockclaude.core.pipeline import Pipeline
+from mockclaude.double.observing import Observer
 from tests.cassette.test_recording import SSE, stream_of
 from tests.support import (
     CLIENT,
@@ -107,7 +107,7 @@ def test_keeping_the_start_of_a_stream_that_was_stopped_is_no_change():
 
 def test_an_error_of_ours_is_a_notice_and_never_reaches_the_app():
     client = mocked(MockClaude(auto=True))
-    with watch() as watched, patch.object(Pipeline, "observe", side_effect=KeyError("ours")):
+    with watch() as watched, patch.object(Observer, "_check", side_effect=KeyError("ours")):
         assert blocks(ask(client))
     assert rules(watched) == ["watch-incomplete"]
 

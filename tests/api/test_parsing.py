@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic_core import from_json
 
-from mockclaude.conversation.history import History
-from mockclaude.conversation.parsing import BodyParser
+from mockclaude.api.conversation.history import History
+from mockclaude.api.conversation.parsing import BodyParser
 
 EMPTY = History()
 parse_body = BodyParser(EMPTY).parse

@@ -7,15 +7,14 @@ import sys
 import time
 
 from mockclaude import MockClaude
-from mockclaude.common.http import HttpRequest
-from mockclaude.double import run_of
+from mockclaude.api.http import HttpRequest
 from tests.benchmarks.growth import HEADERS
 from tests.benchmarks.traffic import ANSWER, small_calls
 
 
 def measure(count):
     entries = [{"custom_id": f"r{n}", "params": params} for n, params in enumerate(small_calls(count)[1])]
-    body, handle = json.dumps({"requests": entries}).encode(), run_of(MockClaude().reply(ANSWER, times=None)).handle
+    body, handle = json.dumps({"requests": entries}).encode(), MockClaude().reply(ANSWER, times=None)._double.handle
 
     def send(method, path="", body=b""):
         return handle(HttpRequest(method, f"/v1/messages/batches{path}", "", HEADERS, body)).whole

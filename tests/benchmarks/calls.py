@@ -17,9 +17,9 @@ import vcr
 
 from mockclaude import MockClaude
 from mockclaude.cassette import cache
-from mockclaude.cassette.encoding import Encoder
 from mockclaude.cassette.exchange import Exchange
-from mockclaude.cassette.vcrpy import to_vcrpy
+from mockclaude.cassette.format.encoding import Encoder
+from mockclaude.cassette.readers.vcrpy import to_vcrpy
 from tests.benchmarks import traffic
 
 ROUNDS = 15

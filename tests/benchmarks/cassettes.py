@@ -6,12 +6,11 @@ import time
 from pathlib import Path
 
 from mockclaude import MockClaude
+from mockclaude.api.http import HttpRequest
 from mockclaude.cassette import cache
-from mockclaude.cassette.encoding import Encoder
 from mockclaude.cassette.exchange import Exchange
+from mockclaude.cassette.format.encoding import Encoder
 from mockclaude.cassette.location import Cassette
-from mockclaude.common.http import HttpRequest
-from mockclaude.double import run_of
 from tests.benchmarks.growth import HEADERS
 from tests.benchmarks.off_path import compact, question
 from tests.benchmarks.traffic import ANSWER
@@ -20,7 +19,7 @@ ROUNDS = 3
 
 
 def send(claude, body):
-    return run_of(claude).handle(HttpRequest("POST", "/v1/messages", "", dict(HEADERS), compact(body)))
+    return claude._double.handle(HttpRequest("POST", "/v1/messages", "", dict(HEADERS), compact(body)))
 
 
 def write(path, bodies, *, named=False):

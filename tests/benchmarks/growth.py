@@ -5,7 +5,7 @@ import json
 import time
 import tracemalloc
 
-from mockclaude.common.http import HttpRequest
+from mockclaude.api.http import HttpRequest
 from tests.benchmarks import traffic
 
 HEADERS = {"x-api-key": "k", "anthropic-version": "2026-10-21"}
@@ -16,7 +16,7 @@ def serve(script, requests):
     for request in requests:
         http = HttpRequest("POST", "/v1/messages", "", dict(HEADERS), json.dumps(request).encode())
         start = time.process_time()
-        assert claude._engine.handle(http).status == 200
+        assert claude._double.handle(http).status == 200
         times.append(time.process_time() - start)
     return claude, min(times[-9:])
 

@@ -8,10 +8,9 @@ import time
 from pathlib import Path
 
 from mockclaude import MockClaude, thinking
-from mockclaude.cassette.encoding import Encoder
+from mockclaude.api.http import HttpRequest
 from mockclaude.cassette.exchange import Exchange
-from mockclaude.common.http import HttpRequest
-from mockclaude.double import run_of
+from mockclaude.cassette.format.encoding import Encoder
 from tests.benchmarks.growth import HEADERS
 from tests.benchmarks.traffic import ANSWER, LOOP, MODEL, THOUGHT
 
@@ -24,7 +23,7 @@ def compact(value):
 
 def timed(claude, body):
     start = time.process_time()
-    response = run_of(claude).handle(HttpRequest("POST", "/v1/messages", "", dict(HEADERS), body))
+    response = claude._double.handle(HttpRequest("POST", "/v1/messages", "", dict(HEADERS), body))
     seconds = time.process_time() - start
     assert response.status == 200, response
     return seconds, response

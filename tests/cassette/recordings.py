@@ -3,8 +3,8 @@
 from mockclaude import MockClaude
 from mockclaude.api.stream import Style, to_events
 from mockclaude.cassette import files
-from mockclaude.cassette.encoding import Encoder
 from mockclaude.cassette.exchange import Exchange
+from mockclaude.cassette.format.encoding import Encoder
 
 
 def exchanges_of(claude):

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from mockclaude import MockClaude, thinking
 from mockclaude.api.stand_ins import stand_in_for
 from mockclaude.api.stream import Style, to_events
+from mockclaude.api.values import to_bytes
 from mockclaude.cassette import files
-from mockclaude.cassette.decoding import decode
-from mockclaude.cassette.encoding import CLOSING, FORMAT, Encoder
 from mockclaude.cassette.exchange import Exchange
-from mockclaude.common.values import to_bytes
+from mockclaude.cassette.format.decoding import decode
+from mockclaude.cassette.format.encoding import CLOSING, FORMAT, Encoder
 from tests.cassette.recordings import exchanges_of, save, unchecked
 from tests.checks.cases import MARK
 from tests.corpus import reading

@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mockclaude.api.models import ModelTable
-from mockclaude.cassette.catalogue import Catalogue
+from mockclaude.api.values import first_difference
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.files import Loaded
-from mockclaude.cassette.misses import explain_route_miss
-from mockclaude.cassette.other_routes import RouteMatcher, route_request
+from mockclaude.cassette.matching.catalogue import Catalogue
+from mockclaude.cassette.matching.misses import explain_route_miss
+from mockclaude.cassette.matching.other_routes import RouteMatcher, route_request
+from mockclaude.cassette.matching.replay import Replay
 from mockclaude.cassette.placeholders import fits
-from mockclaude.cassette.replay import Replay
-from mockclaude.common.values import first_difference
 
 
 def replay_of(*exchanges):

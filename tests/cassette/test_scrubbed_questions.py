@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from mockclaude.api.models import ModelTable
 from mockclaude.cassette.exchange import Exchange, requests_of
-from mockclaude.cassette.matching import Matcher
+from mockclaude.cassette.matching.questions import Matcher
 from tests.support import assistant, user
 
 

@@ -7,15 +7,16 @@ import pytest
 
 from mockclaude import MockClaude
 from mockclaude.api.models import ModelTable
-from mockclaude.cassette import files, shortlist
-from mockclaude.cassette.catalogue import Catalogue, Shelf, catalogue_of
-from mockclaude.cassette.encoding import Encoder
+from mockclaude.api.secrets.hiding import Secrets
+from mockclaude.cassette import files
 from mockclaude.cassette.exchange import Exchange, requests_of
-from mockclaude.cassette.matching import compile_masks
+from mockclaude.cassette.format.encoding import Encoder
+from mockclaude.cassette.matching import shortlist
+from mockclaude.cassette.matching.catalogue import Catalogue, Shelf, catalogue_of
+from mockclaude.cassette.matching.questions import compile_masks
+from mockclaude.cassette.matching.replay import Replay
 from mockclaude.cassette.placeholders import bind, restored
-from mockclaude.cassette.replay import Replay
 from mockclaude.cassette.scrub import scrubbed
-from mockclaude.common.secrets import Secrets
 from tests.support import MODEL, QUESTION, assistant, post, result, text_block, tool, user
 
 MODELS = ModelTable()

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mockclaude import MockClaude
-from mockclaude.cassette.changes import Comparer
+from mockclaude.api.values import first_difference
+from mockclaude.cassette.matching.changes import Comparer
 from mockclaude.cassette.placeholders import fits
-from mockclaude.common.values import first_difference
 from tests.cassette.recordings import save, unchecked
 from tests.support import assistant, post, result, text_block, tool, user
 

@@ -11,8 +11,8 @@ import yaml
 
 from mockclaude import MockClaude
 from mockclaude.api import sse
+from mockclaude.api.http import body_digest
 from mockclaude.cassette import files
-from mockclaude.common.http import body_digest
 from tests.cassette.recordings import unchecked
 from tests.support import HEADERS, PARAMS, QUESTION, ask, blocks, script_weather
 

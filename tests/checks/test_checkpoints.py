@@ -10,12 +10,11 @@ import pytest
 
 from mockclaude import MockClaude, redacted_thinking, thinking, tool_use
 from mockclaude.api import schema
+from mockclaude.api.conversation import prefix, prompt_cache
+from mockclaude.api.conversation.parsing import BodyParser
+from mockclaude.api.http import HttpRequest, Response
 from mockclaude.checks.checkpoints import Checkpoints
 from mockclaude.checks.echo.ledger import Ledger
-from mockclaude.common.http import HttpRequest, Response
-from mockclaude.conversation import prefix, prompt_cache
-from mockclaude.conversation.parsing import BodyParser
-from mockclaude.double import run_of
 from tests.support import (
     HEADERS,
     MODEL,
@@ -120,7 +119,7 @@ def run(seed):
             key: value for key, value in body.items() if path == "/v1/messages" or key not in ("max_tokens", "stream")
         }
         sent = HttpRequest("POST", path, "", headers, json.dumps(body, separators=(",", ":")).encode())
-        response = run_of(claude).handle(sent)
+        response = claude._double.handle(sent)
         assert isinstance(response, Response)
         if response.on_last_chunk and random.random() < 0.8:
             response.on_last_chunk()

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mockclaude.api.values import Difference
 from mockclaude.checks.edits import edits_between
 from mockclaude.checks.findings import contrast
-from mockclaude.common.values import Difference
 
 RULES = [f"Rule {number}: answer politely, and keep to the facts." for number in range(200)]
 PROMPT = "\n".join(RULES)

@@ -11,12 +11,12 @@ from jsonschema import Draft202012Validator
 
 from mockclaude import MockClaude, text
 from mockclaude.api import media as files
-from mockclaude.common import metaschema
+from mockclaude.api.schema import json_schema
 from tests.checks.cases import CITATION, CLOSED, beta, media, replied, says, strict, with_schema
 from tests.checks.feature_cases import CASES, CITES_WEB, TEXT, WEB_CITATION, image_bytes, pdf, pdf_bytes, scoped, tools
 from tests.support import QUESTION, WEATHER, assistant, post, rules, text_block, user
 
-KEYWORDS = st.sampled_from([*metaschema._PLAIN, "$id", "multipleOf"])
+KEYWORDS = st.sampled_from([*json_schema._PLAIN, "$id", "multipleOf"])
 LEAVES = st.sampled_from([None, True, 0, -1, 1.5, "string", "null", "x", [], {}])
 VALUES = st.recursive(
     LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYWORDS, inner, max_size=2), max_leaves=5
@@ -31,7 +31,7 @@ def found(**request):
 
 @given(st.dictionaries(KEYWORDS, VALUES, max_size=2))
 def test_the_cheap_path_agrees_with_the_metaschema(schema):
-    assert (not metaschema.faults(schema)) == Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema)
+    assert (not json_schema.faults(schema)) == Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema)
 
 
 def test_a_plain_tool_loads_no_heavy_library():

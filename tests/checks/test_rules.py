@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from mockclaude import CheckFailed, MockClaude, watch
-from mockclaude.adapters.guard import guarding
+from mockclaude.adapters.intercept.guard import guarding
 from mockclaude.api import schema
 from mockclaude.checks.table import RULES
 from tests.checks import cases, situations

@@ -5,7 +5,7 @@ import yaml
 from click.testing import CliRunner
 
 from mockclaude.cassette import files
-from mockclaude.cassette.vcrpy import to_vcrpy
+from mockclaude.cassette.readers.vcrpy import to_vcrpy
 from mockclaude.cli import main
 from tests.cassette.recordings import exchanges_of, save, unchecked
 from tests.support import ask

@@ -4,10 +4,10 @@ import sys
 from collections import Counter
 from functools import cache
 
-from mockclaude.api.endpoints import MESSAGES
+from mockclaude.api.http import MESSAGES
 from mockclaude.api.models import ModelTable
 from mockclaude.checks.policy import Policy
-from mockclaude.engine.audit import audit
+from mockclaude.double.audit import audit
 from tests.corpus import reading
 
 

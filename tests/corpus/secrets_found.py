@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from mockclaude.common.secrets import Secrets
+from mockclaude.api.secrets.hiding import Secrets
 from tests.corpus.reading import cassettes
 
 OPAQUE = ("signature", "encrypted_content", "encrypted_index", "encrypted_stdout")

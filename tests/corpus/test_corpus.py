@@ -7,8 +7,8 @@ from mockclaude import MockClaude, thinking, tool_use
 from mockclaude.api import sse
 from mockclaude.api.stream import to_message
 from mockclaude.cassette import files
-from mockclaude.cassette.encoding import Encoder
-from mockclaude.cassette.polls import needless_polls
+from mockclaude.cassette.exchange import needless_polls
+from mockclaude.cassette.format.encoding import Encoder
 from tests.corpus import measure, reading
 from tests.corpus.manual import MANUAL, row
 from tests.support import HEADERS, PARAMS, post

@@ -6,9 +6,9 @@ import pytest
 
 from mockclaude.api.models import ModelTable
 from mockclaude.cassette import files
-from mockclaude.cassette.vcrpy import from_vcrpy
+from mockclaude.cassette.readers.vcrpy import from_vcrpy
 from mockclaude.checks.policy import Policy
-from mockclaude.engine.audit import audit
+from mockclaude.double.audit import audit
 from mockclaude.views.page import static_page
 from tests.corpus import reading
 from tests.corpus.test_bedrock_invoke import interaction

@@ -6,11 +6,11 @@ import httpx
 import pytest
 
 from mockclaude import MockClaude
+from mockclaude.api.secrets.hiding import Secrets
 from mockclaude.api.stand_ins import holds_an_id, sealed_in
-from mockclaude.cassette.encoding import Encoder
-from mockclaude.cassette.polls import needless_polls
+from mockclaude.cassette.exchange import needless_polls
+from mockclaude.cassette.format.encoding import Encoder
 from mockclaude.cassette.scrub import scrubbed
-from mockclaude.common.secrets import Secrets
 from tests.cassette.signing import holds
 from tests.corpus import reading
 from tests.support import HEADERS

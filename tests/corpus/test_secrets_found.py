@@ -1,6 +1,6 @@
 import pytest
 
-from mockclaude.common.secrets import Secrets, hide_credentials
+from mockclaude.api.secrets.hiding import Secrets, hide_credentials
 from tests.corpus import reading, secrets_found
 
 pytestmark = pytest.mark.skipif(not reading.folder(), reason=f"set {reading.VARIABLE} to the corpus folder")

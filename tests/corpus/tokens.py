@@ -7,12 +7,12 @@ from functools import cache
 from operator import mul
 from typing import NamedTuple
 
+from mockclaude.api.conversation import tokens
+from mockclaude.api.conversation.history import History, with_nested
+from mockclaude.api.conversation.request import Request
 from mockclaude.api.models import ModelTable
 from mockclaude.api.size import Size
 from mockclaude.api.token_weights import TOKENIZERS, Settings, Tokenizer, row_for
-from mockclaude.conversation import tokens
-from mockclaude.conversation.history import History, with_nested
-from mockclaude.conversation.request import Request
 from tests.corpus import measure, reading
 
 FIELDS = (*Size._fields, *Settings._fields)

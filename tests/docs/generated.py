@@ -4,7 +4,7 @@ import json
 import re
 
 from mockclaude.checks.table import FAMILIES
-from mockclaude.replies.scenario_format import json_schema
+from mockclaude.replies.scenarios.format import json_schema
 from mockclaude.replies.shapes import SHAPES
 from tests.support import ROOT
 

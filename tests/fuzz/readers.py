@@ -17,15 +17,15 @@ with atheris.instrument_imports(include=["mockclaude"]):
     from mockclaude import MockClaude
     from mockclaude.api import sse
     from mockclaude.api.models import ModelTable
+    from mockclaude.api.secrets.hiding import Secrets
     from mockclaude.cassette import files
-    from mockclaude.cassette.encoding import Encoder
     from mockclaude.cassette.exchange import Exchange
-    from mockclaude.cassette.folding import fold, unfold
+    from mockclaude.cassette.format.encoding import Encoder
+    from mockclaude.cassette.format.folding import fold, unfold
+    from mockclaude.cassette.readers.vcrpy import to_vcrpy
     from mockclaude.cassette.scrub import scrubbed
-    from mockclaude.cassette.vcrpy import to_vcrpy
     from mockclaude.checks.policy import Policy
-    from mockclaude.common.secrets import Secrets
-    from mockclaude.engine.audit import audit
+    from mockclaude.double.audit import audit
     from mockclaude.views.terminal import transcript
 
 from tests.support import PARAMS, ROOT, post
@@ -53,12 +53,12 @@ def read_file(data):
         use(files.load(path).exchanges)
         for stream in (False, True):
             claude = MockClaude(scenario=path)
-            claude._engine.handle(REQUESTS[stream])
+            claude._double.handle(REQUESTS[stream])
 
 
 def captured(stream):
     claude, seen = MockClaude(auto=True), []
-    handle = claude._engine.handle
+    handle = claude._double.handle
     claude._run.handle = lambda request: seen.append(request) or handle(request)
     post(claude, stream=stream, **PARAMS)
     return seen[0]

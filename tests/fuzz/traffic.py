@@ -15,7 +15,7 @@ import atheris
 
 with atheris.instrument_imports(include=["mockclaude"]):
     from mockclaude import CheckFailed, MockClaude, redacted_thinking, thinking, tool_use
-    from mockclaude.common.http import Forward, HttpRequest, UpstreamResponse
+    from mockclaude.api.http import Forward, HttpRequest, UpstreamResponse
     from mockclaude.platforms import eventstream
 
 from tests.platforms.converse_cases import CASES, HELLO, MODEL_ID, TOOL_CONFIG, user
@@ -53,11 +53,11 @@ def record_and_replay(exchanges):
     path.unlink(missing_ok=True)
     with suppress(CheckFailed), MockClaude(cassette=path, record="all", upstream="http://127.0.0.1:1") as claude:
         for sent, body in exchanges:
-            if isinstance(forward := claude._engine.handle(sent), Forward):
+            if isinstance(forward := claude._double.handle(sent), Forward):
                 forward.finished(UpstreamResponse(200, {}, body))
     claude = MockClaude(cassette=path)
     for sent, _ in exchanges:
-        claude._engine.handle(sent)
+        claude._double.handle(sent)
     assert_nothing_broke(claude)
 
 
@@ -68,15 +68,15 @@ def assert_nothing_broke(claude):
 def read_converse(data):
     claude = MockClaude(auto=True)
     for action in ("converse", "converse-stream"):
-        claude._engine.handle(request(f"/model/{MODEL_ID}/{action}", data))
-    claude._engine.handle(request(f"/model/{MODEL_ID}/count-tokens", b'{"input": {"converse": %b}}' % data))
+        claude._double.handle(request(f"/model/{MODEL_ID}/{action}", data))
+    claude._double.handle(request(f"/model/{MODEL_ID}/count-tokens", b'{"input": {"converse": %b}}' % data))
     assert_nothing_broke(claude)
 
 
 def converse_seeds():
     for case in CASES.values():
         claude, seen = MockClaude(auto=True), []
-        claude._run.handle = lambda sent, claude=claude, seen=seen: seen.append(sent) or claude._engine.handle(sent)
+        claude._run.handle = lambda sent, claude=claude, seen=seen: seen.append(sent) or claude._double.handle(sent)
         case[0](claude)
         yield from (sent.body for sent in seen if len(sent.body) < 4000)
 
@@ -97,10 +97,10 @@ def frame_seeds():
 
 def batch_traffic():
     claude = scripted()
-    made = claude._engine.handle(request(BATCHES, BATCH))
+    made = claude._double.handle(request(BATCHES, BATCH))
     path = f"{BATCHES}/{json.loads(made.whole)['id']}"
     later = [request(path), request(f"{path}/results")]
-    return [(request(BATCHES, BATCH), made.whole)] + [(sent, claude._engine.handle(sent).whole) for sent in later]
+    return [(request(BATCHES, BATCH), made.whole)] + [(sent, claude._double.handle(sent).whole) for sent in later]
 
 
 *BEFORE_RESULTS, (ASK_FOR_RESULTS, RESULTS) = batch_traffic()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mockclaude import MockClaude
 from mockclaude.api.stream import Style, to_events, to_message
-from mockclaude.cassette.folding import fold, unfold
+from mockclaude.cassette.format.folding import fold, unfold
 from mockclaude.platforms.converse import reply, stream
 from mockclaude.platforms.converse.items import to_item
 from mockclaude.platforms.converse.paths import converse_path

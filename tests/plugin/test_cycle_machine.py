@@ -11,7 +11,7 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from mockclaude.cassette import aside
+from mockclaude.cassette.recording import aside
 from tests.cassette.recordings import whole_text
 from tests.plugin.project import NO_CREDIT, Project, ask
 from tests.support import Upstream
@@ -44,7 +44,7 @@ def play(claude, name, calls):
     secrets = " and ".join(os.environ[variable] for variable in SECRETS)
     heard[name] = [ask(claude, f"{question} for {secrets}", system=system) for question, system in calls]
     if os.environ["FAULT"] == "kill":
-        for recorder in filter(None, [claude._engine.recorder]):
+        for recorder in filter(None, [claude._double.recorder]):
             recorder.finish = lambda **how: None  # nothing runs in a process that is killed
         pytest.exit("killed")
     assert os.environ["FAULT"] != "call"

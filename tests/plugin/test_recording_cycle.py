@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 
 from mockclaude.cassette import files
-from mockclaude.cassette.encoding import Encoder
 from mockclaude.cassette.exchange import Exchange
-from mockclaude.cassette.revision import Revision, Used
-from mockclaude.cassette.vcrpy import to_vcrpy
+from mockclaude.cassette.format.encoding import Encoder
+from mockclaude.cassette.readers.vcrpy import to_vcrpy
+from mockclaude.cassette.recording.revision import Revision, Used
 from mockclaude.cli import main
 from tests.cassette.recordings import whole_text
 from tests.plugin.project import NO_CREDIT, Project

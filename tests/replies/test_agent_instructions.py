@@ -2,8 +2,7 @@
 
 import pytest
 
-from mockclaude.clients.context import instructions_in
-from mockclaude.clients.table import CLIENTS
+from mockclaude.api.clients import CLIENTS, instructions_in
 
 CLAUDE_CODE, OPENCODE = CLIENTS
 PROJECT = "(project instructions, checked into the codebase)"

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from mockclaude import MockClaude, thinking, tool_use
-from mockclaude.cassette.matching import compile_masks
+from mockclaude.cassette.matching.questions import compile_masks
 from tests.cassette.recordings import save
 from tests.support import ADAPTIVE, assistant, post, result, rules, text_block, tool, user
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mockclaude import CheckFailed, MockClaude, text, thinking, tool_use
-from mockclaude.api.errors import STATUSES
+from mockclaude.api.results import STATUSES
 from tests.support import PARAMS, ask, post, rules, run_agent, script_weather, user, weather_call
 
 

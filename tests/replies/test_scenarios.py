@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from mockclaude import MockClaude, MockClaudeWarning, thinking
-from mockclaude.replies.scenario_format import json_schema
+from mockclaude.replies.scenarios.format import json_schema
 from tests.support import PARAMS, QUESTION, ROOT, ask, assistant, blocks, post, result, run_agent, user, weather_call
 
 WEATHER = ROOT / "cassettes/weather.yaml"

@@ -6,8 +6,8 @@ import anthropic
 import pytest
 
 from mockclaude import MockClaude, cite, code_execution, mcp_call, tool_search, web_fetch, web_search
-from mockclaude.adapters.transport import Transport
-from mockclaude.engine.trial import Trial
+from mockclaude.adapters.intercept.transport import Transport
+from mockclaude.explore.trial import Trial
 from mockclaude.replies.shapes import BY_NAME
 from tests.support import (
     ADAPTIVE,
@@ -205,7 +205,7 @@ def test_shake_adds_no_call(shape):
 @pytest.mark.parametrize("shape", ["cited-text", "thinking-around-search", "server-tool-error", "pause-turn"])
 def test_probe_scores_a_correct_client(shape):
     trial = Trial(BY_NAME[shape], "get_weather", None, frozenset())
-    http = anthropic.DefaultHttpxClient(transport=Transport(trial.engine.handle))
+    http = anthropic.DefaultHttpxClient(transport=Transport(trial.double.handle))
     claude = SimpleNamespace(client=partial(MockClaude().client, http_client=http), findings=[])
     converse(claude, tools=[SEARCH, WEATHER], thinking=ADAPTIVE if "thinking" in shape else {"type": "disabled"})
     assert trial.result().result == "exact"

@@ -6,7 +6,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mockclaude import MockClaude
-from mockclaude.cassette import files, yaml_scenario, yaml_text
+from mockclaude.cassette import files
+from mockclaude.replies.scenarios import yaml_review, yaml_text
 from tests.support import post
 
 TEXTS = [
@@ -106,7 +107,7 @@ def test_yaml_that_is_meant_as_yaml_keeps_its_meaning(tmp_path, replies):
     path = write(tmp_path, replies)
     assert files.load(path).conversations
     text = path.read_text(encoding="utf-8")
-    assert yaml_scenario.load(text) == yaml.safe_load(text.replace("\t", " "))
+    assert yaml_review.load(text) == yaml.safe_load(text.replace("\t", " "))
 
 
 PIECES = [*"#&!*[]{},:-?|>%@`'\"\\~ \t\n\r\x85\u00a0\u2028\ufeff", " #", "a", "null", "3.10", "1e3", "<<", "word " * 25]
@@ -134,4 +135,4 @@ def test_a_scenario_that_is_written_reads_back_the_same(when, replies):
     scenario = {"conversations": [{"when": when, "replies": replies}]}
     written = yaml_text.dump(scenario)
     assert yaml_text.survey(written) == {"conversations"}
-    assert yaml_scenario.load(written) == scenario
+    assert yaml_review.load(written) == scenario

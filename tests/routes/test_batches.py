@@ -7,7 +7,7 @@ import vcr
 
 from mockclaude import CheckFailed, MockClaude, thinking, watch
 from mockclaude.cassette import files
-from mockclaude.cassette.encoding import Encoder
+from mockclaude.cassette.format.encoding import Encoder
 from tests.corpus import reading
 from tests.support import HEADERS, PARAMS, QUESTION, ask, assistant, blocks, cli, rules, running, sdk, user
 

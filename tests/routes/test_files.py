@@ -5,8 +5,8 @@ import httpx
 import pytest
 
 from mockclaude import MockClaude, watch
-from mockclaude.conversation import files as store
-from mockclaude.routes import files as route
+from mockclaude.api.conversation import files as store
+from mockclaude.double.routes import files as route
 from tests.routes.file_cases import block, send, upload
 from tests.support import MODEL, OLD_SDK, QUESTION, assistant, post, rules, user
 

@@ -8,11 +8,11 @@ import anthropic
 import httpx
 
 from mockclaude import MockClaude, redacted_thinking, thinking
-from mockclaude.adapters.access import Access
-from mockclaude.adapters.asgi import App
-from mockclaude.adapters.server import Listener, Server
-from mockclaude.core.settings import Settings
-from mockclaude.engine.sessions import Sessions
+from mockclaude.adapters.server.access import Access
+from mockclaude.adapters.server.asgi import App
+from mockclaude.adapters.server.listener import Listener, Server
+from mockclaude.adapters.server.sessions import Sessions
+from mockclaude.double.settings import Settings
 from mockclaude.replies.automatic import automatic_reply
 from tests.support import HEADERS, MODEL, ROOT, assistant, blocks, result, user, weather_call
 from tests.support import ask as send

@@ -205,7 +205,7 @@ def test_many_sessions_each_have_counts_and_a_mark(page, server):
     expect(page.locator(".finding")).to_contain_text("sampling-deprecated")
     page.goto(f"{server.url}/_session/wroker-1/")
     expect(page.locator("#unknown")).to_be_visible()
-    assert len(server.sessions.engines()) == 124
+    assert len(server.sessions.doubles()) == 124
 
 
 def test_changes_faults_and_other_routes_are_shown(page, server):

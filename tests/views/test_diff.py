@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mockclaude.common.values import Difference
+from mockclaude.api.values import Difference
 from mockclaude.views.diff import pieces, side_by_side
 
 LONG = "All work and no play. " * 118 + "End."

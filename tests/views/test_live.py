@@ -96,7 +96,7 @@ def test_updates_give_what_a_fresh_view_would(server):
         say(server, user("Start."), top_k=turn)
         query = {"search": "turn 1", "request": "1"}
         fresh = LiveView()
-        fresh.catch_up(server.sessions.engines())
+        fresh.catch_up({name: double.journal() for name, double in server.sessions.doubles().items()})
         kept, new = view(server, **query), fresh.page("", query)
         assert all([x[::2] for x in kept[name]] == [x[::2] for x in new[name]] for name in ("rows", "sections"))
     assert view(server, version=kept["version"]) == {"version": kept["version"]}

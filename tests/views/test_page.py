@@ -1,8 +1,8 @@
 import re
 
 from mockclaude import thinking, tool_use
-from mockclaude.cassette.encoding import Encoder
 from mockclaude.cassette.exchange import Exchange
+from mockclaude.cassette.format.encoding import Encoder
 from tests.cassette.recordings import save, unchecked
 from tests.checks.cases import change
 from tests.support import MODEL, cli, post, run_agent, user

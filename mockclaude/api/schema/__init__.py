@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import ErrorDetails, ValidationError
 
-from ...common.values import Json
+from ..values import Json
 from .departures import MOST_MESSAGES, ORDER, SAMPLING
 from .description import fields_of, items_by_tag
 from .validators import HIDDEN_TAG, field_validator, fields_validator, object_validator

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import SchemaValidator
 from pydantic_core import core_schema as cs
 
-from ...common.values import as_dict
+from ..values import as_dict
 from . import departures
 from .description import alternatives, by_tag, fields_of, limits_of, literals
 

@@ -5,11 +5,11 @@ from itertools import islice
 from typing import Any
 
 from ...api.blocks import THINKING, after_last, anchor_of, canonical, is_blank_text
+from ...api.conversation.history import History, PlacedBlock
 from ...api.stand_ins import is_or_stands_for
-from ...common.values import ABSENT, Difference, Json, as_str, dumps, first_difference
-from ...conversation.history import History, Spot
+from ...api.values import ABSENT, Difference, Json, as_str, dumps, first_difference
 from ..rule import Hit, Hits, hit
-from .ledger import Issued
+from .ledger import GivenReply
 
 _LONGEST_PLACEHOLDER = 40  # what a client may put in place of a blank text block, which the API refuses
 _MOST_LEAVES = 20  # of one tool input; any more are one change to the whole of it
@@ -32,45 +32,47 @@ _DROPPED = {
 _TEXT_RULES = ("echo-text-changed", "echo-text-dropped", "echo-text-regrouped")
 
 
-def compare(issued: Issued, link: History, spots: list[Spot], *, finished: bool, final: bool) -> list[Hit]:
+def compare(
+    issued: GivenReply, link: History, placed_blocks: list[PlacedBlock], *, finished: bool, final: bool
+) -> list[Hit]:
     """`link` opens the turn. `finished`: the user has spoken since. `final`: the turn ends the request."""
-    comparison = _Comparison(issued, spots, finished, final)
+    comparison = _Comparison(issued, placed_blocks, finished, final)
     hits = [*comparison.dropped(link), *comparison.changed(), *comparison.added(), *comparison.reordered()]
     if issued.joined_text:
         return [found for found in hits if found.rule not in _TEXT_RULES and found.values.get("kind") != "text"]
     if any(found.rule in _TEXT_RULES for found in hits) and comparison.is_regrouped():
         rest = [found for found in hits if found.rule not in _TEXT_RULES and found.values.get("kind") != "text"]
-        first = next(spot for spot in spots if spot.block["type"] == "text")
+        first = next(placed for placed in placed_blocks if placed.block["type"] == "text")
         return [hit("echo-text-regrouped", first, change=comparison.layout()), *rest]
     return hits
 
 
 class _Comparison:
-    def __init__(self, issued: Issued, spots: list[Spot], finished: bool, final: bool) -> None:
-        self.issued, self.spots, self.finished, self.final = issued, spots, finished, final
+    def __init__(self, issued: GivenReply, placed_blocks: list[PlacedBlock], finished: bool, final: bool) -> None:
+        self.issued, self.placed_blocks, self.finished, self.final = issued, placed_blocks, finished, final
         self.sent = issued.blocks
         self.pairs: dict[int, int] = {}  # index of a sent block: index of its echo
-        digests = [spot.link.message.digests[spot.position] for spot in spots]
+        digests = [placed.link.message.digests[placed.position] for placed in placed_blocks]
         if len(digests) == len(issued.digests):  # of two equal blocks, the one in its own place is the echo
             self._pair(lambda i: (i, issued.digests[i]), lambda j: (j, digests[j]))
         self._pair(issued.digests.__getitem__, digests.__getitem__)
         self._pair_blocks(anchor_of)
         self._pair_blocks(lambda block: block["type"] == "thinking" and as_str(block.get("thinking")))
         self._pair_blocks(lambda block: block["type"] == "text" and as_str(block.get("text")).strip())
-        self._pair(self._loose_key, lambda j: spots[j].block["type"])
-        self._pair(lambda i: is_blank_text(self.sent[i]), lambda j: is_placeholder(spots[j].block))
+        self._pair(self._loose_key, lambda j: placed_blocks[j].block["type"])
+        self._pair(lambda i: is_blank_text(self.sent[i]), lambda j: is_placeholder(placed_blocks[j].block))
 
     def _loose_key(self, index: int) -> str:
         return "" if is_blank_text(self.sent[index]) else self.sent[index]["type"]
 
     def _pair_blocks(self, key: Callable[[Json], Any]) -> None:
-        self._pair(lambda i: key(self.sent[i]), lambda j: key(self.spots[j].block))
+        self._pair(lambda i: key(self.sent[i]), lambda j: key(self.placed_blocks[j].block))
 
     def _pair(self, sent_key: Callable[[int], Any], echoed_key: Callable[[int], Any]) -> None:
         """Pairs, in order, the blocks that are still single and share a key. A false key matches nothing."""
         taken = set(self.pairs.values())
         waiting: dict[Any, list[int]] = {}
-        for j in range(len(self.spots)):
+        for j in range(len(self.placed_blocks)):
             if j not in taken and (key := echoed_key(j)):
                 waiting.setdefault(key, []).append(j)
         for i in range(len(self.sent)):
@@ -81,7 +83,7 @@ class _Comparison:
         def names(blocks: list[Json]) -> _Layout:
             return _Layout(block["type"] for block in blocks)
 
-        return Difference("", names(self.sent), names([spot.block for spot in self.spots]))
+        return Difference("", names(self.sent), names([placed.block for placed in self.placed_blocks]))
 
     def _may_be_left_out(self, index: int) -> bool:
         sent = self.sent
@@ -107,28 +109,28 @@ class _Comparison:
 
     def changed(self) -> Hits:
         for i, j in sorted(self.pairs.items()):
-            spot = self.spots[j]
+            placed = self.placed_blocks[j]
             if is_blank_text(self.sent[i]):
                 continue
-            sent, echoed = canonical(self.sent[i]), canonical(spot.block)
+            sent, echoed = canonical(self.sent[i]), canonical(placed.block)
             kind = sent["type"]
             for field in ["type"] if kind != echoed["type"] else {**sent, **echoed}:
                 before, after = sent.get(field, ABSENT), echoed.get(field, ABSENT)
-                found = first_difference(before, after, f"{spot.path}.{field}", is_or_stands_for)
+                found = first_difference(before, after, f"{placed.path}.{field}", is_or_stands_for)
                 if found and not self._is_repair(i, j, field, found):
                     fallback = "echo-tool-call-changed" if kind == "tool_use" else "echo-block-changed"
                     each = [found]
                     if field == "input":
-                        each = _input_changes(before, after, f"{spot.path}.input")
+                        each = _input_changes(before, after, f"{placed.path}.input")
                     for change in each:
-                        yield hit(_CHANGED.get((kind, field), fallback), change.path, change=change, block=spot.path)
+                        yield hit(_CHANGED.get((kind, field), fallback), change.path, change=change, block=placed.path)
 
     def _is_repair(self, i: int, j: int, field: str, found: Difference) -> bool:
-        last_echoed = j == len(self.spots) - 1
+        last_echoed = j == len(self.placed_blocks) - 1
         if field == "input" and anchor_of(self.sent[i]) in self.issued.broken_calls:
             return True  # it cannot go back as it came
         if field == "input" and self.issued.undelivered and self.issued.stop_reason not in (None, "max_tokens"):
-            arrived = dumps(self.spots[j].block.get("input")).rstrip('"]}')
+            arrived = dumps(self.placed_blocks[j].block.get("input")).rstrip('"]}')
             return last_echoed and dumps(self.sent[i].get("input")).startswith(arrived)
         if field == "input":
             return self.issued.cut_off and i == len(self.sent) - 1
@@ -143,22 +145,24 @@ class _Comparison:
 
     def added(self) -> Hits:
         taken = set(self.pairs.values())
-        for j, spot in enumerate(self.spots):
-            kind = spot.block["type"]
-            note = kind == "text" and (self.issued.interrupted or (self.issued.cut_off and j == len(self.spots) - 1))
+        for j, placed in enumerate(self.placed_blocks):
+            kind = placed.block["type"]
+            note = kind == "text" and (
+                self.issued.interrupted or (self.issued.cut_off and j == len(self.placed_blocks) - 1)
+            )
             if j not in taken and kind != "compaction" and not note:
-                yield hit("echo-block-added", spot, kind=kind, change=self.layout(), sent=None, echoed=spot.block)
+                yield hit("echo-block-added", placed, kind=kind, change=self.layout(), sent=None, echoed=placed.block)
 
     def reordered(self) -> Hits:
         order = [j for i, j in sorted(self.pairs.items()) if not is_blank_text(self.sent[i])]
         if misplaced := [right for j, right in zip(order, sorted(order), strict=True) if j != right]:
-            yield hit("echo-blocks-reordered", self.spots[misplaced[0]], change=self.layout())
+            yield hit("echo-blocks-reordered", self.placed_blocks[misplaced[0]], change=self.layout())
 
     def is_regrouped(self) -> bool:
         """Whether the same text came back in a different number of blocks."""
         sent, echoed = (
             [as_str(block.get("text")) for block in blocks if block["type"] == "text"]
-            for blocks in (self.sent, [spot.block for spot in self.spots])
+            for blocks in (self.sent, [placed.block for placed in self.placed_blocks])
         )
         return bool(echoed) and len(sent) != len(echoed) and "".join(sent) == "".join(echoed)
 

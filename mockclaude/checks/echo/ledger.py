@@ -3,7 +3,7 @@
 Theory of operation
 -------------------
 The API is stateless: a request names no earlier reply, it only repeats some. To tell a changed echo from a few-shot
-example, we must know what was sent, and when. So each reply is entered as an `Issued`, under every key by which a
+example, we must know what was sent, and when. So each reply is entered as an `GivenReply`, under every key by which a
 turn might find it, from the surest to the weakest:
 
     its position and content   an exact echo, where nothing before it was touched
@@ -30,11 +30,11 @@ from typing import NamedTuple
 
 from ...api import signatures
 from ...api.blocks import anchor_of, block_digest, text_of, token_of
+from ...api.conversation.history import History, Message, Turn
+from ...api.conversation.request import Request
 from ...api.signatures import Seal
 from ...api.stand_ins import stand_in_for
-from ...common.values import Json, digest, to_bytes
-from ...conversation.history import History, Message, Turn
-from ...conversation.request import Request
+from ...api.values import Json, digest, to_bytes
 from .likeness import letters
 from .places import UNIQUE_LENGTH as UNIQUE_LENGTH
 from .places import is_trimmed_from, last_exchange, last_message, question_of, role_of, same_speaker
@@ -48,7 +48,7 @@ Key = str | bytes
 
 
 @dataclass(slots=True, eq=False)
-class Issued:
+class GivenReply:
     """One form in which a reply may come back."""
 
     request: Request
@@ -56,7 +56,7 @@ class Issued:
     blocks: list[Json]
     digests: list[bytes]
     stop_reason: str | None
-    cursor: object  # where its source stood afterwards
+    is_live: bool  # it came from the upstream, or from whatever a watch looks at
     number: int  # a later reply has a higher one
     joined_text: bool = False  # it continues the client's own text, which clients join in many ways
     undelivered: bool = False  # its stream has not been read to the end
@@ -100,7 +100,7 @@ class Issued:
 
 
 class _Filed(NamedTuple):
-    issued: Issued
+    issued: GivenReply
     slots: dict[Key, object]  # by each key that it is under
     places: list[Key]  # the keys under which its absence would be taken for proof
     interrupted: bool  # when it was given
@@ -112,15 +112,15 @@ class Ledger:
         self._limit, self._numbers = limit, count()
         self._order: deque[_Filed] = deque()
         self._half_filed: deque[_Filed] = deque()  # so far only under the first two kinds of key
-        self._index: dict[Key, dict[object, Issued]] = {}  # a reply replaces an older one in its slot
+        self._index: dict[Key, dict[object, GivenReply]] = {}  # a reply replaces an older one in its slot
         self._seals: dict[str, Seal] = {}
         self._vocabulary: dict[str, set[str]] = {}  # by type of block
         # One filter for positions and one for anchors, so that many positions never excuse a false signature.
         self._forgotten: dict[type, bytearray] = {}
 
     def remember(
-        self, request: Request, content: list[Json], seals: dict[str, Seal], stop_reason: str | None, cursor: object
-    ) -> list[Issued]:
+        self, request: Request, content: list[Json], seals: dict[str, Seal], stop_reason: str | None, *, is_live: bool
+    ) -> list[GivenReply]:
         tokens = list(map(token_of, content)) if seals else []
         for token, seal in seals.items():
             # A scripted signature that is served in two places can be bound to neither.
@@ -135,14 +135,16 @@ class Ledger:
         joined_text = bool(lead) and lead[-1]["type"] == "text"
         number = next(self._numbers)
         forms = [
-            Issued(request, before, blocks, list(map(block_digest, blocks)), stop_reason, cursor, number, joined_text)
+            GivenReply(
+                request, before, blocks, list(map(block_digest, blocks)), stop_reason, is_live, number, joined_text
+            )
             for blocks in ([lead + content, content] if lead else [content])
         ]
         for issued in forms:
             self._add(issued)
         return forms
 
-    def _add(self, issued: Issued) -> None:
+    def _add(self, issued: GivenReply) -> None:
         content = issued.content
         slots: dict[Key, object] = dict.fromkeys(filter(None, map(anchor_of, issued.blocks)), content)
         slots[_position_key(issued.before) + content] = _settings(issued.request)
@@ -152,7 +154,7 @@ class Ledger:
         if self._limit is not None and len(self._order) > self._limit:
             self._forget(self._order.popleft())
 
-    def _file(self, issued: Issued, slots: dict[Key, object]) -> None:
+    def _file(self, issued: GivenReply, slots: dict[Key, object]) -> None:
         for key, slot in slots.items():
             replies = self._index.setdefault(key, {})
             replies.pop(slot, None)  # so that the newest is the last
@@ -172,7 +174,7 @@ class Ledger:
             self._file(issued, more)
             slots |= more
 
-    def _under(self, key: Key) -> dict[object, Issued]:
+    def _under(self, key: Key) -> dict[object, GivenReply]:
         self._finish_filing()
         return self._index.get(key, {})
 
@@ -215,10 +217,10 @@ class Ledger:
         """Whether a reply held this field. The API takes back what it sends, however new."""
         return key in self._vocabulary.get(block_type, ())
 
-    def holding(self, anchor: str) -> list[Issued]:
+    def holding(self, anchor: str) -> list[GivenReply]:
         return list(self._index.get(anchor, {}).values())
 
-    def exact(self, request: Request, turn: Turn) -> Issued | None:
+    def exact(self, request: Request, turn: Turn) -> GivenReply | None:
         """The reply that the turn repeats exactly, in the position where it was given."""
         replies = self._index.get(_position_key(turn.before) + turn.digest)
         if not replies or len(replies) == 1:
@@ -226,16 +228,16 @@ class Ledger:
         same_system = (each for each in reversed(replies.values()) if each.request.system is request.system)
         return replies.get(_settings(request)) or next(same_system, None) or next(reversed(replies.values()))
 
-    def exact_after_trimming(self, turn: Turn) -> Issued | None:
+    def exact_after_trimming(self, turn: Turn) -> GivenReply | None:
         """The reply that the turn repeats exactly, in a history that has lost messages since."""
         issued = self._under(_last_message_key(turn.before)).get(turn.digest) or self.with_content(turn.digest)
         trimmed = issued and is_trimmed_from(issued.before, turn.before) and not issued.came_after(turn)
         return issued if trimmed else None
 
-    def with_content(self, content: bytes) -> Issued | None:
+    def with_content(self, content: bytes) -> GivenReply | None:
         return self._under(content).get(content)
 
-    def by_anchor(self, blocks: Iterable[Json], before: History) -> list[Issued]:
+    def by_anchor(self, blocks: Iterable[Json], before: History) -> list[GivenReply]:
         """The replies that share a signature or a tool id with a turn."""
         anchors = [anchor for anchor in map(anchor_of, blocks) if anchor in self._index]
         if any(map(self._forgot, anchors)):
@@ -249,13 +251,13 @@ class Ledger:
         )
         return list(dict.fromkeys(found))
 
-    def at_position(self, before: History, system: Message | None = None) -> list[Issued]:
+    def at_position(self, before: History, system: Message | None = None) -> list[GivenReply]:
         """The replies that followed the same user messages; under any system prompt, unless one is given."""
         key = _position_key(before)
         replies = () if self._forgot(key) else self._under(key).values()
         return [each for each in replies if system is None or each.request.system.digest == system.digest]
 
-    def owners(self, request: Request, before: History) -> list[Issued]:
+    def owners(self, request: Request, before: History) -> list[GivenReply]:
         """The replies that the same assistant gave in this very place, so that a turn there must be one of them."""
         replies = [each for each in self.at_position(before) if same_speaker(each.request, request)]
         if replies or self.forgot_place(before):
@@ -272,20 +274,20 @@ class Ledger:
     def forgot_text(self, blocks: list[Json]) -> bool:
         return bool(self._forgotten) and any(map(self._forgot, _text_keys(blocks)[:1]))
 
-    def same_text(self, blocks: list[Json]) -> list[Issued]:
+    def same_text(self, blocks: list[Json]) -> list[GivenReply]:
         """The newest replies with this text, white space aside."""
         return [each for key in _text_keys(blocks)[:1] for each in self._newest_under(key)]
 
-    def near(self, before: History, blocks: list[Json]) -> list[Issued]:
+    def near(self, before: History, blocks: list[Json]) -> list[GivenReply]:
         """The replies that share only a position, a last user message or some text with a turn."""
         keys = [_last_message_key(before), *_text_keys(blocks)]
         return [*self.at_position(before), *(each for key in keys for each in self._newest_under(key))]
 
-    def newest(self, before: Issued | None = None) -> list[Issued]:
+    def newest(self, before: GivenReply | None = None) -> list[GivenReply]:
         earlier = (each for each, *_ in reversed(self._order) if before is None or each.number < before.number)
         return list(islice(earlier, _NEWEST))
 
-    def _newest_under(self, key: Key) -> list[Issued]:
+    def _newest_under(self, key: Key) -> list[GivenReply]:
         return list(islice(reversed(self._under(key).values()), _NEWEST))
 
 

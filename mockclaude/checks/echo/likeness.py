@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from unicodedata import normalize
 
 from ...api.blocks import anchor_of, text_of
-from ...common.values import Json, as_str, shared_length, to_bytes
+from ...api.values import Json, as_str, shared_length, to_bytes
 from .places import DISTINCTIVE_LENGTH, UNIQUE_LENGTH, holds, is_long
 
 _COMPARED_CHARACTERS = 2000

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from ...api.blocks import anchor_of, block_digest, text_of
-from ...common.values import Json
-from ...conversation.history import History, Spot, Turn, is_summary, turns_of
-from ...conversation.request import Request
+from ...api.conversation.history import History, PlacedBlock, Turn, is_summary, turns_of
+from ...api.conversation.request import Request
+from ...api.values import Json
 from ..rule import Hit, Hits, hit
-from .ledger import Issued, Ledger
+from .ledger import GivenReply, Ledger
 
 
 class Moves:
@@ -22,27 +22,27 @@ class Moves:
         turns = turns_of(self._request.history.links())
         return [turn for turn in turns if turn.role == "assistant" and not self._ledger.with_content(turn.digest)]
 
-    def explain(self, changes: Iterable[Hit], turn: Turn, reply: Issued) -> Hits:
+    def explain(self, changes: Iterable[Hit], turn: Turn, reply: GivenReply) -> Hits:
         for change in changes:
             block = change.values.get("sent") if change.rule.endswith("-dropped") else None
-            spot = self._find(block, turn, reply) if block else None
-            if spot is None:
+            placed = self._find(block, turn, reply) if block else None
+            if placed is None:
                 yield change
-            elif spot.link.length > turn.before.length or reply.before.user_side == turn.before.user_side:
+            elif placed.link.length > turn.before.length or reply.before.user_side == turn.before.user_side:
                 shown = {name: change.values[name] for name in ("kind", "change", "sent")}
-                yield hit("echo-block-moved", change.where, **shown, to=spot.path, echoed=spot.block)
+                yield hit("echo-block-moved", change.where, **shown, to=placed.path, echoed=placed.block)
             # Otherwise this turn is the part that was moved, and the turn that it left says so.
 
-    def _find(self, block: Json, turn: Turn, reply: Issued) -> Spot | None:
+    def _find(self, block: Json, turn: Turn, reply: GivenReply) -> PlacedBlock | None:
         anchors, wanted = set(filter(None, map(anchor_of, reply.blocks))), block_digest(block)
-        own = {anchor_of(spot.block) for spot in turn.spots} & anchors
+        own = {anchor_of(placed.block) for placed in turn.placed_blocks} & anchors
         for other in self._changed_turns:
-            held = {anchor_of(spot.block) for spot in other.spots} & anchors
+            held = {anchor_of(placed.block) for placed in other.placed_blocks} & anchors
             # A turn that holds all that this one does is the same scripted reply, served again.
             if other.before is not turn.before and held and not (own and own <= held):
-                for spot in other.spots:
-                    if spot.link.message.digests[spot.position] == wanted:
-                        return spot
+                for placed in other.placed_blocks:
+                    if placed.link.message.digests[placed.position] == wanted:
+                        return placed
         return None
 
 
@@ -59,7 +59,7 @@ def lost_turn(request: Request, ledger: Ledger, link: History, before: History) 
     return hit("echo-turn-dropped", link, layout=layout, sent=reply.blocks, echoed=None)
 
 
-def trimmed_loop(request: Request, turn: Turn, reply: Issued) -> Hit | None:
+def trimmed_loop(request: Request, turn: Turn, reply: GivenReply) -> Hit | None:
     """`turn` is the last assistant turn. The loop that led to its reply must still be there while it is open."""
     if reply.before.user_side == turn.before.user_side or "tool_result" not in reply.before.message.features:
         return None

@@ -9,22 +9,22 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from ...api.blocks import text_of
-from ...common.values import as_dict
-from ...conversation.history import History, with_nested
-from .ledger import Issued, Ledger
+from ...api.conversation.history import History, with_nested
+from ...api.values import as_dict
+from .ledger import GivenReply, Ledger
 from .likeness import quotes
 from .places import holds, is_long, is_trimmed_from, last_exchange, last_message, question_of, user_messages
 
 _MOST_ANCESTORS = 50
 
 
-def asked_the_same(replies: Iterable[Issued], before: History) -> list[Issued]:
+def asked_the_same(replies: Iterable[GivenReply], before: History) -> list[GivenReply]:
     """Those that answered the question that ends `before`, with or without context around it."""
     message, question = last_message(before), question_of(before)
     return [reply for reply in replies if reply.last_message == message or holds(reply.question, question)]
 
 
-def is_at_home(reply: Issued, before: History) -> bool:
+def is_at_home(reply: GivenReply, before: History) -> bool:
     """Whether it plainly answers `before`. This reads nothing else, so no later reply can change it."""
     if reply.before.user_side == before.user_side:
         return True
@@ -38,7 +38,7 @@ def is_at_home(reply: Issued, before: History) -> bool:
     return is_trimmed_from(reply.before, before)
 
 
-def belongs(reply: Issued, before: History, displaced: list[Issued], ledger: Ledger) -> bool:
+def belongs(reply: GivenReply, before: History, displaced: list[GivenReply], ledger: Ledger) -> bool:
     """Whether it comes from this conversation, and so may stand where the `displaced` replies were given."""
     if is_at_home(reply, before):
         return True
@@ -63,7 +63,7 @@ def belongs(reply: Issued, before: History, displaced: list[Issued], ledger: Led
     return any(quotes(prompt, part) for part in made_from)
 
 
-def reworkings(replies: list[Issued], later: list[Issued]) -> list[Issued]:
+def reworkings(replies: list[GivenReply], later: list[GivenReply]) -> list[GivenReply]:
     """Those of the `later` replies that were asked to repair one of the first."""
     contents, words = {reply.content for reply in replies}, [part for reply in replies for part in _words(reply)]
     return [
@@ -80,9 +80,9 @@ def _previous_turn(history: History) -> History:
     return history
 
 
-def _lineage(reply: Issued, ledger: Ledger) -> Iterator[Issued]:
+def _lineage(reply: GivenReply, ledger: Ledger) -> Iterator[GivenReply]:
     """The reply, then the oldest one that its request held, and so on: a window hides how a conversation began."""
-    found: Issued | None = reply
+    found: GivenReply | None = reply
     while found:
         yield found
         number = found.number
@@ -92,12 +92,12 @@ def _lineage(reply: Issued, ledger: Ledger) -> Iterator[Issued]:
         found = next((each[0] for each in said if len(each) == 1 and each[0].number < number), None)
 
 
-def _prompt(reply: Issued) -> str:
+def _prompt(reply: GivenReply) -> str:
     messages = [reply.request.system, *user_messages(reply.before)]
     return "\n".join(text_of(list(with_nested(message.blocks))) for message in messages)
 
 
-def _words(reply: Issued) -> Iterator[str]:
+def _words(reply: GivenReply) -> Iterator[str]:
     """What a later request could take from it: its text, or a task that it gave to a tool."""
     for block in reply.blocks:
         yield text_of([block])

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ...api.blocks import THINKING, anchor_of, text_of
-from ...common.values import Json, digest, to_bytes
-from ...conversation.history import History, Message
-from ...conversation.request import Request
+from ...api.conversation.history import History, Message
+from ...api.conversation.request import Request
+from ...api.values import Json, digest, to_bytes
 
 UNIQUE_LENGTH = 30  # of the API's own tool ids
 DISTINCTIVE_LENGTH = 20  # of a text that two conversations would not share by chance

@@ -4,12 +4,12 @@ from collections.abc import Container, Sequence
 from itertools import chain, groupby
 
 from ...api.blocks import THINKING, after_last, token_of
+from ...api.conversation.history import History
+from ...api.conversation.prefix import prefix_of
+from ...api.conversation.request import Request
 from ...api.models import Model, can_read
 from ...api.signatures import FIRST, Seal
-from ...common.values import Json, as_dict, as_str, digest, to_bytes
-from ...conversation.history import History
-from ...conversation.prefix import prefix_of
-from ...conversation.request import Request
+from ...api.values import Json, as_dict, as_str, digest, to_bytes
 from .ledger import Ledger
 
 Seals = dict[int, Seal]  # by the index of the thinking block

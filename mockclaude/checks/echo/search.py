@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...api.blocks import THINKING, text_of, token_of
-from ...common.values import Json, as_str
-from ...conversation.history import Spot, Turn, spots_of
-from ...conversation.request import Request
+from ...api.conversation.history import PlacedBlock, Turn, placed_blocks_of
+from ...api.conversation.request import Request
+from ...api.values import Json, as_str
 from ..rule import Hit, Hits, hit
 from .comparison import compare
-from .ledger import Issued, Ledger
+from .ledger import GivenReply, Ledger
 from .likeness import begins, may_be_own_words, resembles, same_calls
 from .origins import asked_the_same, belongs, is_at_home, reworkings
 from .places import is_distinctive, kindred_speaker, prompts_begin_alike, role_of
@@ -20,7 +20,7 @@ _SWAPPED = "This turn is the reply to another question, in place of the one that
 
 
 class Tie(NamedTuple):
-    reply: Issued | None = None
+    reply: GivenReply | None = None
     changes: Sequence[Hit] = ()
     firm: bool = False  # the turn passes, and neither a later reply nor another system prompt could change that
     anchored: bool = False  # by a signature or a tool id
@@ -37,11 +37,13 @@ class Search(NamedTuple):
 
     @property
     def blocks(self) -> list[Json]:
-        return [spot.block for spot in self.turn.spots]
+        return [placed.block for placed in self.turn.placed_blocks]
 
     def tie(self) -> Tie:
         request, ledger, turn = self[:3]
-        if not turn.spots:  # leaving a turn out altogether is what a retry looks like, but an emptied one is a change
+        if (
+            not turn.placed_blocks
+        ):  # leaving a turn out altogether is what a retry looks like, but an emptied one is a change
             replies = ledger.owners(request, turn.before) or self._likely_owners()
             return self._closest(self._standing(replies), []) if replies and all(r.blocks for r in replies) else Tie()
         if reply := ledger.exact(request, turn):
@@ -49,7 +51,7 @@ class Search(NamedTuple):
         anchored = ledger.by_anchor(self.blocks, turn.before)
         relatives = anchored or ([] if self.final else ledger.at_position(turn.before))
         if whole := [reply for reply in relatives if not reply.interrupted]:
-            tie = self._closest(whole, turn.spots)
+            tie = self._closest(whole, turn.placed_blocks)
             if tie.reply and self._passes(tie) and is_at_home(tie.reply, turn.before):
                 return tie._replace(firm=True, anchored=bool(anchored))
         if reply := ledger.exact_after_trimming(turn):
@@ -59,10 +61,10 @@ class Search(NamedTuple):
         same = ledger.with_content(turn.links[-1].message.digest)
         return Tie(None if same and same.came_after(turn) else same, list(self._edited_thinking()))
 
-    def _by_anchor(self, anchored: list[Issued]) -> Tie:
+    def _by_anchor(self, anchored: list[GivenReply]) -> Tie:
         owners = [] if self.final else self.ledger.owners(self.request, self.turn.before)
         retried = all(reply.interrupted for reply in anchored)
-        tie = self._closest(self._standing([*anchored, *owners]) if retried else anchored, self.turn.spots)
+        tie = self._closest(self._standing([*anchored, *owners]) if retried else anchored, self.turn.placed_blocks)
         if not self.final and self._passes(tie) and (swapped := self._swapped(anchored, owners)):
             return swapped
         return tie._replace(anchored=tie.reply in anchored)
@@ -77,7 +79,7 @@ class Search(NamedTuple):
         owners, copies = ledger.owners(request, before), ledger.same_text(blocks)
         said, exact = text_of(blocks), [reply for reply in copies if reply.content == turn.digest]
         if not exact and any(text_of(reply.blocks) == said and not reply.interrupted for reply in owners):
-            return self._closest(self._standing(owners), turn.spots)
+            return self._closest(self._standing(owners), turn.placed_blocks)
         for reply in asked_the_same(exact, before):
             if is_at_home(reply, before) and not reply.came_after(turn):
                 return Tie(reply)
@@ -87,25 +89,25 @@ class Search(NamedTuple):
         if candidates:  # a reply that was moved here fairly is judged against itself
             others = [reply for reply in copies if not reply.interrupted and reply not in candidates]
             candidates += [reply for reply in others if belongs(reply, before, [*owners, *nearby], ledger)]
-        tie = self._closest(self._standing(candidates), turn.spots) if candidates else None
+        tie = self._closest(self._standing(candidates), turn.placed_blocks) if candidates else None
         if copies and not any(reply in copies for reply in candidates):
             return self._swapped(copies, owners) or tie
         return tie
 
-    def _nearby(self) -> list[Issued]:
+    def _nearby(self) -> list[GivenReply]:
         """The replies to the same question, though the history, its context or the system prompt was another."""
         ledger, turn = self.ledger, self.turn
         if ledger.forgot_text(self.blocks):
             return ledger.at_position(turn.before)
         return asked_the_same(dict.fromkeys([*ledger.near(turn.before, self.blocks), *ledger.newest()]), turn.before)
 
-    def _likely_owners(self) -> list[Issued]:
+    def _likely_owners(self) -> list[GivenReply]:
         """Of those nearby, the ones that were no side call."""
         nearby = [] if self.ledger.forgot_place(self.turn.before) else self._nearby()
         kindred = [reply for reply in nearby if kindred_speaker(reply.request, self.request)]
         return [reply for reply in kindred if not reply.blocks or is_distinctive(reply.blocks)]
 
-    def _resembles(self, reply: Issued) -> bool:
+    def _resembles(self, reply: GivenReply) -> bool:
         same_role = role_of(reply.request) == role_of(self.request)
         same_prompt = prompts_begin_alike(reply.request, self.request)
         if not (same_role or same_prompt):
@@ -117,7 +119,7 @@ class Search(NamedTuple):
             return resembles(reply.blocks, self.blocks) or same_calls(reply.blocks, self.blocks)
         return resembles(reply.blocks, self.blocks) and not reply.saw(self.turn)
 
-    def _swapped(self, sources: list[Issued], owners: list[Issued]) -> Tie | None:
+    def _swapped(self, sources: list[GivenReply], owners: list[GivenReply]) -> Tie | None:
         """The turn is one of `sources`. That is a change only if it took the place of a reply, and came from afar."""
         turn, only_one = self.turn, len(sources) == 1 and is_distinctive(self.blocks)
         if not owners and only_one and kindred_speaker(sources[0].request, self.request):
@@ -126,11 +128,11 @@ class Search(NamedTuple):
         displaced = [*owners, *self._nearby()] if whole else []
         if not whole or any(each in owners or belongs(each, turn.before, displaced, self.ledger) for each in sources):
             return None
-        tie = self._closest(whole, turn.spots)
+        tie = self._closest(whole, turn.placed_blocks)
         explained = [change._replace(values={**change.values, "remedy": _SWAPPED}) for change in tie.changes[:1]]
         return tie._replace(changes=[*explained, *tie.changes[1:]])
 
-    def _standing(self, candidates: list[Issued]) -> list[Issued]:
+    def _standing(self, candidates: list[GivenReply]) -> list[GivenReply]:
         """Beside a whole reply, an interrupted one accounts for its own beginning, not for whatever is there."""
         candidates, blocks = sorted(set(candidates), key=lambda reply: reply.number), self.blocks
         whole = [reply for reply in candidates if not reply.interrupted]
@@ -147,11 +149,13 @@ class Search(NamedTuple):
     def _passes(self, tie: Tie) -> bool:
         return all(map(self.waived, tie.changes))
 
-    def _closest(self, candidates: list[Issued], spots: list[Spot]) -> Tie:
+    def _closest(self, candidates: list[GivenReply], placed_blocks: list[PlacedBlock]) -> Tie:
         """Of two that are equally close, the newer."""
         first = self.turn.links[0]
-        finished = self.request.history.spoken > first.length or not spots
-        ties = [Tie(r, compare(r, first, spots, finished=finished, final=self.final)) for r in reversed(candidates)]
+        finished = self.request.history.spoken > first.length or not placed_blocks
+        ties = [
+            Tie(r, compare(r, first, placed_blocks, finished=finished, final=self.final)) for r in reversed(candidates)
+        ]
         if len(ties) == 1:
             return ties[0]
         return min(ties, key=lambda tie: (not self._passes(tie), _distance(tie)))
@@ -163,17 +167,17 @@ class Search(NamedTuple):
             if whole := self.ledger.with_content(link.message.digest):
                 parts.append(Tie(whole))
             elif own := self.ledger.by_anchor(link.message.blocks, link.parent):
-                parts.append(self._closest(own, spots_of(link)))
+                parts.append(self._closest(own, placed_blocks_of(link)))
         tied = Counter(block for reply in {tie.reply for tie in parts} if reply for block in reply.digests)
         repeated = Counter(block for link in links for block in link.message.digests if block in tied) - tied
         return parts[-1] if parts and not repeated and not any(tie.changes for tie in parts) else None
 
     def _edited_thinking(self) -> Hits:
         """With the reply itself forgotten, the signature still tells whether the text is the same."""
-        for spot in self.turn.of_type("thinking"):
-            seal = self.ledger.seal(token_of(spot.block))
-            if seal and any(seal.text) and seal.text != text_digest(as_str(spot.block.get("thinking"))):
-                yield hit("echo-thinking-changed", f"{spot.path}.thinking")
+        for placed in self.turn.of_type("thinking"):
+            seal = self.ledger.seal(token_of(placed.block))
+            if seal and any(seal.text) and seal.text != text_digest(as_str(placed.block.get("thinking"))):
+                yield hit("echo-thinking-changed", f"{placed.path}.thinking")
 
 
 def _distance(tie: Tie) -> int:

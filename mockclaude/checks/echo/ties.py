@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ...conversation.history import History, Turn
-from ...conversation.request import Request
+from ...api.conversation.history import History, Turn
+from ...api.conversation.request import Request
 from ..checkpoints import Unchecked
 from ..rule import Hit, hit
-from .ledger import Issued, Ledger
+from .ledger import GivenReply, Ledger
 from .missing import Moves, lost_turn, trimmed_loop
 from .search import Search
 
 
 class Echo(NamedTuple):
     changes: list[Hit]  # those that are not waived
-    answers: Issued | None  # the reply that the last assistant turn came from
+    answers: GivenReply | None  # the reply that the last assistant turn came from
     resigned: set[str]  # paths of blocks whose signature is not the one that was sent
     loose: list[Turn]  # the turns whose tie is not firm
     ends_exactly: bool  # the last assistant turn, if there is one, is its reply to the byte

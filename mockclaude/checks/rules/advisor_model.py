@@ -1,6 +1,6 @@
 """The rule on an advisor tool whose model does not exist."""
 
-from ...common.values import as_str
+from ...api.values import as_str
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit
 

@@ -6,7 +6,7 @@ from functools import cache
 from pydantic_core import SchemaValidator, ValidationError
 from pydantic_core import core_schema as cs
 
-from ...common.values import Json
+from ...api.values import Json
 from ..rule import DOCUMENTED, Family, Hit, Hits, Rule, hit, worded_by_us
 
 MOST_ENTRIES = 100_000

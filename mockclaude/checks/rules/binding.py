@@ -6,15 +6,13 @@ from typing import Any
 
 from ...api import betas
 from ...api.blocks import THINKING, after_last, text_of, token_of
+from ...api.clients import client_of, own_parts
+from ...api.conversation.history import History, PlacedBlock
+from ...api.conversation.prefix import bound_blocks, bound_system, bound_tools, prefix_of, system_digest
+from ...api.conversation.request import Request, definition
 from ...api.models import can_read
 from ...api.signatures import FIRST, Prefix, Seal
-from ...clients.context import own_parts
-from ...clients.recognition import client_of
-from ...common.values import ABSENT, Difference, Json, as_dict, as_str, first_difference
-from ...conversation.history import History, Spot
-from ...conversation.prefix import bound_blocks, bound_system, bound_tools, prefix_of, system_digest
-from ...conversation.request import Request
-from ...conversation.tools import definition
+from ...api.values import ABSENT, Difference, Json, as_dict, as_str, first_difference
 from ..context import Context
 from ..echo.comparison import is_placeholder
 from ..echo.sealing import previous_block
@@ -56,27 +54,27 @@ def binding(context: Context) -> Hits:
     unbound: set[str] = set()
     edit, account = None, None  # the first is the cause of all that follow
     for turn in context.turns:
-        for spot in turn.spots if turn.role == "assistant" else ():
-            seal = context.ledger.seal(token_of(spot.block)) if spot.block["type"] in THINKING else None
+        for placed in turn.placed_blocks if turn.role == "assistant" else ():
+            seal = context.ledger.seal(token_of(placed.block)) if placed.block["type"] in THINKING else None
             if seal is None:
                 continue
             if not can_read(request.model, request.models.get(seal.model)):
-                unread = Transformation("thinking_dropped", spot, "model_binding_mismatch")
+                unread = Transformation("thinking_dropped", placed, "model_binding_mismatch")
                 yield hit(
-                    "thinking-unreadable", spot, author=seal.model, reader=request.model.id, transformation=unread
+                    "thinking-unreadable", placed, author=seal.model, reader=request.model.id, transformation=unread
                 )
-            elif binds and seal.prefix and not _is_compacted(request.history, spot):
-                diagnosis = _diagnose(context, spot, seal, seal.prefix, unbound)
+            elif binds and seal.prefix and not _is_compacted(request.history, placed):
+                diagnosis = _diagnose(context, placed, seal, seal.prefix, unbound)
                 if diagnosis or seal.run in failed_runs:
                     failed_runs.add(seal.run)
                     if edit is None:
-                        edit, account = _find_edit(context, spot)
+                        edit, account = _find_edit(context, placed)
                     first_at = ".".join(edit.path.split(".")[:4]) if edit else "messages.0.content.0"
                     yield _mismatch(
-                        request, spot, diagnosis=(diagnosis or "").format(first_at), edit=edit, remedy=account
+                        request, placed, diagnosis=(diagnosis or "").format(first_at), edit=edit, remedy=account
                     )
                     if _behavior(request) == "drop_block":
-                        unbound.add(token_of(spot.block))
+                        unbound.add(token_of(placed.block))
 
 
 def _starts_with_signed_summary(history: History) -> bool:
@@ -93,35 +91,35 @@ def _client_mends_its_summary(request: Request) -> bool:
     return text_of(own_parts(request.history.links()[0].message.blocks)).startswith(client.summary_opening)
 
 
-def _is_compacted(history: History, spot: Spot) -> bool:
-    in_own_message = spot.position < after_last("compaction", spot.link.message.blocks)
-    return in_own_message or spot.link.length <= history.before_summary().length
+def _is_compacted(history: History, placed: PlacedBlock) -> bool:
+    in_own_message = placed.position < after_last("compaction", placed.link.message.blocks)
+    return in_own_message or placed.link.length <= history.before_summary().length
 
 
 def _behavior(request: Request) -> object:
     return as_dict(request.thinking.get("block_binding")).get("prefix_mismatch_behavior")
 
 
-def _mismatch(request: Request, spot: Spot, **found: Any) -> Hit:
+def _mismatch(request: Request, placed: PlacedBlock, **found: Any) -> Hit:
     drops = _behavior(request) == "drop_block"
     if drops or (_behavior(request) is None and request.model.prefix_check == "reported"):
         kind = "thinking_dropped" if drops else "thinking_mismatch_allowed"
-        found["transformation"] = Transformation(kind, spot, "prefix_binding_mismatch")
+        found["transformation"] = Transformation(kind, placed, "prefix_binding_mismatch")
         outcome = "drops it" if drops else "would refuse it on a newer account"
-        return hit("prefix-mismatch-tolerated", spot, outcome=outcome, **found)
-    return hit("prefix-mismatch", spot, beta="" if betas.BINDING_CONTROLS in request.betas else _NEEDS_BETA, **found)
+        return hit("prefix-mismatch-tolerated", placed, outcome=outcome, **found)
+    return hit("prefix-mismatch", placed, beta="" if betas.BINDING_CONTROLS in request.betas else _NEEDS_BETA, **found)
 
 
-def _diagnose(context: Context, spot: Spot, seal: Seal, then: Prefix, unbound: set[str]) -> str | None:
+def _diagnose(context: Context, placed: PlacedBlock, seal: Seal, then: Prefix, unbound: set[str]) -> str | None:
     """The API's account of what is wrong; None if the block is where it belongs."""
-    request, own_blocks = context.request, spot.link.message.blocks[: spot.position]
-    now = prefix_of(request, spot.link.parent, own_blocks)
+    request, own_blocks = context.request, placed.link.message.blocks[: placed.position]
+    now = prefix_of(request, placed.link.parent, own_blocks)
     system, tools, messages = (before != after for before, after in zip(then, now, strict=True))
     # Signatures of earlier releases cover the attribution block too.
     system = system and then.system != system_digest(bound_blocks(request.system.blocks))
     messages = messages and all(
-        prefix_of(request, spot.link.parent, blocks).messages != then.messages
-        for blocks in _before_repair(context, spot)
+        prefix_of(request, placed.link.parent, blocks).messages != then.messages
+        for blocks in _before_repair(context, placed)
     )
     if system:
         return f"The `system` prompt {'and the `tools` list both differ' if tools else 'differs'} {_SINCE}"
@@ -130,7 +128,7 @@ def _diagnose(context: Context, spot: Spot, seal: Seal, then: Prefix, unbound: s
     if messages:
         return "Content before this block differs from when it was created, first at `{}`."
     author = request.models.get(seal.model)
-    previous = previous_block(request, context.ledger, unbound, author, spot.link.parent, own_blocks)
+    previous = previous_block(request, context.ledger, unbound, author, placed.link.parent, own_blocks)
     if previous in (FIRST, seal.previous):
         return None
     if seal.previous == FIRST:
@@ -138,33 +136,33 @@ def _diagnose(context: Context, spot: Spot, seal: Seal, then: Prefix, unbound: s
     return "The `thinking` block that preceded this one when it was created is missing from this request."
 
 
-def _before_repair(context: Context, spot: Spot) -> Iterator[list[Json]]:
+def _before_repair(context: Context, placed: PlacedBlock) -> Iterator[list[Json]]:
     """What may have been ahead of a block in its message, before the client filled the empty texts between runs."""
-    blocks = spot.link.message.blocks
+    blocks = placed.link.message.blocks
     filled = [
         index
-        for index in range(1, spot.position)
+        for index in range(1, placed.position)
         if is_placeholder(blocks[index]) and blocks[index - 1]["type"] in THINKING
         if (seal := context.ledger.seal(token_of(blocks[index + 1]))) and seal.position == 0
     ]
     few = filled[:_MOST_PLACEHOLDERS]
     for chosen in [filled, *(each for count in range(len(few)) for each in combinations(few, count + 1))]:
-        yield [block for index, block in enumerate(blocks[: spot.position]) if index not in chosen]
+        yield [block for index, block in enumerate(blocks[: placed.position]) if index not in chosen]
 
 
-def _find_edit(context: Context, spot: Spot) -> tuple[Difference | None, str | None]:
+def _find_edit(context: Context, placed: PlacedBlock) -> tuple[Difference | None, str | None]:
     """The first edit to a block's prefix, from the request that the block answered, and any more to say of it."""
-    token = token_of(spot.block)
+    token = token_of(placed.block)
     for issued in context.ledger.holding(token)[:1]:
         position = next(
             i for i, block in enumerate(issued.blocks) if block["type"] in THINKING and token_of(block) == token
         )
         then = _prefix_parts(issued.request, issued.before, issued.blocks[:position])
-        now = _prefix_parts(context.request, spot.link.parent, spot.link.message.blocks[: spot.position])
+        now = _prefix_parts(context.request, placed.link.parent, placed.link.message.blocks[: placed.position])
         for section_then, section_now in zip(then, now, strict=True):
             for (old_path, old), (path, new) in zip_longest(section_then, section_now, fillvalue=("", ABSENT)):
                 if found := first_difference(old, new, path or old_path):
-                    whole = section_now is now[-1] and _whole_messages(issued.before, spot.link.parent, found)
+                    whole = section_now is now[-1] and _whole_messages(issued.before, placed.link.parent, found)
                     return whole or (found, None)
     return None, None
 

@@ -1,7 +1,7 @@
 """Rules on `cache_control`."""
 
-from ...common.values import as_dict
-from ...conversation import prompt_cache
+from ...api.conversation import prompt_cache
+from ...api.values import as_dict
 from ..context import Context
 from ..rule import DOCUMENTED, Family, Hits, Rule, hit
 

@@ -1,8 +1,8 @@
 """Rules on what each model supports. The facts are in `api/models.py`, where an unknown model supports everything."""
 
 from ...api import betas
-from ...common.values import Json, as_list, as_str
-from ...conversation.request import Request
+from ...api.conversation.request import Request
+from ...api.values import Json, as_list, as_str
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit
 

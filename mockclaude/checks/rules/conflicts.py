@@ -2,9 +2,9 @@
 
 from ...api import betas
 from ...api.blocks import blocks_of
-from ...common.json_schema import find_cycle
-from ...common.values import as_dict, as_list, as_str
-from ...conversation.tools import is_custom
+from ...api.conversation.request import is_custom
+from ...api.schema.json_schema import find_cycle
+from ...api.values import as_dict, as_list, as_str
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit
 from .capabilities import filters_with_code, has_unknown_beta, is_called_from_code
@@ -146,10 +146,10 @@ def order_of_edits(context: Context) -> Hits:
 
 @FAMILY.check("tool_reference", "search_result")
 def mixed_results(context: Context) -> Hits:
-    for spot in () if has_unknown_beta(context.request) else context.spots("tool_result"):
-        kinds = {block["type"] for block in blocks_of(spot.block.get("content"))}
+    for placed in () if has_unknown_beta(context.request) else context.placed_blocks("tool_result"):
+        kinds = {block["type"] for block in blocks_of(placed.block.get("content"))}
         if len(kinds) > 1 and not kinds.isdisjoint(("tool_reference", "search_result")):
-            yield hit("tool-result-mixed", spot, variant=int("search_result" in kinds))
+            yield hit("tool-result-mixed", placed, variant=int("search_result" in kinds))
 
 
 @FAMILY.check("document", "search_result")

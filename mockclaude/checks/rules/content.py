@@ -1,8 +1,8 @@
 """Rules on text, on which role may hold which block, and on a final assistant turn."""
 
 from ...api.blocks import THINKING, blocks_of, is_blank_text
-from ...common.values import as_list, as_str
-from ...conversation.history import Spot
+from ...api.conversation.history import PlacedBlock
+from ...api.values import as_list, as_str
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit, worded_by_us
 
@@ -83,21 +83,25 @@ def turns(context: Context) -> Hits:
     for turn in context.turns:
         if turn.links[-1].length <= request.first_sent:
             continue
-        if not turn.spots:
+        if not turn.placed_blocks:
             yield hit("user-content-empty", turn.links[0])
         blank = 0
-        for spot in turn.spots:
-            if spot.block["type"] != "text" or spot.block.get("citations"):
-                yield from _placement(spot, turn.role, request.new_version)
-            if is_blank_text(spot.block):
+        for placed in turn.placed_blocks:
+            if placed.block["type"] != "text" or placed.block.get("citations"):
+                yield from _placement(placed, turn.role, request.new_version)
+            if is_blank_text(placed.block):
                 blank += 1
-                if spot.block.get("text") == "":
-                    yield hit("cache-empty-text" if spot.block.get("cache_control") else "text-empty", spot)
-        if blank and blank == len(turn.spots) and any(spot.block.get("text") for spot in turn.spots):
-            yield hit("text-whitespace", turn.spots[0])
+                if placed.block.get("text") == "":
+                    yield hit("cache-empty-text" if placed.block.get("cache_control") else "text-empty", placed)
+        if (
+            blank
+            and blank == len(turn.placed_blocks)
+            and any(placed.block.get("text") for placed in turn.placed_blocks)
+        ):
+            yield hit("text-whitespace", turn.placed_blocks[0])
 
     if context.is_prefill:
-        last = context.turns[-1].spots[-1]
+        last = context.turns[-1].placed_blocks[-1]
         text = as_str(last.block.get("text"))
         if last.block["type"] == "thinking":
             yield hit("thinking-block-last", last)
@@ -107,19 +111,19 @@ def turns(context: Context) -> Hits:
             yield hit("prefill-trailing-whitespace", last)
 
 
-def _placement(spot: Spot, role: str, new_version: bool) -> Hits:
-    kind = spot.block["type"]
+def _placement(placed: PlacedBlock, role: str, new_version: bool) -> Hits:
+    kind = placed.block["type"]
     if _ONLY_IN.get(kind, role) != role:
-        yield hit("block-wrong-role", spot, kind=kind, role=_ONLY_IN[kind])
+        yield hit("block-wrong-role", placed, kind=kind, role=_ONLY_IN[kind])
     elif role == "assistant":
         if kind == "image" or (kind == "document" and new_version):
-            yield hit(f"{kind}-in-assistant", spot)
+            yield hit(f"{kind}-in-assistant", placed)
     elif kind in THINKING:
-        yield hit("thinking-in-user-message", spot)
+        yield hit("thinking-in-user-message", placed)
     elif new_version and kind in ("text", "search_result"):
-        texts = [spot.block] if kind == "text" else blocks_of(spot.block.get("content"))
+        texts = [placed.block] if kind == "text" else blocks_of(placed.block.get("content"))
         if any(as_list(text.get("citations")) for text in texts):
-            yield hit("citations-in-user", spot)
+            yield hit("citations-in-user", placed)
 
 
 @FAMILY.check(".system")

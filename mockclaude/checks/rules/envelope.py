@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from io import BytesIO
 
 from ...api import betas
-from ...api.endpoints import max_body_bytes
-from ...common.http import HttpRequest
-from ...common.values import Json
-from ...conversation.parsing import BodyParser
+from ...api.conversation.parsing import BodyParser
+from ...api.http import HttpRequest, max_body_bytes
+from ...api.values import Json
 from ..context import Context
 from ..rule import OURS, Family, Hit, Hits, Rule, hit, notice
 

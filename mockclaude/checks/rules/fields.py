@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from ...api import betas, schema
 from ...api.schema.versions import is_newer_name
-from ...common.values import Json, as_dict, as_str
+from ...api.values import Json, as_dict, as_str
 from ..context import Context
 from ..own_output import is_our_own_output
 from ..rule import DOCUMENTED, INFERRED, RECORDED, Family, Hit, Hits, Rule, hit, notice
@@ -281,6 +281,6 @@ def compaction_betas(context: Context) -> Hits:
     if request.fields.get("compaction") and not request.may_have_beta(betas.COMPACT_ON_DEMAND):
         yield hit("compaction-needs-beta", "compaction")
     if not request.may_have_beta(betas.COMPACT_AT_THRESHOLD, betas.COMPACT_ON_DEMAND):
-        for spot in context.spots("compaction"):
+        for placed in context.placed_blocks("compaction"):
             reason = "Input tag 'compaction' found using 'type' does not match any of the expected tags"
-            yield hit("block-type-unknown", spot, location=spot.path, reason=reason)
+            yield hit("block-type-unknown", placed, location=placed.path, reason=reason)

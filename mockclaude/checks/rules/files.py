@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...api.blocks import blocks_of
-from ...common.values import Json, as_dict
-from ...conversation.history import spots_of
-from ...conversation.request import Request
+from ...api.conversation.history import placed_blocks_of
+from ...api.conversation.request import Request
+from ...api.values import Json, as_dict
 from ..context import Context
 from ..rule import DOCUMENTED, OURS, Family, Hits, Rule, hit, worded_by_us
 
@@ -77,8 +77,8 @@ def _references(request: Request) -> Iterator[tuple[str, str, object]]:
     """What a thread holds is not validated again, and what a summary stands for is not read."""
     for link in request.history.links(max(request.first_sent, request.history.before_summary().length)):
         if not _BLOCKS.isdisjoint(link.message.features):
-            for spot in spots_of(link):
-                yield from _references_in(spot.path, spot.block)
+            for placed in placed_blocks_of(link):
+                yield from _references_in(placed.path, placed.block)
 
 
 @FAMILY.check(*_BLOCKS)
@@ -90,7 +90,7 @@ def file_references(context: Context) -> Hits:
             continue
         file = files.by_id.get(id)
         if file is None:
-            if id not in unknown and not files.has_other_issuer():
+            if id not in unknown and not files.has_other_issuer:
                 yield hit("file-unknown", path, id=id[:100], outcome="it is not checked", rechecked=True)
             unknown.add(id)
         elif file.deleted or file.has_expired(files.now()):

@@ -2,7 +2,7 @@
 
 from ...api import media
 from ...api.models import Model
-from ...common.values import Json, as_dict, as_str
+from ...api.values import Json, as_dict, as_str
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit
 from .capabilities import has_unknown_beta

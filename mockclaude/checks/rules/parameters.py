@@ -3,8 +3,8 @@
 import re
 
 from ...api import betas
-from ...common.values import as_dict, as_list, as_str
-from ...conversation import tokens
+from ...api.conversation import tokens
+from ...api.values import as_dict, as_list, as_str
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit, notice, worded_by_us
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from ...api import betas
 from ...api.blocks import is_server_result
-from ...common.values import Json, as_dict, as_int, as_list, as_str
-from ...conversation.history import History, Turn, with_nested
-from ...conversation.request import Request
+from ...api.conversation.history import History, Turn, with_nested
+from ...api.conversation.request import Request
+from ...api.values import Json, as_dict, as_int, as_list, as_str
 from ..context import Context
-from ..echo.ledger import Issued
+from ..echo.ledger import GivenReply
 from ..rule import Family, Hits, Rule, hit
 from .capabilities import has_unknown_beta
 
@@ -82,7 +82,7 @@ class _Sources:
 @FAMILY.check("role:assistant")
 def citations(context: Context) -> Hits:
     for turn in context.turns:
-        if turn.role == "assistant" and any(spot.block.get("citations") for spot in turn.spots):
+        if turn.role == "assistant" and any(placed.block.get("citations") for placed in turn.placed_blocks):
             yield from _citations(context, turn)
 
 
@@ -91,23 +91,25 @@ def _citations(context: Context, turn: Turn) -> Hits:
     if "compaction" in request.history.features or turn.links[-1].length <= request.first_sent:
         return
     ahead = _Sources(turn.links[-1])
-    cited = ((spot, as_dict(each)) for spot in turn.spots for each in as_list(spot.block.get("citations")))
-    dangling = [(spot, citation) for spot, citation in cited if ahead.lack(citation)]
+    cited = (
+        (placed, as_dict(each)) for placed in turn.placed_blocks for each in as_list(placed.block.get("citations"))
+    )
+    dangling = [(placed, citation) for placed, citation in cited if ahead.lack(citation)]
     if not dangling or has_unknown_beta(request):
         return
     # A script may cite what was never there, and a client that sends that back has done nothing wrong.
-    replies = [ledger.with_content(turn.digest), *ledger.same_text([spot.block for spot in turn.spots])]
+    replies = [ledger.with_content(turn.digest), *ledger.same_text([placed.block for placed in turn.placed_blocks])]
     given = [_Sources(reply.before, reply.blocks) for reply in replies if reply]
     whole = _Sources(request.history)
-    for spot, citation in dangling:
+    for placed, citation in dangling:
         if any(sources.lack(citation) for sources in given):
             continue
         if (kind := ahead.lack(citation)) == "web search result":
-            yield hit("citation-without-search-result", spot)
+            yield hit("citation-without-search-result", placed)
         elif whole.lack(citation) == "document":
-            yield hit("citation-without-document", spot)
+            yield hit("citation-without-document", placed)
         else:  # the notice also keeps this turn from being skipped once the later document is gone
-            yield hit("citation-source-moved", spot, kind=kind)
+            yield hit("citation-source-moved", placed, kind=kind)
         return
 
 
@@ -134,7 +136,7 @@ def container(context: Context) -> Hits:
     if len(context.turns) < 2 or not request.tool_results():
         return
     callers = {
-        as_str(as_dict(spot.block.get("caller")).get("tool_id")) for spot in context.turns[-2].of_type("tool_use")
+        as_str(as_dict(placed.block.get("caller")).get("tool_id")) for placed in context.turns[-2].of_type("tool_use")
     }
     if callers := callers - {""}:
         blocks = [block for link in request.history.links() for block in link.message.blocks]
@@ -147,23 +149,23 @@ def container(context: Context) -> Hits:
 @FAMILY.check("compaction")
 def summaries(context: Context) -> Hits:
     request = context.request
-    for spot in context.spots("compaction"):
-        if spot.block.get("content") == "":
-            yield hit("compaction-empty", spot)
+    for placed in context.placed_blocks("compaction"):
+        if placed.block.get("content") == "":
+            yield hit("compaction-empty", placed)
     summary = request.history.summary()
     if not summary or summary.get("signature") or request.counting or request.may_have_beta(betas.COMPACT_ON_DEMAND):
         return
     for turn in () if _has_strategy(request) else context.all_turns:
-        for spot in (spot for spot in turn.spots if spot.block is summary):
+        for placed in (placed for placed in turn.placed_blocks if placed.block is summary):
             # A script may give a summary that nothing asked for, and the client can only send it back.
             replies = [context.ledger.with_content(turn.digest), *context.ledger.at_position(turn.before)]
             if not any(reply and _is_unasked_summary(reply) for reply in replies):
-                yield hit("compaction-without-strategy", spot)
+                yield hit("compaction-without-strategy", placed)
 
 
 def _has_strategy(request: Request) -> bool:
     return any(edit.get("type") == "compact_20260112" for edit in request.context_edits)
 
 
-def _is_unasked_summary(reply: Issued) -> bool:
+def _is_unasked_summary(reply: GivenReply) -> bool:
     return any(block["type"] == "compaction" for block in reply.blocks) and not _has_strategy(reply.request)

@@ -1,6 +1,6 @@
 """Rules on `cache_control` inside a tool result. On its last block alone, the API takes it."""
 
-from ...common.values import as_dict, as_list
+from ...api.values import as_dict, as_list
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit, notice
 
@@ -22,10 +22,10 @@ FAMILY = Family(
 
 @FAMILY.check("cache_control")
 def markers(context: Context) -> Hits:
-    for spot in context.spots("tool_result"):
-        parts = as_list(spot.block.get("content"))
+    for placed in context.placed_blocks("tool_result"):
+        parts = as_list(placed.block.get("content"))
         marked = [index for index, part in enumerate(parts) if as_dict(part).get("cache_control")]
         if marked and marked[0] < len(parts) - 1:
-            yield hit("cache-inside-tool-result", spot, index=marked[0])
-        elif marked and spot.block.get("cache_control"):
-            yield hit("cache-twice-on-tool-result", spot)
+            yield hit("cache-inside-tool-result", placed, index=marked[0])
+        elif marked and placed.block.get("cache_control"):
+            yield hit("cache-twice-on-tool-result", placed)

@@ -4,9 +4,9 @@ from itertools import groupby
 
 from ...api import betas
 from ...api.blocks import is_blank_text, is_server_result
-from ...common.values import Json, as_dict, as_str
-from ...conversation.history import History
-from ...conversation.threads import continued_id
+from ...api.conversation.history import History
+from ...api.conversation.threads import continued_id
+from ...api.values import Json, as_dict, as_str
 from ..context import Context
 from ..rule import DOCUMENTED, Family, Hits, Rule, hit, worded_by_us
 
@@ -147,7 +147,7 @@ def tool_changes(context: Context) -> Hits:
     summarised = context.request.history.before_summary().length
     declared = context.request.declared_tools()
     for kind in _TOOL_CHANGES:
-        for spot in context.spots(kind):
-            tool: Json = as_dict(spot.block.get("tool")) if spot.link.length > summarised else {}
+        for placed in context.placed_blocks(kind):
+            tool: Json = as_dict(placed.block.get("tool")) if placed.link.length > summarised else {}
             if tool.get("type") == "tool_reference" and as_str(tool.get("name")) not in declared:
-                yield hit("tool-change-unresolved", spot, name=tool.get("name"))
+                yield hit("tool-change-unresolved", placed, name=tool.get("name"))

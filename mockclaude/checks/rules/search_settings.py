@@ -3,7 +3,7 @@
 The API takes only some countries and publishes no list of them, so only those that have been reported are known.
 """
 
-from ...common.values import Json, as_dict, as_list, as_str
+from ...api.values import Json, as_dict, as_list, as_str
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit, notice
 

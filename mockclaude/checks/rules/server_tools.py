@@ -1,10 +1,10 @@
 """Rules on what the server did itself: its tool calls, and its summaries of the conversation."""
 
 from ...api.blocks import SERVER_CALLS, after_last, is_server_result
+from ...api.conversation.history import PlacedBlock
 from ...api.schema import BLOCKS
 from ...api.stand_ins import stand_in_for
-from ...common.values import Json, as_dict, as_int, as_list, as_str, first_difference
-from ...conversation.history import Spot
+from ...api.values import Json, as_dict, as_int, as_list, as_str, first_difference
 from ..context import Context
 from ..rule import DOCUMENTED, Family, Hits, Rule, hit, worded_by_us
 
@@ -86,27 +86,27 @@ FAMILY = Family(
 def server_calls(context: Context) -> Hits:
     request = context.request
     seen: set[str] = set()
-    pending: dict[str, Spot] = {}
+    pending: dict[str, PlacedBlock] = {}
     summary = request.history.summary()
     summarised = request.history.before_summary().length
     for turn in context.all_turns:
-        for spot in turn.spots:
-            block = spot.block
+        for placed in turn.placed_blocks:
+            block = placed.block
             if block is summary:
                 pending.clear()
             elif block["type"] in SERVER_CALLS:
                 seen.add(as_str(block.get("id")))
-                pending[as_str(block.get("id"))] = spot
+                pending[as_str(block.get("id"))] = placed
             elif is_server_result(block):
                 id = as_str(block.get("tool_use_id"))
                 id = next((call for call in pending if id not in seen and _results_sent(context, call, id)), id)
                 pending.pop(id, None)
                 # A call can be made before a summary and answered after it.
-                excused = summary and (spot.link.length <= summarised or _was_left_open(context, id))
+                excused = summary and (placed.link.length <= summarised or _was_left_open(context, id))
                 if id not in seen and not excused:
-                    yield hit("server-result-orphan", spot, kind=block["type"], id=id)
-                yield from _tampered_search(context, spot, id)
-            elif turn.role == "user" and block["type"] != "tool_result" and spot.link.length > summarised:
+                    yield hit("server-result-orphan", placed, kind=block["type"], id=id)
+                yield from _tampered_search(context, placed, id)
+            elif turn.role == "user" and block["type"] != "tool_result" and placed.link.length > summarised:
                 for id, call in pending.items():
                     yield hit("server-tool-unresolved", call, name=call.block.get("name"), id=id)
                 pending.clear()
@@ -126,16 +126,16 @@ def _results_sent(context: Context, call_id: str, result_id: str) -> list[Json]:
     return [block for issued in replies for block in issued.blocks if block.get("tool_use_id") == result_id]
 
 
-def _tampered_search(context: Context, spot: Spot, call_id: str) -> Hits:
+def _tampered_search(context: Context, placed: PlacedBlock, call_id: str) -> Hits:
     def payloads(content: object) -> set[str]:
         return {as_str(as_dict(result).get("encrypted_content")) for result in as_list(content)}
 
-    if spot.block["type"] == "web_search_tool_result":
+    if placed.block["type"] == "web_search_tool_result":
         results = _results_sent(context, call_id, call_id)
         sent = {payload for result in results for payload in payloads(result.get("content"))}
         # A stored history has the real ones, where a cassette gave their stand-ins.
-        if sent and not set(map(stand_in_for, payloads(spot.block.get("content")) - sent)) <= sent:
-            yield hit("search-result-tampered", spot)
+        if sent and not set(map(stand_in_for, payloads(placed.block.get("content")) - sent)) <= sent:
+            yield hit("search-result-tampered", placed)
 
 
 @FAMILY.check(".context_management")
@@ -148,19 +148,21 @@ def compaction_trigger(context: Context) -> Hits:
 
 @FAMILY.check("compaction")
 def signed_summaries(context: Context) -> Hits:
-    spots = [spot for turn in context.all_turns for spot in turn.spots]
-    signed = [spot for spot in spots if spot.block["type"] == "compaction" and spot.block.get("signature")]
-    signed = [spot for spot in signed if spot.block.get("content")]
+    placed_blocks = [placed for turn in context.all_turns for placed in turn.placed_blocks]
+    signed = [
+        placed for placed in placed_blocks if placed.block["type"] == "compaction" and placed.block.get("signature")
+    ]
+    signed = [placed for placed in signed if placed.block.get("content")]
     if len(signed) > 1:
         yield hit("compaction-multiple", signed[1])
-    for spot in signed[:1]:
-        if spot is not spots[0]:
-            yield hit("compaction-misplaced", spot)
-        for issued in context.ledger.holding(as_str(spot.block["signature"]))[:1]:
+    for placed in signed[:1]:
+        if placed is not placed_blocks[0]:
+            yield hit("compaction-misplaced", placed)
+        for issued in context.ledger.holding(as_str(placed.block["signature"]))[:1]:
             sent = issued.blocks[after_last("compaction", issued.blocks) - 1]
             for field, code in _SUMMARY_FIELDS.items():
-                if first_difference(sent.get(field) or None, spot.block.get(field) or None, field):
-                    yield hit("compaction-tampered", spot, field=field, code=code)
+                if first_difference(sent.get(field) or None, placed.block.get(field) or None, field):
+                    yield hit("compaction-tampered", placed, field=field, code=code)
 
 
 @FAMILY.check(".compaction")

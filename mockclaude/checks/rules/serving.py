@@ -31,6 +31,16 @@ FAMILY = Family(
         "{count} doubles are active at once, and this request comes from a thread that entered none of them. "
         "Send it with the client of the double that it is for: claude.client()",
     ),
+    _unmatched(
+        "nothing-checked",
+        "A command, or a whole suite under the watch, sent no request.",
+        "No request arrived, so nothing was checked. {advice}",
+    ),
+    _unmatched(
+        "session-evicted",
+        "A server's session was used again after it had been evicted.",
+        "the session {name!r} was evicted by {limit} newer ones, and lost its queue and its earlier replies",
+    ),
     _unmatched("expected-not-found", "A rule given to `expect` never fired."),
     _unmatched(
         "drift-refused",

@@ -7,8 +7,8 @@ refuses keywords that are in neither, but not for every type, so only those know
 import re
 from typing import Any
 
-from ...common.json_schema import DEFINITIONS, types_of
-from ...common.values import Json, as_dict, as_int, as_list, as_str
+from ...api.schema.json_schema import DEFINITIONS, types_of
+from ...api.values import Json, as_dict, as_int, as_list, as_str
 from ..rule import Family, Hits, Rule, hit
 
 _DOCS = "documented: structured outputs, schema rules"

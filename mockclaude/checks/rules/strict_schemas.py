@@ -1,7 +1,7 @@
 """Rules on the schemas that the API compiles into a grammar: those of strict tools, and the output format's."""
 
-from ...common.json_schema import find_cycle, subschemas, types_of
-from ...common.values import as_dict, as_list
+from ...api.schema.json_schema import find_cycle, subschemas, types_of
+from ...api.values import as_dict, as_list
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit
 from .capabilities import has_unknown_beta

@@ -3,7 +3,7 @@
 from itertools import groupby, pairwise
 
 from ...api.blocks import THINKING, token_of
-from ...conversation.history import Spot
+from ...api.conversation.history import PlacedBlock
 from ..context import Context
 from ..echo.ledger import UNKNOWN_RUN
 from ..rule import Family, Hits, Rule, hit
@@ -40,40 +40,40 @@ FAMILY = Family(
 def signatures_and_runs(context: Context) -> Hits:
     turns = [turn for turn in context.turns if turn.role == "assistant"]
     for turn in turns:
-        for is_thinking, group in groupby(turn.spots, key=lambda spot: spot.block["type"] in THINKING):
+        for is_thinking, group in groupby(turn.placed_blocks, key=lambda placed: placed.block["type"] in THINKING):
             if is_thinking:
                 run = list(group)
-                for spot in run:
-                    yield from _signature(context, spot)
+                for placed in run:
+                    yield from _signature(context, placed)
                 yield from _run(context, run, latest=turn is turns[-1])
 
 
-def _signature(context: Context, spot: Spot) -> Hits:
-    token = token_of(spot.block)
+def _signature(context: Context, placed: PlacedBlock) -> Hits:
+    token = token_of(placed.block)
     # A recording can start mid-conversation, so there a signature is false only if we saw the true one.
-    unseen = token and context.request.recorded and spot.path not in context.resigned
+    unseen = token and context.request.recorded and placed.path not in context.resigned
     if unseen or (token and context.ledger.is_genuine(token)):
         return
-    advice = {"remedy": _MADE_UP} if token and spot.path not in context.resigned else {}
-    if spot.block["type"] == "redacted_thinking":
-        yield hit("redacted-data-invalid", spot, **advice)
+    advice = {"remedy": _MADE_UP} if token and placed.path not in context.resigned else {}
+    if placed.block["type"] == "redacted_thinking":
+        yield hit("redacted-data-invalid", placed, **advice)
     else:
         yield hit(
-            "signature-invalid" if token or spot.block.get("thinking") else "thinking-block-empty", spot, **advice
+            "signature-invalid" if token or placed.block.get("thinking") else "thinking-block-empty", placed, **advice
         )
 
 
-def _run(context: Context, run: list[Spot], latest: bool) -> Hits:
-    seals = [seal for spot in run if (seal := context.ledger.seal(token_of(spot.block)))]
+def _run(context: Context, run: list[PlacedBlock], latest: bool) -> Hits:
+    seals = [seal for placed in run if (seal := context.ledger.seal(token_of(placed.block)))]
     if len(seals) < len(run) or any(seal.length == UNKNOWN_RUN for seal in seals):
         return
-    for spot, (before, seal) in zip(run[1:], pairwise(seals), strict=True):
+    for placed, (before, seal) in zip(run[1:], pairwise(seals), strict=True):
         if seal.run != before.run or seal.position == before.position:
-            yield hit("thinking-run-modified", spot)
+            yield hit("thinking-run-modified", placed)
             return
     positions = [seal.position for seal in seals]
     if latest and positions != list(range(seals[0].length)):
         was_cut = any(issued.cut_off for issued in context.ledger.holding(token_of(run[0].block)))
         if not (was_cut and positions == list(range(len(run)))):
-            misplaced = (spot for index, spot in enumerate(run) if positions[index] != index)
+            misplaced = (placed for index, placed in enumerate(run) if positions[index] != index)
             yield hit("thinking-run-modified", next(misplaced, run[-1]))

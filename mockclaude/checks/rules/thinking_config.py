@@ -1,7 +1,7 @@
 """Rules on the thinking configuration and what goes with it: effort, budget and forced tools."""
 
 from ...api import betas
-from ...common.values import as_int
+from ...api.values import as_int
 from ..context import Context
 from ..rule import DOCUMENTED, Family, Hits, Rule, hit
 from .sampling import THINKING_DOC

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from ...common.values import as_dict
-from ...conversation.request import Request
-from ...conversation.threads import continued_id, differing_fields
+from ...api.conversation.request import Request
+from ...api.conversation.threads import continued_id, differing_fields
+from ...api.values import as_dict
 from ..context import Context
 from ..rule import DOCUMENTED, Family, Hit, Hits, Rule, hit, worded_by_us
 

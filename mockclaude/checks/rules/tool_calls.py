@@ -3,9 +3,9 @@
 from itertools import takewhile
 
 from ...api.blocks import blocks_of
-from ...common.values import Json, as_dict, as_str
-from ...conversation.history import Spot, Turn, turns_of
-from ...conversation.tools import is_custom
+from ...api.conversation.history import PlacedBlock, Turn, turns_of
+from ...api.conversation.request import is_custom
+from ...api.values import Json, as_dict, as_str
 from ..context import Context
 from ..rule import DOCUMENTED, Family, Hits, Rule, hit, worded_by_us
 
@@ -83,71 +83,73 @@ def pairing(context: Context) -> Hits:
     if "status" in history.features or "compaction" in history.features:
         turns = turns_of(history.links(history.before_summary().length))
     running: set[str] = set()
-    calls: dict[str, Spot] = {}
+    calls: dict[str, PlacedBlock] = {}
     for turn in turns:
         if turn.role == "user":
             yield from _results(context, turn, calls, running)
             calls = {}
             continue
-        for spot in turn.of_type("tool_use"):
-            if calls.setdefault(as_str(spot.block.get("id")), spot) is not spot:
-                yield hit("tool-use-id-duplicate", spot)
+        for placed in turn.of_type("tool_use"):
+            if calls.setdefault(as_str(placed.block.get("id")), placed) is not placed:
+                yield hit("tool-use-id-duplicate", placed)
     if calls and not context.request.counting and not context.request.fields.get("compaction"):
         yield hit("tool-use-unanswered", next(iter(calls.values())), ids=", ".join(calls))
 
 
-def _results(context: Context, turn: Turn, calls: dict[str, Spot], running: set[str]) -> Hits:
+def _results(context: Context, turn: Turn, calls: dict[str, PlacedBlock], running: set[str]) -> Hits:
     answered: set[str] = set()
-    for spot in turn.of_type("tool_result"):
-        id = as_str(spot.block.get("tool_use_id"))
+    for placed in turn.of_type("tool_result"):
+        id = as_str(placed.block.get("tool_use_id"))
         if id in running:
             running.discard(id)
         elif id not in calls:
-            yield hit("tool-result-orphan", spot, id=id)
+            yield hit("tool-result-orphan", placed, id=id)
         elif id in answered:
-            yield hit("tool-result-duplicate", spot, id=id)
+            yield hit("tool-result-duplicate", placed, id=id)
         else:
-            yield from _first_result(context, spot, calls[id].block)
+            yield from _first_result(context, placed, calls[id].block)
         answered.add(id)
-        if spot.block.get("status") == "running":
+        if placed.block.get("status") == "running":
             running.add(id)
-        if spot.block.get("is_error") is not None:
-            yield from _error_result(spot)
+        if placed.block.get("is_error") is not None:
+            yield from _error_result(placed)
 
-    leading = list(takewhile(lambda spot: spot.block["type"] == "tool_result", turn.spots))
+    leading = list(takewhile(lambda placed: placed.block["type"] == "tool_result", turn.placed_blocks))
     if missing := [id for id in calls if id not in answered]:
         yield hit("tool-use-unanswered", calls[missing[0]], ids=", ".join(missing))
-    elif len(leading) < len(turn.spots) and calls:
-        in_front = {as_str(spot.block.get("tool_use_id")) for spot in leading}
+    elif len(leading) < len(turn.placed_blocks) and calls:
+        in_front = {as_str(placed.block.get("tool_use_id")) for placed in leading}
         if late := [id for id in calls if id not in in_front]:
-            yield hit("tool-result-not-first", turn.spots[len(leading)], ids=", ".join(late), api_at=calls[late[0]])
+            yield hit(
+                "tool-result-not-first", turn.placed_blocks[len(leading)], ids=", ".join(late), api_at=calls[late[0]]
+            )
         elif any(_is_programmatic(call.block) for call in calls.values()):
-            yield hit("programmatic-results-only", turn.spots[len(leading)])
+            yield hit("programmatic-results-only", turn.placed_blocks[len(leading)])
 
 
 def _is_programmatic(call: Json) -> bool:
     return as_str(as_dict(call.get("caller")).get("type")).startswith("code_execution")
 
 
-def _first_result(context: Context, spot: Spot, call: Json) -> Hits:
-    if call.get("toolset_name") and spot.block.get("toolset_name") != call["toolset_name"]:
-        yield hit("toolset-name-missing", spot, name=call["toolset_name"])
-    if spot.block.get("status") == "running":
+def _first_result(context: Context, placed: PlacedBlock, call: Json) -> Hits:
+    if call.get("toolset_name") and placed.block.get("toolset_name") != call["toolset_name"]:
+        yield hit("toolset-name-missing", placed, name=call["toolset_name"])
+    if placed.block.get("status") == "running":
         tool = context.request.declared_tools().get(as_str(call.get("name")))
         if not any(as_str(tool.get("type")).startswith("wait_") for tool in context.request.declared_tools().values()):
-            yield hit("async-wait-tool-missing", spot)
+            yield hit("async-wait-tool-missing", placed)
         if tool is None or not is_custom(tool):
-            yield hit("async-not-custom-tool", spot)
+            yield hit("async-not-custom-tool", placed)
         if _is_programmatic(call):
-            yield hit("async-programmatic-call", spot)
+            yield hit("async-programmatic-call", placed)
 
 
-def _error_result(spot: Spot) -> Hits:
-    if spot.block.get("status"):
-        yield hit("async-status-with-is-error", spot)
-    if spot.block["is_error"] is True:
-        content = blocks_of(spot.block.get("content"))
+def _error_result(placed: PlacedBlock) -> Hits:
+    if placed.block.get("status"):
+        yield hit("async-status-with-is-error", placed)
+    if placed.block["is_error"] is True:
+        content = blocks_of(placed.block.get("content"))
         if not content:
-            yield hit("tool-error-empty", spot)
+            yield hit("tool-error-empty", placed)
         elif any(block["type"] not in ("text", "browser_state") for block in content):
-            yield hit("tool-error-not-text", spot)
+            yield hit("tool-error-not-text", placed)

@@ -2,9 +2,9 @@
 
 import re
 
-from ...common import metaschema
-from ...common.values import Json, as_dict, as_list, as_str
-from ...conversation.tools import is_custom
+from ...api.conversation.request import is_custom
+from ...api.schema import json_schema
+from ...api.values import Json, as_dict, as_list, as_str
 from ..context import Context
 from ..rule import DOCUMENTED, Family, Hits, Rule, hit, worded_by_us
 
@@ -97,13 +97,13 @@ def _input_schema(index: int, schema: Json, examples: list[Json]) -> Hits:
     for key in as_dict(schema.get("properties")):
         if not _PROPERTY_KEY.fullmatch(key):
             yield hit("tool-property-key", f"{path}.properties.{key[:100]}", index=index)
-    faults = metaschema.faults(schema)
+    faults = json_schema.faults(schema)
     for fault in faults:
         yield hit(
             "tool-schema-tuple-items" if fault.is_tuple_items else "tool-schema-invalid", path + fault.path, index=index
         )
     for number, example in enumerate(() if faults else examples):
-        if reason := metaschema.misfit(schema, example):
+        if reason := json_schema.misfit(schema, example):
             yield hit("tool-example-invalid", f"tools.{index}.input_examples.{number}", reason=reason)
 
 

@@ -1,6 +1,6 @@
 """A citation in either API's words."""
 
-from ...common.values import Json, as_dict, as_list, as_str
+from ...api.values import Json, as_dict, as_list, as_str
 from .shape import members
 
 _DOCUMENT = {"documentIndex": "document_index"}

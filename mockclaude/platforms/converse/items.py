@@ -4,7 +4,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable
 from typing import Any
 
-from ...common.values import Json, as_dict, as_list, as_str, dumps, fingerprint, to_bytes
+from ...api.values import Json, as_dict, as_list, as_str, dumps, fingerprint, to_bytes
 from . import citations
 from .shape import CONTENT, RESULT, Malformed, kind_of, members
 

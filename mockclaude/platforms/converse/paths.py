@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ...common.values import Json, as_dict, as_list
+from ...api.values import Json, as_dict, as_list
 from . import citations
 from .request import ADDITIONAL, INFERENCE, SCHEMA_PATH, is_system_text, is_tool_spec
 from .shape import CONTENT, RESULT, TOOLS, kind_of

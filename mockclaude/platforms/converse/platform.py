@@ -5,18 +5,17 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ...api import betas, errors
-from ...api.endpoints import COUNT_TOKENS, MESSAGES
-from ...api.ids import make_id
+from ...api import betas, results
+from ...api.conversation.parsing import BodyParser
+from ...api.http import COUNT_TOKENS, MESSAGES, HttpRequest, Response, UpstreamResponse
 from ...api.models import ModelTable
-from ...api.result import Result
+from ...api.results import Result
+from ...api.signatures import make_id
+from ...api.values import Json, as_dict, as_str
 from ...checks.findings import Finding
 from ...checks.rule import Hit
 from ...checks.rules.envelope import read_body
 from ...checks.table import RULES
-from ...common.http import HttpRequest, Response, UpstreamResponse
-from ...common.values import Json, as_dict, as_str
-from ...conversation.parsing import BodyParser
 from .. import eventstream
 from ..bedrock import ID_PREFIXES, BedrockRuntime, error_event, exception_frame, target_of
 from ..chunking import respond_whole
@@ -111,7 +110,7 @@ def _attributed(result: Result) -> Result:
     if not rule or (rule.verdict, rule.status) != ("rejected", 400) or rule.id.startswith(_BEDROCKS_OWN_RULES):
         return result
     message = as_str(as_dict(as_dict(result.body).get("error")).get("message"))
-    return result._replace(body=errors.envelope(400, _FROM_THE_MODEL + message, None))
+    return result._replace(body=results.envelope(400, _FROM_THE_MODEL + message, None))
 
 
 def _frame(name: str, payload: Json, seed: bytes, index: int) -> Frame:

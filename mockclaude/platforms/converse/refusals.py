@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from ...api.values import Json, as_dict, as_list
 from ...checks.rule import Hits, hit
-from ...common.values import Json, as_dict, as_list
 from .request import ADDITIONAL, TRANSLATED
 from .shape import CONTENT, RESULT, SYSTEM, TOOLS, kind_of, members
 

@@ -6,7 +6,7 @@ What a recorded reply says beyond its message, such as a guardrail's trace, ride
 import re
 from typing import Any
 
-from ...common.values import Json, as_dict, as_int, as_list, as_str, map_strings
+from ...api.values import Json, as_dict, as_int, as_list, as_str, map_strings
 from .items import ItemReader, to_item
 from .shape import Malformed, broken_constraints, members
 

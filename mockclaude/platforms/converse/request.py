@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from ...common.values import Json, as_dict, as_int, as_list, as_str, to_bytes
+from ...api.values import Json, as_dict, as_int, as_list, as_str, to_bytes
 from .items import ItemReader
 from .shape import SYSTEM, TOOLS, Malformed, kind_of, members
 

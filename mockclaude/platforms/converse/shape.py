@@ -9,8 +9,9 @@ from typing import Any
 from pydantic_core import SchemaValidator, ValidationError
 from pydantic_core import core_schema as cs
 
+from ...api.exceptions import InvalidValue
+from ...api.values import Json
 from ...checks.rule import Hit, hit
-from ...common.values import Json
 
 Schema = cs.CoreSchema
 
@@ -43,7 +44,7 @@ def _union(open_ended: bool = False, /, **choices: Schema) -> Schema:
         if isinstance(value, dict):
             known = sum(value.get(name) is not None for name in choices)
             if known != 1 and not (open_ended and len(members(value)) == 1):
-                raise ValueError(f"must set exactly one of the following keys: {', '.join(choices)}")
+                raise InvalidValue(f"must set exactly one of the following keys: {', '.join(choices)}")
         return value
 
     return cs.no_info_before_validator_function(one_member, _object({}, **choices))
@@ -112,7 +113,7 @@ _REQUEST = _object(
 )
 
 
-class Malformed(ValueError):
+class Malformed(InvalidValue):
     """There is no request to translate."""
 
     def __init__(self, path: str, reason: str) -> None:

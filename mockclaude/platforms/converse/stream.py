@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ...api.stream import opening, to_message
-from ...common.values import Json, as_dict, as_int, as_str
+from ...api.values import Json, as_dict, as_int, as_str
 from . import citations
 from .items import decode_blob, encode_redacted, to_item
 from .reply import KEPT, ending, metadata_fields, stop_fields

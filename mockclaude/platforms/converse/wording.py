@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from ...api.values import Difference, Json
 from ...checks.findings import Finding
-from ...common.values import Difference, Json
 from .paths import converse_path
 
 _KINDS = {

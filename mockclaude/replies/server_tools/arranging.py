@@ -3,8 +3,8 @@
 import re
 
 from ...api.blocks import SERVER_CALLS, THINKING, after_last, is_server_result
-from ...common.values import Json, as_list
-from ...conversation.request import Request
+from ...api.conversation.request import Request
+from ...api.values import Json, as_list
 from .builders import cite
 from .declared import server_tools
 from .results import result_type

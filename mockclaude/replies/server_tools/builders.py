@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...common.values import Json
+from ...api.exceptions import InvalidType
+from ...api.values import Json
 from ..builders import to_block, to_blocks
 
 ANY_TOOL_SEARCH = "tool_search"  # stands for the variant that the request declares
@@ -46,7 +47,7 @@ def code_execution(
     >>> blocks = code_execution("python -c 'print(6 * 7)'", "42")
     """
     if type(return_code) is not int:
-        raise TypeError(f"return_code must be a whole number; got {return_code!r:.80}")
+        raise InvalidType(f"return_code must be a whole number; got {return_code!r:.80}")
     output = {"stdout": _string("stdout", stdout), "stderr": _string("stderr", stderr), "return_code": return_code}
     made = [{"file_id": file} for file in _each("files", files, (str,))]
     return _use("bash_code_execution", {"command": _string("command", command)}, {**output, "content": made}, error)
@@ -104,7 +105,7 @@ def _use(name: str, input: Json, content: object, error: str | None) -> list[Jso
 
 def _string(name: str, value: object) -> str:
     if not isinstance(value, str):
-        raise TypeError(f"{name} must be a string; got {value!r:.80}")
+        raise InvalidType(f"{name} must be a string; got {value!r:.80}")
     return value
 
 
@@ -112,7 +113,7 @@ def _each(name: str, values: Any, kinds: tuple[type, ...]) -> list[Any]:
     items = list(values) if isinstance(values, Iterable) and not isinstance(values, kinds) else [values]
     for item in items:
         if not isinstance(item, kinds):
-            raise TypeError(
+            raise InvalidType(
                 f"{name} must hold {'strings or dicts' if Mapping in kinds else 'strings'}; got {item!r:.80}"
             )
     return items

@@ -5,8 +5,8 @@ from itertools import count
 from typing import NamedTuple
 
 from ...api.blocks import blocks_of
-from ...common.values import Json, as_dict, as_list, as_str
-from ...conversation.request import Request
+from ...api.conversation.request import Request
+from ...api.values import Json, as_dict, as_list, as_str
 from .results import opaque
 
 _WEB = "web_search_result_location"

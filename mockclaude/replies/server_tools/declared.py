@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from ...api.conversation.request import Request
+from ...api.values import Json, as_dict, as_list, as_str
 from ...checks.rule import Hit, hit
-from ...common.values import Json, as_dict, as_list, as_str
-from ...conversation.request import Request
 from .builders import ANY_TOOL_SEARCH
 
 CODE_CALLS = ("code_execution", "bash_code_execution", "text_editor_code_execution")

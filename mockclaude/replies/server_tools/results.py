@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from hashlib import shake_128
 
 from ...api.blocks import SERVER_CALLS, is_server_result
-from ...api.ids import make_id
-from ...common.values import Json, as_dict, as_list, as_str
-from ...conversation.request import Request
+from ...api.conversation.request import Request
+from ...api.signatures import make_id
+from ...api.values import Json, as_dict, as_list, as_str
 from .declared import CODE_CALLS, server_tools
 
 # Fixed, so that every run gives the same bytes. A container never looks expired.

@@ -2,8 +2,8 @@
 
 import re
 
-from ...common.values import Json, as_dict
-from ...conversation.request import Request
+from ...api.conversation.request import Request
+from ...api.values import Json, as_dict
 from . import builders
 from .declared import as_declared, mcp_servers, server_tools
 from .results import open_calls, result_type, site, turn_so_far

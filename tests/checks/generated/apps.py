@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from mockclaude import MockClaude, redacted_thinking, thinking, tool_use
-from mockclaude.common.http import HttpRequest
-from mockclaude.double import run_of
+from mockclaude.api.http import HttpRequest
 from tests.support import HEADERS, MODEL, SUMMARIZED, WEATHER, assistant, results_for, text_block, user
 
 # These edit the prefix, which a model that binds its thinking refuses.
@@ -74,7 +73,7 @@ class App:
         body |= {"tools": [WEATHER]} if self.uses_tools else {}
         body = {key: value for key, value in (body | changes).items() if value is not None}
         request = HttpRequest("POST", "/v1/messages", "", dict(HEADERS), json.dumps(body).encode())
-        response = run_of(self.claude).handle(request)
+        response = self.claude._double.handle(request)
         if response.on_last_chunk:
             response.on_last_chunk()
         return (self.claude.requests[-1].response or {}).get("content")

@@ -1,0 +1,1 @@
+"""Catching the requests of clients in this process."""

@@ -1,0 +1,142 @@
+"""Catching the requests that botocore and aiobotocore send to Claude, from clients built at any time.
+
+Such a request is sent by a copy of the client's endpoint, which differs in its sender, its credentials and its
+back-off. The client itself never changes, and its event handlers still run. A `Stubber` answers before any of this.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import copy
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from ...api.http import Forward
+from . import claims, targets
+from .boto_credentials import fake_credentials
+from .boto_wire import to_aiobotocore, to_botocore, to_core
+from .patching import Method, Patch
+
+_answering: ContextVar[claims.Claim | None] = ContextVar("answering", default=None)
+
+
+class _WithoutBackOff:
+    """An event emitter whose handlers still decide whether to retry, but not how long to wait."""
+
+    def __init__(self, emitter: Any) -> None:
+        self._emitter = emitter
+
+    def emit(self, event: str, **details: Any) -> Any:
+        return self._hurried(event, self._emitter.emit(event, **details))
+
+    def _hurried(self, event: str, answers: list[tuple[Any, Any]]) -> Any:
+        if not event.startswith("needs-retry."):
+            return answers
+        return [(handler, 0 if answer else answer) for handler, answer in answers]
+
+
+class _WithoutBackOffAsync(_WithoutBackOff):
+    async def emit(self, event: str, **details: Any) -> Any:
+        return self._hurried(event, await self._emitter.emit(event, **details))
+
+
+def _send(claim: claims.Claim, base_path: str, timeout: float | None, request: Any) -> Any:
+    outcome = claim.handle(to_core(request, base_path))
+    if isinstance(outcome, Forward):
+        from .. import relay  # it imports httpx, which only recording needs
+
+        return to_botocore(request, relay.send(outcome), timeout)
+    return to_botocore(request, outcome, timeout)
+
+
+async def _send_async(claim: claims.Claim, base_path: str, timeout: float | None, request: Any) -> Any:
+    outcome = claim.handle(to_core(request, base_path))
+    if isinstance(outcome, Forward):
+        from .. import relay
+
+        return await to_aiobotocore(request, await relay.in_thread(relay.send, outcome), timeout)
+    return await to_aiobotocore(request, outcome, timeout)
+
+
+def _sign_with_fakes(request: dict[str, Any], *, is_async: bool) -> None:
+    context = request["context"]
+    context["signing"] = {**context.get("signing", {}), "request_credentials": fake_credentials(is_async=is_async)}
+
+
+@contextmanager
+def _endpoint_for(endpoint: Any, request: dict[str, Any], operation: Any, *, is_async: bool) -> Iterator[Any]:
+    claim = claims.current() if operation.service_model.service_name == "bedrock-runtime" else None
+    target = claim and "bedrock" in claim.platforms and targets.find_for_botocore(claim, request["url"])
+    if claim and (target or (endpoint.host.rstrip("/") in claims.own_servers and not claim.recording)):
+        endpoint, context = copy(endpoint), request["context"]
+        if target:
+            timeout = context.get("read_timeout") or context["client_config"].read_timeout
+            endpoint._send = partial(_send_async if is_async else _send, claim, target.base_path, timeout)
+        if not claim.recording:
+            endpoint._event_emitter = (_WithoutBackOffAsync if is_async else _WithoutBackOff)(endpoint._event_emitter)
+            _sign_with_fakes(request, is_async=is_async)
+    token = _answering.set(claim if target else None)
+    try:
+        yield endpoint
+    finally:
+        _answering.reset(token)
+
+
+def _send_request(original: Method) -> Method:
+    def _send_request(endpoint: Any, request: dict[str, Any], operation: Any) -> Any:
+        with _endpoint_for(endpoint, request, operation, is_async=False) as chosen:
+            try:
+                return original(chosen, request, operation)
+            except import_module("botocore.exceptions").NoCredentialsError:
+                if chosen is endpoint:
+                    raise
+            _sign_with_fakes(request, is_async=False)  # a replay may be all that this recording does
+            return original(chosen, request, operation)
+
+    return _send_request
+
+
+def _send_request_async(original: Method) -> Method:
+    async def _send_request(endpoint: Any, request: dict[str, Any], operation: Any) -> Any:
+        with _endpoint_for(endpoint, request, operation, is_async=True) as chosen:
+            try:
+                return await original(chosen, request, operation)
+            except import_module("botocore.exceptions").NoCredentialsError:
+                if chosen is endpoint:
+                    raise
+            _sign_with_fakes(request, is_async=True)
+            return await original(chosen, request, operation)
+
+    return _send_request
+
+
+def _unless_ours(original: Method) -> Method:
+    """moto takes every request for AWS, also for operations that it lacks."""
+    return lambda *arguments, **options: None if _answering.get() else original(*arguments, **options)
+
+
+def _is_replaying() -> bool:
+    claim = _answering.get()
+    return bool(claim and not claim.recording)
+
+
+def _unlimited(original: Method) -> Method:
+    """The adaptive retry mode also waits ahead of a request."""
+    return lambda *arguments, **options: _is_replaying() or original(*arguments, **options)
+
+
+def _unlimited_async(original: Method) -> Method:
+    async def acquire(*arguments: Any, **options: Any) -> Any:
+        return _is_replaying() or await original(*arguments, **options)
+
+    return acquire
+
+
+PATCHES: dict[str, list[Patch]] = {
+    "botocore.endpoint": [("Endpoint", "_send_request", _send_request)],
+    "botocore.retries.bucket": [("TokenBucket", "acquire", _unlimited)],
+    "aiobotocore.endpoint": [("AioEndpoint", "_send_request", _send_request_async)],
+    "aiobotocore.retries.bucket": [("AsyncTokenBucket", "acquire", _unlimited_async)],
+    "moto.core.botocore_stubber": [("BotocoreStubber", "__call__", _unless_ours)],
+}

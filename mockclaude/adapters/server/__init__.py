@@ -1,0 +1,1 @@
+"""The double as an HTTP server, with its control routes and inspector."""

@@ -1,0 +1,1 @@
+"""Finding secrets, and keeping them out of all that is shown or saved."""

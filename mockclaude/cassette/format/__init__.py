@@ -1,0 +1,1 @@
+"""The cassette format, which docs/cassette-format.md describes."""

@@ -1,0 +1,190 @@
+"""Telling a few-shot example from an echo, where the cassette also answered the example's question.
+
+A question's key leaves out an assistant turn that follows an answered question, since that is usually the reply come
+back. But a client may put words of its own there, and the echo check knows only the replies given in this run. So when
+such a turn differs from the recorded request's, there are three outcomes:
+
+    the echo check decides   the recorded turn was a reply, and this run was given one that the live turn is tied to
+    drift                    it may be an example, or a reply that the client rewrites
+    a miss                   it is an example: this run has no reply that it could come from
+"""
+
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import NamedTuple
+
+from ...api.blocks import CALLS, anchor_of, block_digest, text_of
+from ...api.clients import own_parts
+from ...api.conversation.history import History, Message, PlacedBlock, placed_blocks_of
+from ...api.conversation.request import Request
+from ...api.values import Json, digest, dumps, normalise
+from .changes import Change, changed
+from .differences import blocks_change, within
+from .questions import Matcher
+
+_COMPARED_CHARACTERS = 2000
+_ALIKE = 0.8  # as in the echo check
+
+
+class _Content(NamedTuple):
+    """Of a reply or an assistant turn."""
+
+    digest: bytes
+    anchors: frozenset[str]
+    text: str
+    calls: str
+
+    @classmethod
+    def of(cls, blocks: list[Json]) -> "_Content":
+        calls = [[block.get("name"), normalise(block.get("input"))] for block in blocks if block["type"] in CALLS]
+        anchors = frozenset(filter(None, map(anchor_of, blocks)))
+        text = text_of(blocks)[:_COMPARED_CHARACTERS]
+        return cls(digest(*map(block_digest, blocks)), anchors, text, dumps(calls) if calls else "")
+
+    def is_tied_to(self, reply: "_Content") -> bool:
+        """As the echo check would tie them under any system prompt."""
+        return self.digest == reply.digest or bool(self.anchors & reply.anchors) or _alike(reply.text, self.text)
+
+    def may_come_from(self, reply: "_Content") -> bool:
+        """Also after what clients do to a reply: change its case or ids, cut it short, or add to it."""
+        if self.is_tied_to(reply) or (self.calls and self.calls == reply.calls):
+            return True
+        shorter, longer = sorted((" ".join(each.text.casefold().split()) for each in (self, reply)), key=len)
+        return bool(shorter) and (longer.startswith(shorter) or longer.endswith(shorter) or _alike(shorter, longer))
+
+
+def _alike(one: str, other: str) -> bool:
+    words = one.split(), other.split()
+    return all(words) and (one == other or SequenceMatcher(None, *words, autojunk=False).ratio() >= _ALIKE)
+
+
+class Judgement(NamedTuple):
+    change: Change
+    is_miss: bool
+
+
+class RecordedReplies:
+    """The replies of some recordings, by the key of their question. Each is read when it is first needed."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[bytes, list[list[Json]]] = {}
+        self._contents: dict[bytes, dict[bytes, _Content]] = {}
+
+    def add(self, key: bytes, reply: list[Json]) -> None:
+        self._blocks.setdefault(key, []).append(reply)
+
+    def __contains__(self, key: bytes) -> bool:
+        return key in self._blocks
+
+    def to(self, key: bytes) -> dict[bytes, _Content]:
+        """By their digests."""
+        if key not in self._contents:
+            self._contents[key] = {each.digest: each for each in map(_Content.of, self._blocks[key])}
+        return self._contents[key]
+
+    @cached_property
+    def digests(self) -> set[bytes]:
+        return {content for key in self._blocks for content in self.to(key)}
+
+
+class Examples:
+    """Judges the assistant turns of one run."""
+
+    def __init__(self, matcher: Matcher, recorded: RecordedReplies) -> None:
+        self._matcher = matcher
+        self._recorded = recorded
+        self._given: dict[bytes, list[tuple[list[Json], Message]]] = {}  # in this run, each with its system prompt
+        self._echoes: set[tuple[bytes, bytes, bytes]] = set()  # turns that are for the echo check, now and later
+
+    def note_given(self, key: bytes, reply: list[Json], system: Message) -> None:
+        self._given.setdefault(key, []).append((reply, system))
+
+    def same_turns(self, recorded: Request, live: Request) -> bool:
+        """Whether the assistant says the same in both, and not only something that may be the same reply."""
+        if recorded.history.digest == live.history.digest:
+            return True
+        before, after = (
+            [link for link in request.history.links() if link.message.role == "assistant"]
+            for request in (recorded, live)
+        )
+        return _digests(before) == _digests(after) or not self._change(before, after)
+
+    def changed(self, recorded: Request, live: Request) -> Judgement | None:
+        """The first example that differs, between two requests with the same key."""
+        if recorded.history.digest == live.history.digest:
+            return None
+        now, doubtful = _assistant_runs(live.history), None
+        for place, old in _assistant_runs(recorded.history).items():
+            new = now.get(place)
+            if not new or _digests(old) == _digests(new):
+                continue
+            seen = (old[-1].digest, digest(*_digests(new)), recorded.system.digest)
+            if seen in self._echoes:
+                continue
+            verdict = self._judge(old, new, recorded.system)
+            if verdict is None:
+                self._echoes.add(seen)
+            elif verdict.is_miss:
+                return verdict
+            doubtful = doubtful or verdict
+        return doubtful
+
+    def _judge(self, old: list[History], new: list[History], system: Message) -> Judgement | None:
+        key = self._matcher.key_of(old[0].parent)
+        if key not in self._recorded or not (change := self._change(old, new)):
+            return None
+        before, after = (_Content.of([placed.block for placed in _spots(run)]) for run in (old, new))
+        replies = self._recorded.to(key)
+        if before.digest in replies and after.digest in replies:  # the question was asked twice
+            return Judgement(changed("it goes on from another reply to the same question", *change), is_miss=False)
+        was_echo = before.digest in replies or not before.text + before.calls
+        was_echo = was_echo or any(map(before.may_come_from, replies.values()))
+        given = self._given.get(key, [])
+        is_tied = any(
+            self._same_system(system, asked_under) or after.is_tied_to(_Content.of(reply))
+            for reply, asked_under in reversed(given)
+        )
+        if was_echo and is_tied:
+            had = self._own_messages(old)
+            # With as many messages as before, and all of them replies then, a new one is a changed echo.
+            own = self._change(had, self._own_messages(new)) if had or len(new) > len(old) else None
+            return Judgement(own, is_miss=False) if own else None
+        from_a_reply = any(after.anchors & reply.anchors for reply in replies.values())
+        return Judgement(change, is_miss=not (is_tied or from_a_reply or (was_echo and given)))
+
+    def _change(self, old: Sequence[History], new: Sequence[History]) -> Change | None:
+        change = blocks_change(_spots(old), _spots(new), self._matcher.same_text)
+        return within("an assistant turn that the client supplied, such as a few-shot example", change)
+
+    def _same_system(self, one: Message, other: Message) -> bool:
+        return one.digest == other.digest or self._matcher.same_text(text_of(one.blocks), text_of(other.blocks))
+
+    def _own_messages(self, run: list[History]) -> list[History]:
+        """Those that stand beside a whole reply. The echo check takes them for the client's, and lets them pass."""
+        if len(run) == 1:
+            return []
+        own = [link for link in run if link.message.digest not in self._recorded.digests]
+        if len(own) == len(run):
+            return []
+        return [link for link in own if not any(map(anchor_of, link.message.blocks))]
+
+
+def _assistant_runs(history: History) -> dict[int, list[History]]:
+    """Adjacent assistant messages, by how many blocks the user had sent before them."""
+    runs: dict[int, list[History]] = {}
+    said = 0
+    for link in history.links():
+        if link.message.role == "assistant":
+            runs.setdefault(said, []).append(link)
+        elif link.message.role != "system":
+            said += len(own_parts(link.message.blocks))
+    return runs
+
+
+def _spots(run: Iterable[History]) -> list[PlacedBlock]:
+    return [placed for link in run for placed in placed_blocks_of(link)]
+
+
+def _digests(run: Iterable[History]) -> list[bytes]:
+    return [link.message.digest for link in run]

@@ -1,0 +1,172 @@
+"""What has arrived and what was found, and which of it fails the test."""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..api.conversation.prompt_cache import CacheUse
+from ..api.conversation.request import Request
+from ..api.http import HttpRequest
+from ..api.results import Result
+from ..api.secrets.hiding import Secrets
+from ..api.values import Json, as_dict
+from .findings import Finding, describe
+from .policy import Policy
+from .rule import Hit, hit
+from .verdict import Verdict
+
+_MOST_FAILURES_KEPT = 1000
+
+
+_LONGEST_BODY_KEPT = 32 << 10  # unlike a `Request`, bytes share nothing with the turns before
+
+
+class Sent(NamedTuple):
+    """A request as it came, before a platform put it in the Messages API's words."""
+
+    path: str
+    query: str
+    headers: Mapping[str, str]
+    body: bytes | None  # None where it was not kept
+
+    @classmethod
+    def of(cls, http: HttpRequest, *, keep_body: bool) -> "Sent":
+        is_upload = http.headers.get("content-type", "").startswith("multipart/")
+        keep = keep_body and not is_upload and not http.too_large and len(http.body) <= _LONGEST_BODY_KEPT
+        return cls(http.path, http.query, http.headers, http.body if keep else None)
+
+
+class Record(NamedTuple):
+    """It shares its values with the ledger, so whoever hands one to a user copies it."""
+
+    number: int
+    method: str
+    path: str
+    request: Request
+    secrets: Secrets  # to hide wherever it is shown
+    platform: str
+    part: str = ""  # for an entry of a batch: which, and of which
+    findings: tuple[Finding, ...] = ()
+    source: str | None = None  # who answered, such as "reply 2 of the queue"
+    result: Result | None = None  # None while it waits
+    response: Json | None = None  # the message that answered it, or what else a recording or a count gave
+    cache: CacheUse = CacheUse()
+    sent: Sent | None = None  # None for an entry of a batch
+    arrived_at: float = 0  # by the wall clock, on a server that outlives a test
+
+    @property
+    def status(self) -> int | None:
+        return self.result.status if self.result else None
+
+    @property
+    def usage(self) -> Json:
+        return as_dict(as_dict(self.response).get("usage"))
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """A request's line in the journal. Each step of the pipeline puts a fuller record in it."""
+
+    record: Record
+
+
+class JournalCopy(NamedTuple):
+    """A journal at one moment, for a view to read without the double's lock."""
+
+    version: object  # equal only for the same journal in the same state
+    records: list[Record]
+    failures: list[Finding]
+    queued: int  # how many replies are waiting
+    policy: Policy
+
+
+class Journal:
+    """A double's requests and findings. It outlasts a reset, as the failures that nobody has read must."""
+
+    def __init__(self, policy: Policy, history: int | None, listener: Callable[[Record], None] | None = None) -> None:
+        self.policy = policy
+        self.entries: deque[Entry] = deque(maxlen=history)
+        self.findings: deque[Finding] = deque(maxlen=history)
+        self.failures: list[Finding] = []  # the earliest, which a long history would otherwise push out
+        self.expected: set[str] = set()
+        self.count = 0
+        self.version = 0  # changes whenever anything here does
+        self.refused_any = False
+        self.requests = 0  # for the API's routes, since before any reset
+        self.echoes = 0  # likewise
+        self.listener = listener
+        self._read: list[Finding] = []
+
+    def read_findings(self) -> list[Finding]:
+        self._read = list(self.findings)
+        return self._read
+
+    def acknowledge(self) -> None:
+        self.failures, self.expected = [], set()
+
+    def clear(self) -> None:
+        """Failures that nobody has read stay, so that a reset between tests cannot hide them."""
+        read = set(map(id, self._read))
+        self.failures = [
+            finding for finding in self.failures if id(finding) not in read and not self.is_expected(finding)
+        ]
+        # A test that starts with a reset needs nothing of what an evicted session lost.
+        self.failures = [finding for finding in self.failures if finding.rule != "session-evicted"]
+        self.expected = set()
+        self.entries.clear()
+        self.findings.clear()
+        self.count = 0
+        self.refused_any = False
+        self.version += 1
+
+    def records(self) -> list[Record]:
+        return [entry.record for entry in self.entries]
+
+    def next_number(self) -> int:
+        self.count += 1
+        return self.count
+
+    def open(self, record: Record) -> Entry:
+        if record.path.startswith("/v1/"):
+            self.requests += 1
+        self.entries.append(Entry(record))
+        return self.entries[-1]
+
+    def amend(self, entry: Entry, **facts: Any) -> None:
+        entry.record = entry.record._replace(**facts)
+        self.version += 1
+        if "result" in facts and self.listener:
+            self.listener(entry.record)
+
+    def add(self, entry: Entry | None, findings: Sequence[Finding]) -> None:
+        if entry:
+            self.amend(entry, findings=(*entry.record.findings, *findings))
+        self.findings += findings
+        if self.findings.maxlen is None or len(self.failures) < _MOST_FAILURES_KEPT:
+            self.failures += filter(self.policy.fails, findings)
+
+    def is_expected(self, finding: Finding) -> bool:
+        return not self.expected.isdisjoint((finding.rule, *finding.causes))
+
+    def copy(self, queued: int, earlier: JournalCopy | None) -> JournalCopy:
+        version = (self, self.version, self.count, queued)
+        if earlier and earlier.version == version:
+            return earlier
+        return JournalCopy(version, self.records(), list(self.failures), queued, self.policy)
+
+    def verdict(self, unused: list[Hit]) -> Verdict:
+        """`unused` are the hits about what was scripted or recorded, and never used."""
+        # What is left after a refusal is its consequence, and would only bury it.
+        leftovers = [] if self.refused_any else [describe(each) for each in unused if not self.policy.waives(each)]
+        everything = [*self.findings, *leftovers]
+        fired = {rule for finding in everything for rule in (finding.rule, *finding.causes)}
+        missing = [
+            describe(hit("expected-not-found", text=f"{rule} was expected, but never fired"))
+            for rule in sorted(self.expected - fired)
+        ]
+        failing = [*self.failures, *filter(self.policy.fails, leftovers)]
+        warnings = [finding for finding in everything if not self.policy.fails(finding)]
+        failures = [finding for finding in failing if not self.is_expected(finding)] + missing
+        notices = [finding for finding in warnings if not self.is_expected(finding)]
+        return Verdict(tuple(failures), tuple(notices), self.requests, self.echoes, self.refused_any)

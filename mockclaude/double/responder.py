@@ -1,0 +1,209 @@
+"""Answering a call that has been checked.
+
+Theory of operation
+-------------------
+    choose -> vary -> draft -> refuse, or take and commit
+
+`choose` asks the sources in turn. `vary` is the one place where a reply can be changed after it is chosen and before it
+is composed. Drafting finds what is wrong with the reply for this request. Only if nothing refuses the call is the offer
+taken, so a refusal uses nothing up.
+
+The upstream's offer is not answered here. It becomes a `Forwarding`, which the double hands to its adapter.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from traceback import extract_tb
+from typing import NamedTuple
+
+from ..cassette.files import Loaded
+from ..cassette.matching.misses import ending_of
+from ..cassette.recording.recorder import Recorder
+from ..checks.rule import Hit, hit
+from ..replies.resumption import Remainder
+from ..replies.script import Bookmark, Failure, Reply
+from ..replies.script import Offer as ScriptOffer
+from .composer import Composer, Composition, Finished
+from .sources import CassetteOffer, Offer, UpstreamOffer
+from .sources.cassette import CassetteSource
+from .sources.script import Script
+from .sources.upstream import Upstream
+from .state import Answer, Call, Handled, State
+
+_IS_A_RETRY = "This is the SDK's retry of a call that failed. Queue a reply for it too, or pass max_retries=0."
+
+
+class Forwarding(NamedTuple):
+    """A call that the upstream is to answer."""
+
+    offer: UpstreamOffer
+    call: Call
+
+
+Outcome = Handled | Forwarding
+
+
+class Responder:
+    """Holds a double's three sources, and answers from them."""
+
+    def __init__(self, state: State, files: Sequence[Loaded], recorder: Recorder | None) -> None:
+        self.script = Script(state.settings, state.journal)
+        self.cassette: CassetteSource | None = None
+        self.upstream: Upstream | None = None
+        if recorder or state.settings.upstream:
+            self.upstream = Upstream(state.settings, recorder)
+        self._state = state
+        self._recorder = recorder
+        self._composer = Composer(state.settings, state.journal)
+        self.use(files)
+
+    def use(self, files: Sequence[Loaded]) -> None:
+        """Answers from these scenarios and cassettes, in place of any before them."""
+        cassettes = [file for file in files if not file.conversations]
+        self.cassette = None
+        if cassettes:
+            self.cassette = CassetteSource(self._state.settings, self._state.reviewer, cassettes, self._recorder)
+        conversations = [conversation for file in files for conversation in file.conversations]
+        self.script.use(conversations, has_cassette=bool(cassettes), has_upstream=self.upstream is not None)
+        self._state.files.has_other_issuer = bool(cassettes or self.upstream)
+
+    def answer(self, call: Call, *, scripted: bool = True, live: bool = True) -> Outcome | None:
+        """None if no source has an answer, and nothing refuses the call.
+
+        Only a message can be `scripted`, and an entry of the double's own batch cannot go `live`.
+        """
+        state = self._state
+        if refusal := state.repeated_refusal(call):
+            return Handled(refusal)
+        upstream = self.upstream if live else None
+        if upstream is None and self._is_refused_by_the_rules(call):
+            return Handled(state.refuse(call, call.review.hits))
+        try:
+            offer = self._choose(call, scripted, upstream)
+            if offer is None:
+                return None
+            offer = self._vary(offer)
+            composition = self._draft(call, offer)
+        except Exception as error:  # the user's own code; raising here would reach them as a connection error
+            return Handled(state.refuse(call, [_reply_failed(error), *call.review.hits]))
+
+        hits = self._hits(call, offer, composition)
+        if any(map(state.policy.refuses, hits)):
+            return Handled(state.refuse(call, hits))
+        state.note(call, hits)
+        return self._take(call, offer, composition)
+
+    def refuse_unanswered(self, call: Call) -> Handled:
+        """For a message that no source has a reply to."""
+        reasons = self.script.explain_miss(call)
+        if self.cassette:
+            reasons.insert(1, self.cassette.explain_miss(call))  # in the order in which they were asked
+        reasons = list(filter(None, reasons)) or ["No reply was queued."]
+        if call.request.headers.get("x-stainless-retry-count", "0") != "0":
+            reasons.append(_IS_A_RETRY)
+        head = f"there is no reply for this request, which ends with {ending_of(call.request)}"
+        no_reply = hit("no-reply", text="\n".join([head, *reasons]))
+        return Handled(self._state.refuse(call, [no_reply, *call.review.hits]))
+
+    def forward(self, call: Call) -> Outcome | None:
+        """For a request that only the upstream could make sense of. None if there is no upstream."""
+        if self.upstream is None:
+            return None
+        offer = self.upstream.offer(call)
+        if offer.hits:
+            return Handled(self._state.refuse(call, offer.hits))
+        return self._take(call, offer, None)
+
+    def leftovers(self) -> list[Hit]:
+        """What was scripted or recorded, and never used."""
+        hits = self.script.leftovers()
+        if self.cassette:
+            hits += self.cassette.leftovers()
+        return hits
+
+    def _is_refused_by_the_rules(self, call: Call) -> bool:
+        """Whoever answers. What the API really said outranks a rule, so a cassette may overrule one."""
+        refuses = self._state.policy.refuses
+        if not any(map(refuses, call.review.hits)):
+            return False
+        return self.cassette is None or any(map(refuses, self.cassette.hits_that_count(call)))
+
+    def _choose(self, call: Call, scripted: bool, upstream: Upstream | None) -> Offer | None:
+        if scripted and (first := self.script.offer(call)):
+            return first
+        if self.cassette and (recorded := self.cassette.offer(call)):
+            return recorded
+        if scripted and (fallback := self.script.fallback(call)):
+            return fallback
+        if upstream:
+            return upstream.offer(call)
+        return None
+
+    def _vary(self, offer: Offer) -> Offer:
+        """Gives a scripted reply the shape and the pace that the settings have for all."""
+        settings = self._state.settings
+        if not (isinstance(offer, ScriptOffer) and isinstance(offer.reply, Reply)):
+            return offer
+        if settings.pace and not offer.reply.pace:
+            offer = replace(offer, reply=replace(offer.reply, pace=settings.pace))
+        if settings.shape:
+            offer = replace(offer, shape=settings.shape)
+        return offer
+
+    def _draft(self, call: Call, offer: Offer) -> Composition | None:
+        if isinstance(offer, ScriptOffer) and isinstance(offer.reply, Reply):
+            return self._composer.draft(call, offer.reply, offer.shape)
+        return None
+
+    def _hits(self, call: Call, offer: Offer, composition: Composition | None) -> list[Hit]:
+        """The request's own that count against this source, then those about the reply."""
+        of_the_request: Sequence[Hit] = call.review.hits
+        of_the_reply: Sequence[Hit] = ()
+        if composition:
+            of_the_reply = composition.hits
+        elif isinstance(offer, UpstreamOffer):
+            of_the_request, of_the_reply = (), offer.hits
+        elif isinstance(offer, CassetteOffer) and self.cassette:
+            of_the_request, of_the_reply = self.cassette.hits_that_count(call), offer.hits
+        return [*of_the_request, *self._unwaived(of_the_reply)]
+
+    def _unwaived(self, hits: Sequence[Hit]) -> list[Hit]:
+        return [found for found in hits if not self._state.policy.waives(found)]
+
+    def _take(self, call: Call, offer: Offer, composition: Composition | None) -> Outcome:
+        journal = self._state.journal
+        if isinstance(offer, UpstreamOffer):
+            journal.amend(call.entry, source="the upstream")
+            self._state.note_predicted(call, call.review.hits)
+            return Forwarding(offer, call)
+        if isinstance(offer, CassetteOffer):
+            exchange, cache = offer.take()
+            journal.amend(call.entry, source=offer.name, cache=cache)
+            is_streamed = call.request.stream if call.operation.is_question else exchange.events is not None
+            return self._commit(call, Finished(Answer.recorded(exchange, stream=is_streamed)), None)
+        if isinstance(offer, Remainder):
+            journal.amend(call.entry, source="the rest of a resumed reply")
+            return self._commit(call, self._composer.resume(call, offer), offer.bookmark)
+
+        journal.amend(call.entry, source=offer.name)
+        offer.take()
+        if composition is None:
+            assert isinstance(offer.reply, Failure)
+            return self._commit(call, Finished(Answer(offer.reply.result(call.request_id))), None)
+        return self._commit(call, self._composer.finish(call, composition), offer.bookmark)
+
+    def _commit(self, call: Call, finished: Finished, bookmark: Bookmark | None) -> Handled:
+        answer, remainder = finished
+        self._state.note(call, self._unwaived(answer.notices))
+        given = self._state.commit(call, answer)
+        self.script.note_given(given, bookmark)
+        if remainder:
+            self.script.keep_remainder(remainder._replace(bookmark=bookmark))
+        return Handled(answer.result, given)
+
+
+def _reply_failed(error: Exception) -> Hit:
+    frame = extract_tb(error.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}:{frame.lineno}"
+    return hit("reply-failed", text=f"choosing or computing the reply raised {error!r} at {place}")

@@ -1,0 +1,156 @@
+"""A recorded reply as the API could give it to the request that is sent now.
+
+A request that has drifted is still replayed under `drift="notice"` and `match="order"`. Its reply is then cut at the
+new limits, and loses what the new settings rule out. Cache markers are no drift, but the usage depends on them.
+"""
+
+from dataclasses import replace
+
+from ...api.blocks import CALLS, RAW_INPUT
+from ...api.conversation.prompt_cache import CacheUse, PromptCache
+from ...api.conversation.request import Request
+from ...api.conversation.tokens import input_tokens
+from ...api.stream import Style, to_events
+from ...api.values import Json, as_dict, as_int, as_list
+from ...cassette.exchange import Exchange
+from ...cassette.matching.differences import length_change, output_tokens
+from ...cassette.placeholders import Values, restored, restored_json
+from ...checks.rule import Hit, hit
+from ...replies.fitting import Limited, apply_limits, leave_out, shown_thinking
+
+_SAME_SHARE = 0.05  # masked and scrubbed text makes two requests differ a little in size
+_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+def with_values(exchange: Exchange, values: Values) -> Exchange:
+    if not values:
+        return exchange
+    text = exchange.text and restored_json(exchange.text, values)
+    response, events = restored(exchange.response, values), restored(exchange.events, values)
+    return replace(exchange, response=response, events=events, text=text)
+
+
+def obstacles(reply: Json, recorded: Request, live: Request) -> list[Hit]:
+    """Why the reply cannot answer the live request in any form."""
+    already = leave_out(recorded, reply["content"])[1]
+    new = [each for each in leave_out(live, reply["content"])[1] if _gist(each) not in map(_gist, already)]
+    hits = [each for each in new if each.rule == "tool-not-declared"]
+    if any(each.where == "tool_choice" for each in new):
+        hits.append(hit("drift-refused", "tool_choice", text="tool_choice forces a call that the recording lacks"))
+    if live.output_format and not recorded.output_format:
+        hits.append(hit("drift-refused", "output_config", text="the recorded reply was not written to a schema"))
+    return hits
+
+
+def _gist(found: Hit) -> tuple[object, ...]:
+    return found.rule, found.where, found.values.get("name")
+
+
+def refitted(exchange: Exchange, recorded: Request, live: Request) -> Exchange:
+    reply = exchange.message
+    if reply is None or not reply.get("stop_reason"):
+        return exchange
+    limited = _limited(_allowed(reply["content"], recorded, live), reply, recorded, live)
+    raw_inputs = {index: block[RAW_INPUT] for index, block in enumerate(limited.content) if RAW_INPUT in block}
+    content = [{name: value for name, value in block.items() if name != RAW_INPUT} for block in limited.content]
+    message = {**reply, "content": content, **_ending(limited, reply, live)}
+    if recorded.model.id != live.model.id:
+        message["model"] = live.model.id
+    if message["stop_reason"] == "max_tokens" and recorded.max_tokens != live.max_tokens:
+        message["usage"] = {**as_dict(reply.get("usage")), "output_tokens": live.max_tokens}
+    if message == reply:
+        return exchange
+    if live.stream:
+        return replace(exchange, response=None, events=to_events(message, Style(), raw_inputs))
+    return replace(exchange, response=message, events=None)
+
+
+def _allowed(content: list[Json], recorded: Request, live: Request) -> list[Json]:
+    # Where our rules would not allow the recording itself, the recording knows better.
+    if leave_out(recorded, content)[0] == content:
+        content = leave_out(live, content)[0]
+    if live.display == recorded.display:
+        return content
+    return [
+        {**block, "thinking": shown_thinking(live, content, index)} if block["type"] == "thinking" else block
+        for index, block in enumerate(content)
+    ]
+
+
+def _limited(content: list[Json], reply: Json, recorded: Request, live: Request) -> Limited:
+    stops = [each for each in as_list(live.fields.get("stop_sequences")) if each not in _stops(recorded)]
+    whole = apply_limits(live.with_fields(max_tokens=None, stop_sequences=stops), content)
+    needed = output_tokens(reply)
+    if live.max_tokens is None or live.max_tokens >= needed or not length_change(recorded, live, reply):
+        return whole
+    # Our token counts are estimates, so the cut is at the same share of them as the limit is of the real count.
+    limit = max(1, sum(whole.tokens) * live.max_tokens // needed) if live.max_tokens else 0
+    cut = apply_limits(live.with_fields(max_tokens=limit, stop_sequences=stops), content)
+    return cut._replace(stop_reason=cut.stop_reason or "max_tokens")
+
+
+def _stops(request: Request) -> list[str]:
+    return as_list(request.fields.get("stop_sequences"))
+
+
+def _ending(limited: Limited, reply: Json, live: Request) -> Json:
+    if limited.stop_reason:
+        return {"stop_reason": limited.stop_reason, "stop_sequence": limited.stop_sequence}
+    lost_its_call = reply["stop_reason"] == "tool_use" and not any(each["type"] in CALLS for each in limited.content)
+    lost_its_stop = reply["stop_reason"] == "stop_sequence" and reply.get("stop_sequence") not in _stops(live)
+    if lost_its_call or lost_its_stop:
+        return {"stop_reason": "end_turn", "stop_sequence": None}
+    return {}
+
+
+class CacheModel:
+    """What the prompt cache does now, beside what it did for the recorded requests.
+
+    The recorded usage is the truth for as long as the two agree: the real cache may have been warm, and its counts are
+    exact. Where they part, the usage is worked out from the live request.
+    """
+
+    def __init__(self) -> None:
+        self._then = PromptCache()
+        self._now = PromptCache()
+
+    def apply(self, exchange: Exchange, recorded: Request, live: Request, now: float) -> tuple[Exchange, CacheUse]:
+        if exchange.message is None or not (recorded.uses_cache or live.uses_cache):
+            return exchange, CacheUse()
+        counts = [as_int(as_dict(exchange.message.get("usage")).get(name)) or 0 for name in _INPUT_COUNTS]
+        # That the API cached it outranks our estimate of whether it is long enough.
+        minimum = 0 if any(counts[1:]) and recorded.model.id == live.model.id else None
+        old_total, total = max(1, input_tokens(recorded)), max(1, input_tokens(live))
+        then = self._then.use(recorded, old_total, 0, minimum)
+        use = self._now.use(live, total, now, minimum)
+        pairs = zip(then[:3], use[:3], strict=True)
+        if all(bool(old) == bool(new) and abs(old / old_total - new / total) < _SAME_SHARE for old, new in pairs):
+            return exchange, use
+        return _with_usage(exchange, _usage(use, sum(counts) / total, sum(counts))), use
+
+
+def _usage(use: CacheUse, scale: float, total: int) -> Json:
+    read, written_5m, written_1h = (int(tokens * scale) for tokens in use[:3])
+    return {
+        "input_tokens": total - read - written_5m - written_1h,
+        "cache_creation_input_tokens": written_5m + written_1h,
+        "cache_read_input_tokens": read,
+        "cache_creation": {"ephemeral_5m_input_tokens": written_5m, "ephemeral_1h_input_tokens": written_1h},
+    }
+
+
+def _with_usage(exchange: Exchange, usage: Json) -> Exchange:
+    def updated(holder: Json) -> Json:
+        return {**holder, "usage": {**as_dict(holder.get("usage")), **usage}}
+
+    if exchange.events is None:
+        return replace(exchange, response=updated(exchange.response))
+    events = []
+    for event in exchange.events:
+        if event.get("type") == "message_start":
+            event = {**event, "message": updated(as_dict(event.get("message")))}
+        elif event.get("type") == "message_delta":
+            late = {name: usage.get(name, value) for name, value in as_dict(event.get("usage")).items()}
+            event = {**event, "usage": late}
+        events.append(event)
+    return replace(exchange, events=events)

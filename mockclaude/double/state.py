@@ -1,0 +1,336 @@
+"""All that a double remembers between requests, and the steps that change it.
+
+Theory of operation
+-------------------
+A request becomes a `Call`, and goes through four steps, whoever answers it:
+
+    open     reads the body into a `Request`, with any thread rebuilt, and starts its record in the journal
+    check    gives the call a `Review`: the rules that it breaks, and the reply that it answers
+    commit   remembers the reply, so that it is known when it comes back
+    close    records the result, and puts it in the platform's wire format
+
+In place of `commit`, a call can be refused. For a reply that someone else gave, `learn` is `commit` without `close`.
+
+`State` calls no route and no source, and no step waits: delays and faults are data in the result.
+"""
+
+import time
+from collections.abc import MutableMapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cachetools import FIFOCache
+
+from ..api.blocks import token_of
+from ..api.clients import client_of, own_parts, sub_agent_id
+from ..api.conversation.files import Files
+from ..api.conversation.history import History
+from ..api.conversation.parsing import BodyParser
+from ..api.conversation.request import Request
+from ..api.conversation.threads import Threads
+from ..api.exceptions import InvalidValue
+from ..api.http import COUNT_TOKENS, MESSAGES, Response
+from ..api.results import Result, error_result
+from ..api.signatures import Seal, make_id
+from ..api.stream import broken_calls
+from ..api.tables import newest
+from ..api.values import Json, as_dict, as_list, as_str, digest, stable_bytes, to_bytes
+from ..cassette.exchange import Exchange, as_result
+from ..checks.echo.ledger import GivenReply
+from ..checks.findings import Finding
+from ..checks.journal import Entry, Journal, Record, Sent
+from ..checks.review import Review, Reviewer, to_findings
+from ..checks.rule import Hit
+from ..checks.rules.threads import check_found, is_recovered_from
+from ..checks.table import RULES
+from ..platforms.platform import Operation
+from .settings import Settings
+
+_FROZEN_AT = 1_767_225_600.0  # 2026-01-01: any fixed time gives the same bytes on every run
+_LONGEST_ADVANCE = 1e9  # seconds
+_MOST_REFUSALS_KEPT = 1000
+
+
+class Call(NamedTuple):
+    """One request on its way through a double."""
+
+    operation: Operation
+    entry: Entry  # its line in the journal
+    request_id: str
+    arrived_at: float
+    review: Review  # it has hits only after `State.check`
+
+    @property
+    def request(self) -> Request:
+        return self.review.request
+
+
+class Answer(NamedTuple):
+    """A reply that is ready to be sent."""
+
+    result: Result
+    response: Json | None = None  # if it is a message, the ledger learns it
+    seals: dict[str, Seal] | None = None  # by signature; None where the API signed it
+    notices: Sequence[Hit] = ()
+
+    @classmethod
+    def recorded(cls, exchange: Exchange, *, stream: bool) -> "Answer":
+        is_message = exchange.status == 200 and exchange.route == MESSAGES
+        response = exchange.message if is_message else as_dict(exchange.response)
+        return cls(as_result(exchange, stream), response or None)
+
+
+class Handled(NamedTuple):
+    """A call's result, which has no wire format yet."""
+
+    result: Result
+    given: Sequence[GivenReply] = ()  # the forms in which its reply may come back
+
+
+class _Refusal(NamedTuple):
+    rule: str
+    message: str
+    details: Json | None
+    is_final: bool  # what the client leaves out of a retry would hide the fault, not mend it
+
+
+class Clock:
+    """The time that cache entries and threads live by. It stands still in tests, and runs in a standalone server."""
+
+    def __init__(self, real_time: bool) -> None:
+        self._real_time = real_time
+        self._offset = 0.0
+
+    def now(self) -> float:
+        if self._real_time:
+            return time.time() + self._offset
+        return _FROZEN_AT + self._offset
+
+    def advance(self, seconds: float) -> None:
+        if not 0 <= seconds <= _LONGEST_ADVANCE - self._offset:
+            raise InvalidValue(f"the clock moves forward, by at most a billion seconds in all; got {seconds!r}")
+        self._offset += seconds
+
+
+class State:
+    """What one double knows, from its start or its last reset."""
+
+    def __init__(self, settings: Settings, journal: Journal, *, recorded: bool) -> None:
+        """`recorded`: the real API answers this traffic, or did."""
+        self.settings = settings
+        self.policy = settings.policy
+        self.journal = journal
+        self.clock = Clock(settings.real_time)
+        self.files = Files(self.clock.now)
+        self.reviewer = Reviewer(settings.policy, settings.strict_models, settings.history, self.files)
+        self._root = History()
+        self.parser = BodyParser(self._root)
+        self._recorded = recorded
+        self._threads = Threads(settings.history)
+        self._times_asked: MutableMapping[bytes, int] = newest(settings.history)
+        self._refusals: MutableMapping[bytes, _Refusal] = FIFOCache(_MOST_REFUSALS_KEPT)
+
+    def open(self, operation: Operation, request: Request | None = None) -> Call:
+        """Takes the `request` where it has been read already."""
+        request = request or self._read(operation)
+        sent, secrets = operation.sent, self.settings.secrets
+        secrets.note(sent.headers, sent.query, request.fields)
+        number = self.journal.next_number()
+        record = Record(number, sent.method, operation.path, request, secrets, operation.platform.name)
+        entry = self.journal.open(self._with_wire_form(record, operation))
+        review = Review(request, self.reviewer.ledger)
+        return Call(operation, entry, self._request_id(operation, request), self.clock.now(), review)
+
+    def _read(self, operation: Operation) -> Request:
+        body = operation.json or {}
+        if operation.model_id in self.settings.models:  # the user has described it under the cloud's name
+            body = {**body, "model": operation.model_id}
+        thread, start = None, self._root
+        if "thread" in body and (thread := self._threads.find(body, self.clock.now())):
+            start = thread.history
+        return Request(
+            body,
+            operation.headers,
+            self.settings.models,
+            start.extend(as_list(body.get("messages"))),
+            thread=thread,
+            counting=operation.path == COUNT_TOKENS,
+            recorded=self._recorded or operation.recorded,
+            batched=bool(operation.within),
+        )
+
+    def _with_wire_form(self, record: Record, operation: Operation) -> Record:
+        """Adds what only the inspector and the log need."""
+        if self.settings.real_time:
+            record = record._replace(arrived_at=time.time())
+        elif operation.sent.base_url:  # nothing shows an intercepted request
+            return record
+        if operation.within:
+            return record
+        # The body is kept only where the `Request` cannot give it back.
+        differs = operation.json is None or operation.sent.path != operation.path
+        return record._replace(sent=Sent.of(operation.sent, keep_body=differs))
+
+    def _request_id(self, operation: Operation, request: Request) -> str:
+        """It follows from what was asked, not from the order of arrival, so threads get the same bytes on each run."""
+        small_fields = {name: value for name, value in request.fields.items() if name not in ("system", "tools")}
+        asked = ascii((self.settings.seed, operation.sent.method, operation.target, small_fields)).encode()
+        key = digest(request.history.digest, request.system.digest, request.tools.digest, asked)
+        count = self._times_asked.get(key, 0) + 1
+        self._times_asked[key] = count
+        return make_id("req_011C", b"%b%d" % (key, count))
+
+    def why_unreadable(self, call: Call) -> Hit | None:
+        """Why there is no conversation to check or to answer."""
+        if isinstance(call.operation.body, Hit):
+            return call.operation.body
+        if "thread" in call.request.fields:
+            return check_found(call.request)
+        return None
+
+    def check(self, call: Call) -> Call:
+        objections = call.operation.platform.objections(call.operation, call.request)
+        review = self.reviewer.review(call.request, call.entry.record.number, objections)
+        if review.answers and self.policy.mode != "off":
+            self.journal.echoes += 1
+        return call._replace(review=review)
+
+    def commit(self, call: Call, answer: Answer, *, is_live: bool = False) -> list[GivenReply]:
+        """`is_live`: it has just come from the API, or from whatever a watch is looking at."""
+        self.journal.amend(call.entry, response=answer.response)
+        request, message = call.request, answer.response or {}
+        content = message.get("content")
+        if call.operation.path != MESSAGES or answer.result.status != 200 or not isinstance(content, list):
+            return []
+        if "thread" in request.fields:
+            self._threads.store(request, message, self.clock.now())
+        self.reviewer.checkpoints.note_reply(content)
+
+        seen = call.operation.platform.as_seen(content)
+        seals = answer.seals
+        if seals is None:
+            seals = _seals_of_the_api(call.review, seen)
+        stop_reason = as_str(message.get("stop_reason")) or None
+        given = self.reviewer.ledger.remember(request, seen, seals, stop_reason, is_live=is_live)
+        if answer.result.events and any("input" in block for block in content):
+            for form in given:
+                form.broken_calls = broken_calls(answer.result.events)
+        return given
+
+    def close(self, call: Call, handled: Handled) -> Response:
+        result = handled.result
+        self.journal.amend(call.entry, result=result)
+        response = call.operation.platform.encode(call.operation, result, call.request_id, call.arrived_at)
+        if handled.given and result.events is not None:
+            # A user can stop a stream, and keep the part that had arrived.
+            _set_undelivered(handled.given, True)
+            response.on_last_chunk = lambda: _set_undelivered(handled.given, False)
+        return response
+
+    def learn(self, call: Call, exchange: Exchange, *, delivered: bool = True) -> None:
+        """Ends a call with someone else's answer, which the client may not have read whole."""
+        answer = Answer.recorded(exchange, stream=exchange.events is not None)
+        _set_undelivered(self.commit(call, answer, is_live=True), not delivered)
+        self.journal.amend(call.entry, result=answer.result)
+
+    def note(self, call: Call, hits: Sequence[Hit]) -> None:
+        """Records the findings of a call that is answered all the same."""
+        if hits and not self._earlier_refusal(call):
+            self.journal.add(call.entry, _findings(call, hits))
+
+    def note_predicted(self, call: Call, hits: Sequence[Hit]) -> None:
+        """The same where the upstream's answer stands. A rejection is then a notice. A changed echo still counts."""
+        if not hits or self._earlier_refusal(call):
+            return
+        for found in hits:
+            [finding] = _findings(call, [found])
+            if finding.verdict == "rejected":
+                finding = replace(finding, verdict="notice")
+            self.journal.add(call.entry, [finding])
+
+    def refuse(self, call: Call, hits: Sequence[Hit]) -> Result:
+        if earlier := self._earlier_refusal(call):
+            return _refusal_result(call, earlier)
+        hits = sorted(hits, key=lambda found: not self.policy.refuses(found))
+        first, *rest = _findings(call, hits)
+
+        # A request that cannot be answered at all is refused even where its rule is off.
+        is_waived = self.policy.waives(hits[0]) or (self.policy.mode == "off" and first.verdict == "rejected")
+        is_recovered = is_recovered_from(first.rule, call.operation.headers)
+        if is_waived or is_recovered:
+            self.journal.add(call.entry, rest)
+        else:
+            self.journal.add(call.entry, [first, *rest])
+        if not is_recovered:
+            self.journal.refused_any = True
+
+        refusal = _Refusal(first.rule, _refusal_message(first, rest), first.details, first.verdict == "altered")
+        if question := _kept_by_every_retry(call.request):
+            self._refusals[question] = refusal
+        return _refusal_result(call, refusal)
+
+    def repeated_refusal(self, call: Call) -> Result | None:
+        """For the retry of a request whose refusal was final."""
+        earlier = self._earlier_refusal(call)
+        if earlier and earlier.is_final:
+            return _refusal_result(call, earlier)
+        return None
+
+    def _earlier_refusal(self, call: Call) -> _Refusal | None:
+        """Some clients answer a refusal by sending the request again with less in it. Only the first cause is told."""
+        if not self._refusals:
+            return None
+        return self._refusals.get(_kept_by_every_retry(call.request))
+
+
+def _seals_of_the_api(review: Review, content: list[Json]) -> dict[str, Seal]:
+    """The API's own signatures are bound to their request as ours would be."""
+    tokens = [token_of(block) for block in content]
+    by_index = review.seal(content, digest(to_bytes("".join(tokens))))
+    return {tokens[index]: seal for index, seal in by_index.items() if tokens[index]}
+
+
+def _set_undelivered(given: Sequence[GivenReply], undelivered: bool) -> None:
+    for form in given:
+        form.undelivered = undelivered
+
+
+def _findings(call: Call, hits: Sequence[Hit]) -> list[Finding]:
+    operation, record = call.operation, call.entry.record
+    findings = to_findings(hits, record.number, operation.sent.locate)
+    if within := operation.within:
+        findings = [replace(each, path=f"{within}.{each.path}".rstrip("."), part=record.part) for each in findings]
+    return [operation.platform.reword(finding, operation) for finding in findings]
+
+
+def _refusal_message(first: Finding, rest: Sequence[Finding]) -> str:
+    if first.verdict == "rejected":
+        return first.summary
+    lines = [f"mockclaude: {first.message} [{first.rule}]"]
+    told = {first.rule}
+    for other in rest:
+        if other.verdict == first.verdict == "altered" and other.rule not in told:
+            told.add(other.rule)
+            lines.append(f"Also: {other.summary} [{other.rule}]")
+    return "\n".join(lines)
+
+
+def _refusal_result(call: Call, refusal: _Refusal) -> Result:
+    result = error_result(RULES[refusal.rule].status, refusal.message, call.request_id, details=refusal.details)
+    return result._replace(headers={"x-should-retry": "false", "x-mockclaude-rule": refusal.rule})
+
+
+def _kept_by_every_retry(request: Request) -> bytes:
+    """Empty for a client that takes a refusal as final."""
+    client = client_of(request.headers, request.system.blocks)
+    if client is None or not client.retries_refusals or request.counting:
+        return b""
+    session = request.headers.get(client.session_header)
+    if not session:
+        return b""
+    said = []
+    for link in request.history.links():
+        if link.message.role == "user":
+            for block in own_parts(link.message.blocks):
+                said.append(as_str(block.get("tool_use_id") or block.get("text")).strip())
+    return digest(stable_bytes([session, sub_agent_id(request.headers), list(filter(None, said))]))

@@ -1,1 +1,0 @@
-"""One double, assembled from the pipeline, its sources and the tables of routes and platforms."""

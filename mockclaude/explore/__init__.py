@@ -1,0 +1,1 @@
+"""Putting a client through awkward replies, to find what it gets wrong."""

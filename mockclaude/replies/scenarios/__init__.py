@@ -1,0 +1,1 @@
+"""Scenarios, and the files that they are written in."""
