@@ -47,23 +47,35 @@ LEFT_OUT = """
 
 def code(text):
     text = text.replace("{{", "{").replace("}}", "}").replace("|", "\\|")
-    return f"`` {text} ``" if "`" in text else f"`{text}`"
+    if "`" in text:
+        return f"`` {text} ``"
+    return f"`{text}`"
+
+
+def rule_row(rule):
+    verdict = rule.verdict
+    if rule.status != 400:
+        verdict += f", {rule.status}"
+    if rule.code:
+        verdict += f", `{rule.code}`"
+
+    message = "Varies."
+    if rule.message != "{text}":
+        message = "<br>".join(map(code, (rule.message, *rule.variants)))
+
+    evidence = rule.evidence
+    if rule.own_words:
+        evidence += "; our words"
+    return f"| `{rule.id}` | {verdict} | {rule.trigger} | {message} | {evidence} |"
 
 
 def rules_page():
     lines = [INTRODUCTION]
     for family in FAMILIES:
-        lines += [f"## {family.title}\n", "| id | verdict | trigger | message | evidence |", "|---|---|---|---|---|"]
-        for rule in family.rules:
-            verdict = (
-                rule.verdict
-                + (f", {rule.status}" if rule.status != 400 else "")
-                + (f", `{rule.code}`" if rule.code else "")
-            )
-            message = "Varies." if rule.message == "{text}" else "<br>".join(map(code, (rule.message, *rule.variants)))
-            lines.append(
-                f"| `{rule.id}` | {verdict} | {rule.trigger} | {message} | {rule.evidence}{'; our words' * rule.own_words} |"
-            )
+        lines.append(f"## {family.title}\n")
+        lines.append("| id | verdict | trigger | message | evidence |")
+        lines.append("|---|---|---|---|---|")
+        lines.extend(map(rule_row, family.rules))
         lines.append("")
     return "\n".join(lines) + LEFT_OUT
 

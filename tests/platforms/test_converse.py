@@ -7,7 +7,7 @@ import botocore
 import pytest
 
 from mockclaude import CheckFailed, MockClaude, MockClaudeWarning, redacted_thinking, text, thinking, web_search
-from mockclaude.checks.rules.converse import FAMILY
+from mockclaude.checks.rules.platforms import CONVERSE
 from mockclaude.replies.shapes import SHAKEN
 from tests.platforms.converse_cases import (
     CACHE_POINT,
@@ -193,10 +193,10 @@ def test_a_beta_is_read_from_the_additional_fields():
 
 
 def test_every_rule_has_its_cases():
-    assert CASES.keys() == {rule.id for rule in FAMILY.rules}
+    assert CASES.keys() == {rule.id for rule in CONVERSE.rules}
 
 
-@pytest.mark.parametrize("rule", FAMILY.rules, ids=lambda rule: rule.id)
+@pytest.mark.parametrize("rule", CONVERSE.rules, ids=lambda rule: rule.id)
 def test_a_rule_fires_and_its_near_miss_passes(rule):
     breaking, near = MockClaude(auto=True), MockClaude(auto=True)
     response = CASES[rule.id][0](breaking)

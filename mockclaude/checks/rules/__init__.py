@@ -1,1 +1,1 @@
-"""The API's rules, one family a file. `checks/table.py` lists them."""
+"""The rules, one topic a file. `checks/table.py` says how they are applied, and how to add one."""

@@ -7,6 +7,7 @@ from io import BytesIO
 
 from ...api import betas
 from ...api.conversation.parsing import BodyParser
+from ...api.conversation.request import Request
 from ...api.http import HttpRequest, max_body_bytes
 from ...api.values import Json
 from ..context import Context
@@ -14,6 +15,7 @@ from ..rule import OURS, Family, Hit, Hits, Rule, hit, notice
 
 _NOT_JSON = "The request body is not valid JSON: {reason}"
 _GZIP_MAGIC = b"\x1f\x8b"
+_MEGABYTE = 1024 * 1024
 
 FAMILY = Family(
     "Headers and body",
@@ -45,51 +47,77 @@ FAMILY = Family(
 
 
 def check_auth(headers: Mapping[str, str]) -> Hit | None:
-    return None if headers.get("x-api-key") or headers.get("authorization") else hit("auth-missing")
+    if headers.get("x-api-key") or headers.get("authorization"):
+        return None
+    return hit("auth-missing")
 
 
 def read_body(request: HttpRequest, parser: BodyParser) -> Json | Hit:
-    limit, data = max_body_bytes(request.path), request.body
+    """The body as an object, or the reason why it is none."""
+    limit = max_body_bytes(request.path)
+    data = request.body
     if len(data) <= limit and _is_gzipped(request):
         try:
             data = _gunzip(data, limit)
         except (OSError, EOFError, zlib.error):
             return hit("body-invalid-json", reason="its gzip data is damaged or cut short")
     if request.too_large or len(data) > limit:
-        return hit("body-too-large", limit=limit >> 20)
+        return hit("body-too-large", limit=limit // _MEGABYTE)
+
     try:
         body = parser.parse(data)
     except ValueError as error:
-        reason = str(error)
-        if "recursion limit" in reason:
-            return hit("body-too-deep", reason=reason)
-        return hit("body-lone-surrogate" if "hex escape" in reason else "body-invalid-json", reason=reason)
-    return body if isinstance(body, dict) else hit("body-not-object", kind=type(body).__name__)
+        return _unreadable(str(error))
+    if not isinstance(body, dict):
+        return hit("body-not-object", kind=type(body).__name__)
+    return body
+
+
+def _unreadable(reason: str) -> Hit:
+    if "recursion limit" in reason:
+        return hit("body-too-deep", reason=reason)
+    if "hex escape" in reason:
+        return hit("body-lone-surrogate", reason=reason)
+    return hit("body-invalid-json", reason=reason)
 
 
 def _is_gzipped(request: HttpRequest) -> bool:
-    declared = request.headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip")
-    is_bedrock = "/model/" in request.path  # which is not known to take a compressed body
-    return declared and not is_bedrock and request.body.startswith(_GZIP_MAGIC)
+    encoding = request.headers.get("content-encoding", "")
+    if encoding.strip().lower() not in ("gzip", "x-gzip"):
+        return False
+    if "/model/" in request.path:
+        return False  # Bedrock is not known to take a compressed body
+    return request.body.startswith(_GZIP_MAGIC)
 
 
 def _gunzip(data: bytes, limit: int) -> bytes:
     """Stops just past the limit, however far the data would expand."""
     unpacked = BytesIO()
     with gzip.GzipFile(fileobj=BytesIO(data)) as packed:
-        while unpacked.tell() <= limit and (piece := packed.read(1 << 20)):
+        while unpacked.tell() <= limit:
+            piece = packed.read(_MEGABYTE)
+            if not piece:
+                break
             unpacked.write(piece)
     return unpacked.getvalue()
+
+
+def has_unknown_beta(request: Request) -> bool:
+    """Such a beta may be the one that adds a field or lifts a limit, so many rules stand back."""
+    return not request.betas <= betas.KNOWN
 
 
 @FAMILY.check()
 def version_and_betas(context: Context) -> Hits:
     request = context.request
-    version = request.headers.get("anthropic-version")
-    if version not in (betas.OLD_VERSION, betas.NEW_VERSION) and not request.recorded:
+    if not request.recorded:  # recorders strip headers
+        version = request.headers.get("anthropic-version")
         if version is None:
             yield hit("version-missing")
-        else:
-            yield hit("version-not-allowed" if version == "2023-01-01" else "version-invalid", version=version)
+        elif version == "2023-01-01":
+            yield hit("version-not-allowed", version=version)
+        elif version not in (betas.OLD_VERSION, betas.NEW_VERSION):
+            yield hit("version-invalid", version=version)
+
     for name in sorted(request.betas - betas.KNOWN):
         yield hit("beta-unknown", name=name)

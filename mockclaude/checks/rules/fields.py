@@ -1,21 +1,25 @@
-"""Rules on the shape of the body: fields, their types, and the betas that they need."""
+"""Rules on the shape of the body: fields, their types, and the betas that they need.
+
+The API validates a body with pydantic, and so does `api/schema`. Most of this file turns one of pydantic's errors into
+the rule that names it, in the API's words.
+"""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 from pydantic_core import ErrorDetails
 
 from ...api import betas, schema
+from ...api.conversation.request import Request
 from ...api.schema.versions import is_newer_name
 from ...api.values import Json, as_dict, as_str
 from ..context import Context
 from ..own_output import is_our_own_output
 from ..rule import DOCUMENTED, INFERRED, RECORDED, Family, Hit, Hits, Rule, hit, notice
+from .envelope import has_unknown_beta
 
+ROLE_NAMES = ("user", "assistant", "system")
 _EXTRA = "Extra inputs are not permitted"
-_WRONG_SHAPE = "Input does not match the expected shape."
-_ROLES = ("user", "assistant", "system")
 
 
 def _shape(id: str, trigger: str, reason: str = "{reason}", evidence: str = RECORDED) -> Rule:
@@ -98,82 +102,58 @@ FAMILY = Family(
     ),
 )
 
-# The first line whose kind of error and whose location both fit names the rule.
-_RULE_BY_LOCATION = [
-    (kinds.split(), re.compile(location), rule)
-    for kinds, location, rule in [
-        ("missing", r"\.thinking\.signature$", "signature-missing"),
-        ("missing", r"\.thinking\.thinking$", "thinking-text-missing"),
-        ("missing", r"^thinking\.enabled\.budget_tokens$", "budget-missing"),
-        ("missing literal_error dict_type", r"\.custom\.input_schema(\.type)?$", "tool-schema-type"),
-        ("missing", "", "field-required"),
-        ("extra_forbidden", r"^thinking\.", "thinking-config-extra-field"),
-        ("extra_forbidden", r"\.content\.\d+\.(redacted_)?thinking\.", "block-extra-field"),
-        ("extra_forbidden", "", "extra-field"),
-        ("union_tag_invalid", r"^thinking$", "thinking-type-unknown"),
-        ("union_tag_invalid", r"\.content\.\d+$", "block-type-unknown"),
-        ("union_tag_invalid", r"^tools\.\d+$", "tool-type-unknown"),
-        ("string_too_short", r"^model$", "model-empty"),
-        ("greater_than_equal", r"^max_tokens$", "max-tokens-negative"),
-        ("greater_than_equal", r"budget_tokens$", "budget-too-small"),
-        ("string_pattern_mismatch", r"\.(tool_use\.id|tool_result\.tool_use_id)$", "tool-use-id-pattern"),
-        ("string_pattern_mismatch", r"\.(server_tool_use\.id|tool_use_id)$", "server-tool-id-pattern"),
-        ("string_pattern_mismatch string_too_long", r"\.custom\.name$", "tool-name-pattern"),
-        ("dict_type", r"\.tool_use\.input$", "tool-input-not-object"),
-        ("list_type", r"\.tool_result\.content$", "tool-result-content-type"),
-        ("literal_error", r"^service_tier$", "service-tier-invalid"),
-        ("literal_error", r"output_config\.effort$", "effort-invalid"),
-        ("literal_error", r"format\.type$", "output-format-type"),
-        ("literal_error", r"\.ttl$", "cache-ttl-invalid"),
-        ("literal_error", r"\.image\.source\.base64\.media_type$", "image-media-type"),
-        ("literal_error", r"\.media_type$", "document-media-type"),
-        ("literal_error union_tag_invalid", "", "field-value"),
-        ("string_too_short string_too_long too_short too_long", "", "field-length"),
-        ("greater_than greater_than_equal less_than_equal", "", "field-range"),
-    ]
-]
-_A_BETA_MAY_ADD = ("extra_forbidden", "union_tag_invalid", "literal_error")
-_SHAPED_OBJECTS = re.compile(r"^(messages\.\d+|metadata|output_config|.*\.input_schema)$")
-_MESSAGE_BETAS = (("output_config", betas.PER_MESSAGE_EFFORT), ("clear_at", (betas.CLEAR_AT,)))
+# Any one of its betas allows a field.
 _FIELD_BETAS = {
     "context_management": (betas.CONTEXT_MANAGEMENT, betas.COMPACT_AT_THRESHOLD),
     "thread": (betas.THREADS,),
     "safeguards": (betas.SAFEGUARDS,),
 }
+_MESSAGE_FIELD_BETAS = {
+    "output_config": betas.PER_MESSAGE_EFFORT,
+    "clear_at": (betas.CLEAR_AT,),
+}
 
 
 @FAMILY.check(".output_format", ".mcp_servers")
 def early_beta_fields(context: Context) -> Hits:
+    """The API looks at these two before it validates the body."""
     request = context.request
-    if request.fields.get("output_format") and not request.may_have_beta(*betas.STRUCTURED_OUTPUTS):
+    fields = request.fields
+    if fields.get("output_format") and not request.may_have_beta(*betas.STRUCTURED_OUTPUTS):
         yield hit("output-format-deprecated", "output_format")
-    if request.fields.get("mcp_servers") and not request.may_have_beta(*betas.MCP):
+    if fields.get("mcp_servers") and not request.may_have_beta(*betas.MCP):
         yield hit("mcp-needs-beta", "mcp_servers")
 
 
 @FAMILY.check()
 def fields_and_types(context: Context) -> Hits:
-    """Each field in the API's order, and then the keys that it does not know, in the body's."""
     request = context.request
-    body, known = request.fields, schema.request_fields(request.counting)
     unchecked = _unchecked_fields(context)
-    if _FIELD_BETAS.keys().isdisjoint(body) and schema.is_well_formed(unchecked, request.counting):
-        for name, check in _BEYOND_THE_SHAPE.items():
-            yield from check(context) if name in body else ()
+    has_beta_fields = not _FIELD_BETAS.keys().isdisjoint(request.fields)
+    if has_beta_fields or not schema.is_well_formed(unchecked, request.counting):
+        yield from _known_fields(context, unchecked)
+        yield from _extra_fields(context)
         return
-    for name, required in known.items():
-        if name not in body:
-            if required:
-                yield hit("field-required", name, location=name)
-        elif name not in schema.SAMPLING and not _lacks_its_beta(context, name):
-            yield from field_shape(context, name, unchecked[name]) if name in unchecked else ()
-            if name in _BEYOND_THE_SHAPE:
-                yield from _BEYOND_THE_SHAPE[name](context)
-    for name in body:
-        if name not in known and not (request.new_version and name in schema.SAMPLING):  # see `sampling-removed`
-            yield from _unknown_field(context, name)
-        elif _lacks_its_beta(context, name):
-            yield hit("beta-field-without-header", name, location=name)
+
+    # Most bodies are well formed, which leaves only what the schema cannot say.
+    if "messages" in request.fields:
+        yield from _message_options(context)
+    if "thinking" in request.fields:
+        yield from _thinking_options(request)
+
+
+@FAMILY.check(".compaction", "compaction")
+def compaction_betas(context: Context) -> Hits:
+    request = context.request
+    if request.may_have_beta(betas.COMPACT_ON_DEMAND):
+        return
+    if request.fields.get("compaction"):
+        yield hit("compaction-needs-beta", "compaction")
+    if request.may_have_beta(betas.COMPACT_AT_THRESHOLD):
+        return
+    reason = "Input tag 'compaction' found using 'type' does not match any of the expected tags"
+    for placed in context.placed_blocks("compaction"):
+        yield hit("block-type-unknown", placed, location=placed.path, reason=reason)
 
 
 def _unchecked_fields(context: Context) -> Json:
@@ -187,47 +167,169 @@ def _unchecked_fields(context: Context) -> Json:
     return fields
 
 
+def _known_fields(context: Context, unchecked: Json) -> Hits:
+    """Each field that the API knows, in the API's order."""
+    request = context.request
+    for name, required in schema.request_fields(request.counting).items():
+        if name not in request.fields:
+            if required:
+                yield hit("field-required", name, location=name)
+            continue
+        if name in schema.SAMPLING or _lacks_its_beta(request, name):
+            continue
+        if name in unchecked:
+            yield from field_shape(context, name, unchecked[name])
+        if name == "messages":
+            yield from _message_options(context)
+        elif name == "thinking":
+            yield from _thinking_options(request)
+
+
+def _extra_fields(context: Context) -> Hits:
+    """Each field that the API does not take from this request, in the body's order."""
+    request = context.request
+    known = schema.request_fields(request.counting)
+    for name in request.fields:
+        if request.new_version and name in schema.SAMPLING:
+            continue  # that is `sampling-removed`
+        if name not in known:
+            yield from _unknown_field(context, name)
+        elif _lacks_its_beta(request, name):
+            yield hit("beta-field-without-header", name, location=name)
+
+
+def _lacks_its_beta(request: Request, name: str) -> bool:
+    if name not in _FIELD_BETAS or request.fields[name] is None:
+        return False
+    return not request.may_have_beta(*_FIELD_BETAS[name])
+
+
+def _unknown_field(context: Context, name: str) -> Hits:
+    if has_unknown_beta(context.request):
+        yield hit("field-unknown", name, location=name)
+        return
+    # The API names a wrong role ahead of an unknown field.
+    for link in context.sent:
+        if link.message.role not in ROLE_NAMES:
+            yield hit("role-unknown", link, role=link.message.role)
+    if name in schema.NOT_FOR_COUNTING:
+        yield hit("count-tokens-extra-field", name, location=name)
+    else:
+        yield hit("extra-field", name, location=name)
+
+
+def _message_options(context: Context) -> Hits:
+    request = context.request
+    count = request.history.length - request.first_sent
+    if count > schema.MOST_MESSAGES:
+        reason = f"List should have at most {schema.MOST_MESSAGES} items after validation, not {count}"
+        yield hit("field-length", "messages", location="messages", reason=reason)
+
+    for link in context.sent:
+        message = as_dict(link.message.raw)
+        for name, needed in _MESSAGE_FIELD_BETAS.items():
+            if message.get(name) is None or request.may_have_beta(*needed):
+                continue
+            path = f"{link.path}.{name}"
+            yield hit("beta-field-without-header", path, location=path)
+
+
+def _thinking_options(request: Request) -> Hits:
+    thinking = request.thinking
+    location = f"thinking.{thinking.get('type')}"
+    if "block_binding" in thinking and not request.may_have_beta(betas.BINDING_CONTROLS):
+        yield hit("block-binding-needs-beta", "thinking.block_binding", location=f"{location}.block_binding")
+
+    display = thinking.get("display")
+    if display in (None, "summarized", "omitted") or has_unknown_beta(request):
+        return
+    beta = betas.DISPLAY.get(as_str(display))
+    if not beta or not request.may_have_beta(beta):
+        yield hit("display-invalid", "thinking.display", location=f"{location}.display")
+
+
+# From pydantic's errors to rules
+
+# Each row has kinds of error, a pattern for the location, and a rule. The first row that fits names the rule.
+_RULE_BY_ERROR = [
+    ("missing", r"\.thinking\.signature$", "signature-missing"),
+    ("missing", r"\.thinking\.thinking$", "thinking-text-missing"),
+    ("missing", r"^thinking\.enabled\.budget_tokens$", "budget-missing"),
+    ("missing literal_error dict_type", r"\.custom\.input_schema(\.type)?$", "tool-schema-type"),
+    ("missing", "", "field-required"),
+    ("extra_forbidden", r"^thinking\.", "thinking-config-extra-field"),
+    ("extra_forbidden", r"\.content\.\d+\.(redacted_)?thinking\.", "block-extra-field"),
+    ("extra_forbidden", "", "extra-field"),
+    ("union_tag_invalid", r"^thinking$", "thinking-type-unknown"),
+    ("union_tag_invalid", r"\.content\.\d+$", "block-type-unknown"),
+    ("union_tag_invalid", r"^tools\.\d+$", "tool-type-unknown"),
+    ("string_too_short", r"^model$", "model-empty"),
+    ("greater_than_equal", r"^max_tokens$", "max-tokens-negative"),
+    ("greater_than_equal", r"budget_tokens$", "budget-too-small"),
+    ("string_pattern_mismatch", r"\.(tool_use\.id|tool_result\.tool_use_id)$", "tool-use-id-pattern"),
+    ("string_pattern_mismatch", r"\.(server_tool_use\.id|tool_use_id)$", "server-tool-id-pattern"),
+    ("string_pattern_mismatch string_too_long", r"\.custom\.name$", "tool-name-pattern"),
+    ("dict_type", r"\.tool_use\.input$", "tool-input-not-object"),
+    ("list_type", r"\.tool_result\.content$", "tool-result-content-type"),
+    ("literal_error", r"^service_tier$", "service-tier-invalid"),
+    ("literal_error", r"output_config\.effort$", "effort-invalid"),
+    ("literal_error", r"format\.type$", "output-format-type"),
+    ("literal_error", r"\.ttl$", "cache-ttl-invalid"),
+    ("literal_error", r"\.image\.source\.base64\.media_type$", "image-media-type"),
+    ("literal_error", r"\.media_type$", "document-media-type"),
+    ("literal_error union_tag_invalid", "", "field-value"),
+    ("string_too_short string_too_long too_short too_long", "", "field-length"),
+    ("greater_than greater_than_equal less_than_equal", "", "field-range"),
+]
+_ERRORS_THAT_A_BETA_MAY_LIFT = ("extra_forbidden", "union_tag_invalid", "literal_error")
+_OBJECTS_WITH_A_SHAPE = re.compile(r"^(messages\.\d+|metadata|output_config|.*\.input_schema)$")
+# A location names the member of each union that it passes through, as in `tools.0.custom.name`. A path does not.
+_UNION_MEMBER = re.compile(r"(\.content\.\d+|^tools\.\d+|^thinking|^tool_choice)\.\w+(?=\.)")
+
+
 def field_shape(context: Context, name: str, value: Any) -> Hits:
+    """A hit for each way in which one field does not fit the schema."""
     for error in schema.field_errors(name, value):
         if not is_our_own_output(context, error):
             yield _explain(context, error)
 
 
-def _lacks_its_beta(context: Context, name: str) -> bool:
-    request = context.request
-    return name in _FIELD_BETAS and request.fields[name] is not None and not request.may_have_beta(*_FIELD_BETAS[name])
-
-
-def _unknown_field(context: Context, name: str) -> Hits:
-    if not context.request.betas <= betas.KNOWN:
-        yield hit("field-unknown", name, location=name)
-        return
-    for link in context.sent:  # the API names a wrong role ahead of an unknown field
-        if link.message.role not in _ROLES:
-            yield hit("role-unknown", link, role=link.message.role)
-    yield hit("count-tokens-extra-field" if name in schema.NOT_FOR_COUNTING else "extra-field", name, location=name)
-
-
 def _explain(context: Context, error: ErrorDetails) -> Hit:
-    kind, details = error["type"], error.get("ctx", {})
-    parts: list[Any] = schema.visible_path(error)
-    if parts[0] == "messages" and len(parts) > 1:
-        parts[1] += context.sent[0].length - 1
+    kind = error["type"]
+    steps: list[Any] = schema.visible_path(error)
+    if steps[0] == "messages" and len(steps) > 1:
+        steps[1] += context.sent[0].length - 1  # the messages that have passed were left out
     if kind == "union_tag_not_found" and isinstance(error["input"], dict):
-        kind, parts = "missing", [*parts, "type"]
-    location = ".".join(map(str, parts))
-    path = re.sub(r"(\.content\.\d+|^tools\.\d+|^thinking|^tool_choice)\.\w+(?=\.)", r"\1", location)
-    if kind == "union_tag_invalid" and parts[0] == "tools" and len(parts) == 2:
+        kind = "missing"
+        steps = [*steps, "type"]
+
+    location = ".".join(map(str, steps))
+    path = _UNION_MEMBER.sub(r"\1", location)
+    is_whole_tool = steps[0] == "tools" and len(steps) == 2
+    if kind == "union_tag_invalid" and is_whole_tool:
         path += ".type"
-    if kind in _A_BETA_MAY_ADD and not context.request.betas <= betas.KNOWN:
+
+    if kind in _ERRORS_THAT_A_BETA_MAY_LIFT and has_unknown_beta(context.request):
         return hit("field-unknown", path, location=location)
+
+    details = error.get("ctx", {})
     name = as_str(details.get("tag", error["input"]))
-    if is_newer_name(name, details.get("expected_tags") or details.get("expected", "")) and parts[-1] != "name":
+    expected = details.get("expected_tags") or details.get("expected", "")
+    if steps[-1] != "name" and is_newer_name(name, expected):
         return hit("tool-version-unknown", path, location=location, name=name)
-    other = "field-null" if error["input"] is None else "field-type"
-    rule = next((rule for kinds, at, rule in _RULE_BY_LOCATION if kind in kinds and at.search(location)), other)
-    found = {dict: "an object", bool: "a boolean"}.get(type(error["input"]), "a number")
-    return hit(rule, path, location=location, reason=_reason(error, location), found=found)
+
+    rule = _rule_for(kind, location, error["input"])
+    reason = _reason(error, location)
+    return hit(rule, path, location=location, reason=reason, found=_type_in_words(error["input"]))
+
+
+def _rule_for(kind: str, location: str, value: object) -> str:
+    for kinds, pattern, rule in _RULE_BY_ERROR:
+        if kind in kinds.split() and re.search(pattern, location):
+            return rule
+    if value is None:
+        return "field-null"
+    return "field-type"
 
 
 def _reason(error: ErrorDetails, location: str) -> str:
@@ -236,51 +338,23 @@ def _reason(error: ErrorDetails, location: str) -> str:
     if kind == "list_type":
         return "Input should be a valid array"
     if kind in ("dict_type", "union_tag_not_found", "model_attributes_type"):
-        return _WRONG_SHAPE if _SHAPED_OBJECTS.match(location) else "Input should be an object"
+        if _OBJECTS_WITH_A_SHAPE.match(location):
+            return "Input does not match the expected shape."
+        return "Input should be an object"
     if kind == "union_tag_invalid":
-        return error["msg"].replace(f"using {error['ctx']['discriminator']}", "using 'type'")
+        discriminator = error["ctx"]["discriminator"]
+        return error["msg"].replace(f"using {discriminator}", "using 'type'")
     if kind == "too_short" and location.endswith("_domains"):
         return "Empty list of domains is ambiguous. Provide at least one domain or null."
     if kind == "string_type" and location.endswith(".role"):
-        return "Input should be " + ", ".join(map(repr, _ROLES))
+        return "Input should be " + ", ".join(map(repr, ROLE_NAMES))
     return error["msg"]
 
 
-def _thinking_options(context: Context) -> Hits:
-    request = context.request
-    thinking = request.thinking
-    place = f"thinking.{thinking.get('type')}"
-    if "block_binding" in thinking and not request.may_have_beta(betas.BINDING_CONTROLS):
-        yield hit("block-binding-needs-beta", "thinking.block_binding", location=f"{place}.block_binding")
-    display = thinking.get("display")
-    if display not in (None, "summarized", "omitted") and request.betas <= betas.KNOWN:
-        beta = betas.DISPLAY.get(as_str(display))
-        if not beta or not request.may_have_beta(beta):
-            yield hit("display-invalid", "thinking.display", location=f"{place}.display")
-
-
-def _message_options(context: Context) -> Hits:
-    request = context.request
-    if (count := request.history.length - request.first_sent) > schema.MOST_MESSAGES:
-        reason = f"List should have at most {schema.MOST_MESSAGES} items after validation, not {count}"
-        yield hit("field-length", "messages", location="messages", reason=reason)
-    for link in context.sent:
-        message = as_dict(link.message.raw)
-        for name, needed in _MESSAGE_BETAS:
-            if message.get(name) is not None and not request.may_have_beta(*needed):
-                path = f"{link.path}.{name}"
-                yield hit("beta-field-without-header", path, location=path)
-
-
-_BEYOND_THE_SHAPE: dict[str, Callable[[Context], Hits]] = {"messages": _message_options, "thinking": _thinking_options}
-
-
-@FAMILY.check(".compaction", "compaction")
-def compaction_betas(context: Context) -> Hits:
-    request = context.request
-    if request.fields.get("compaction") and not request.may_have_beta(betas.COMPACT_ON_DEMAND):
-        yield hit("compaction-needs-beta", "compaction")
-    if not request.may_have_beta(betas.COMPACT_AT_THRESHOLD, betas.COMPACT_ON_DEMAND):
-        for placed in context.placed_blocks("compaction"):
-            reason = "Input tag 'compaction' found using 'type' does not match any of the expected tags"
-            yield hit("block-type-unknown", placed, location=placed.path, reason=reason)
+def _type_in_words(value: object) -> str:
+    """For a value that is neither a string nor a list."""
+    if isinstance(value, dict):
+        return "an object"
+    if isinstance(value, bool):
+        return "a boolean"
+    return "a number"

@@ -5,12 +5,17 @@ from ...api.models import Model
 from ...api.values import Json, as_dict, as_str
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit
-from .capabilities import has_unknown_beta
+from .envelope import has_unknown_beta
 
 _MAX_BASE64 = 10 * 1024 * 1024
 _MAX_SIDE = 8000
-_MANY_IMAGES, _MAX_SIDE_AMONG_MANY = 20, 2000
-_PDF_RULES = {"broken": "document-invalid", "locked": "document-locked", "doubtful": "media-damaged"}
+_MANY_IMAGES = 20
+_MAX_SIDE_AMONG_MANY = 2000
+_RULE_BY_PDF_CONDITION = {
+    "broken": "document-invalid",
+    "locked": "document-locked",
+    "doubtful": "media-damaged",
+}
 
 FAMILY = Family(
     "Images and documents",
@@ -81,18 +86,68 @@ FAMILY = Family(
 )
 
 
-@FAMILY.check("image", "document")
-def images_and_documents(context: Context) -> Hits:
-    request = context.request
-    for kind in ("image", "document"):
-        for path, block in context.with_nested(kind):
-            source = as_dict(block.get("source"))
-            if source.get("type") == "base64":
-                yield from (
-                    _image(path, block, source, request.model) if kind == "image" else _document(path, block, source)
-                )
-            elif source.get("type") == "url" and not as_str(source.get("url")).lower().startswith("https://"):
-                yield hit("media-url", path)
+@FAMILY.check("image")
+def images(context: Context) -> Hits:
+    for path, block in context.with_nested("image"):
+        source = as_dict(block.get("source"))
+        if source.get("type") == "base64":
+            yield from _inline_image(path, block, source, context.request.model)
+        elif _is_insecure_url(source):
+            yield hit("media-url", path)
+
+
+def _inline_image(path: str, block: Json, source: Json, model: Model) -> Hits:
+    size = len(as_str(source.get("data")))
+    if size > _MAX_BASE64:
+        yield hit("image-too-large", path, size=size)
+        return
+
+    data = media.inline_data(block)
+    if data is None:  # not base64
+        yield hit("image-bad-data", path, variant=1)
+        return
+    if not data:
+        yield hit("image-bad-data", path, variant=2)
+        return
+
+    image = media.identify(data)
+    declared = source.get("media_type")
+    if image is None:
+        yield hit("image-bad-data", path)
+    elif image.media_type != declared and model.lifecycle != "retired":
+        yield hit("image-type-mismatch", path, declared=declared, actual=image.media_type)
+    elif max(image.width, image.height) > _MAX_SIDE:
+        details = {"paths": [path], "max_side_length_pixels": _MAX_SIDE}
+        yield hit("image-dimensions", path, details=details)
+    else:
+        condition = media.image_condition(data)
+        if condition == "broken":
+            yield hit("image-bad-data", path)
+        elif condition != "sound":
+            yield hit("media-damaged", path)
+
+
+@FAMILY.check("document")
+def documents(context: Context) -> Hits:
+    for path, block in context.with_nested("document"):
+        source = as_dict(block.get("source"))
+        if source.get("type") == "base64" and source.get("media_type") == "application/pdf":
+            condition = media.read_pdf(_data_of(block)).condition
+            if condition != "sound":
+                yield hit(_RULE_BY_PDF_CONDITION[condition], path)
+        elif _is_insecure_url(source):
+            yield hit("media-url", path)
+
+
+def _is_insecure_url(source: Json) -> bool:
+    if source.get("type") != "url":
+        return False
+    url = as_str(source.get("url"))
+    return not url.lower().startswith("https://")
+
+
+def _data_of(block: Json) -> bytes:
+    return media.inline_data(block) or b""
 
 
 @FAMILY.check("image", "document")
@@ -101,42 +156,30 @@ def totals(context: Context) -> Hits:
     if request.context_edits:
         return  # they may clear some of it
     read = request.history.links(request.history.before_summary().length)
-    images, documents = context.with_nested("image", read), context.with_nested("document", read)
+    images = context.with_nested("image", read)
+    documents = context.with_nested("document", read)
     limit = 100 if request.context_window == 200_000 else 600
+
     if len(images) > limit:
         yield hit("media-too-many", "messages", images=len(images), documents=len(documents), limit=limit)
-    for path, block in images if len(images) > _MANY_IMAGES else ():
-        image = media.identify(media.inline_data(block) or b"")
+    if len(images) > _MANY_IMAGES:
+        yield from _first_large_image(images)
+    if request.context_window and not has_unknown_beta(request):
+        yield from _pages_in_all(documents, limit)
+
+
+def _first_large_image(images: list[tuple[str, Json]]) -> Hits:
+    for path, block in images:
+        image = media.identify(_data_of(block))
         if image and max(image.width, image.height) > _MAX_SIDE_AMONG_MANY:
             yield hit("image-dimensions-among-many", path)
-            break
+            return
+
+
+def _pages_in_all(documents: list[tuple[str, Json]], limit: int) -> Hits:
     pages = 0
-    for path, block in documents if request.context_window and not has_unknown_beta(request) else ():
-        pages += media.pdf_pages(media.inline_data(block) or b"") or 0
+    for path, block in documents:
+        pages += media.pdf_pages(_data_of(block)) or 0
         if pages > limit:
             yield hit("document-too-many-pages", path, limit=limit)
-            break
-
-
-def _image(path: str, block: Json, source: Json, model: Model) -> Hits:
-    size = len(as_str(source.get("data")))
-    if size > _MAX_BASE64:
-        yield hit("image-too-large", path, size=size)
-        return
-    data = media.inline_data(block)
-    image = media.identify(data or b"")
-    if image is None:
-        yield hit("image-bad-data", path, variant=0 if data else 1 if data is None else 2)
-    elif image.media_type != source.get("media_type") and model.lifecycle != "retired":
-        yield hit("image-type-mismatch", path, declared=source.get("media_type"), actual=image.media_type)
-    elif max(image.width, image.height) > _MAX_SIDE:
-        yield hit("image-dimensions", path, details={"paths": [path], "max_side_length_pixels": _MAX_SIDE})
-    elif (condition := media.image_condition(data or b"")) != "sound":
-        yield hit("image-bad-data" if condition == "broken" else "media-damaged", path)
-
-
-def _document(path: str, block: Json, source: Json) -> Hits:
-    if source.get("media_type") == "application/pdf":
-        condition = media.read_pdf(media.inline_data(block) or b"").condition
-        if condition != "sound":
-            yield hit(_PDF_RULES[condition], path)
+            return

@@ -1,17 +1,132 @@
-"""Rules on the model and on single parameters."""
+"""Rules on the model and on single parameters. Those on sampling depend on the API version as well as the model."""
 
 import re
 
 from ...api import betas
 from ...api.conversation import tokens
+from ...api.conversation.request import Request
+from ...api.models import Model
+from ...api.schema import SAMPLING as SAMPLING_FIELDS
 from ...api.values import as_dict, as_list, as_str
 from ..context import Context
-from ..rule import Family, Hits, Rule, hit, notice, worded_by_us
+from ..rule import Family, Hit, Hits, Rule, hit, notice, worded_by_us
+from .fields import field_shape
+from .thinking import THINKING_DOC
+
+_UNSET = -1  # the API's own default for top_k and top_p
+
+
+def _with_thinking(id: str, trigger: str, demand: str) -> Rule:
+    return Rule(
+        id,
+        f"Version 2023-06-01, `thinking` says adaptive or enabled, and {trigger}.",
+        f"{demand} when thinking is enabled or in adaptive mode. {THINKING_DOC}",
+        variants=(f"{demand} when thinking is enabled. {THINKING_DOC}",),
+    )
+
+
+SAMPLING = Family(
+    "Sampling",
+    Rule(
+        "sampling-removed",
+        "Version 2026-10-21 and any of the three, at any value.",
+        "{path}: Extra inputs are not permitted",
+    ),
+    Rule(
+        "sampling-range",
+        "Version 2023-06-01, and `temperature` or `top_p` outside 0 to 1.",
+        "{path}: range: 0..1",
+        variants=("`temperature` cannot be set to -1 for this model.",),
+    ),
+    _with_thinking("temperature-with-thinking", "`temperature` is not 1", "`temperature` may only be set to 1"),
+    _with_thinking("top-k-with-thinking", "`top_k` is set", "`top_k` must be unset"),
+    _with_thinking(
+        "top-p-with-thinking", "`top_p` is below 0.95", "`top_p` must be greater than or equal to 0.95 or unset"
+    ),
+    Rule(
+        "sampling-deprecated",
+        "Version 2023-06-01, a model from 4.7 on, and a value other than the model's own.",
+        "`{path}` is deprecated for this model.",
+    ),
+    Rule(
+        "temperature-and-top-p",
+        "Version 2023-06-01, a 4.5 or 4.6 model, and both are set.",
+        "`temperature` and `top_p` cannot both be specified for this model. Please use only one.",
+    ),
+)
+
+
+@SAMPLING.check(".temperature", ".top_p", ".top_k")
+def sampling(context: Context) -> Hits:
+    request = context.request
+    if request.new_version:
+        for name in request.fields:
+            if name in SAMPLING_FIELDS:
+                yield hit("sampling-removed", name)
+        return
+
+    numbers: dict[str, float] = {}
+    for name in SAMPLING_FIELDS:
+        if name not in request.fields:
+            continue
+        value = request.fields[name]
+        yield from field_shape(context, name, value)
+        if not isinstance(value, int | float):
+            continue
+        if value == _UNSET and name != "temperature":
+            continue
+        numbers[name] = value
+        yield from _sampling_range(name, value)
+
+    if request.thinking.get("type") in ("adaptive", "enabled"):
+        yield from _sampling_with_thinking(request.model, numbers)
+    yield from _sampling_on_this_model(request.model, numbers)
+
+
+def _sampling_range(name: str, value: float) -> Hits:
+    if name == "top_k":
+        return
+    if value == _UNSET:
+        yield hit("sampling-range", name, variant=1)
+    elif not 0 <= value <= 1:
+        yield hit("sampling-range", name)
+
+
+def _sampling_with_thinking(model: Model, numbers: dict[str, float]) -> Hits:
+    # The API speaks of adaptive mode only where the model has one.
+    variant = 0 if "adaptive" in model.thinking_types else 1
+    if numbers.get("temperature", 1) != 1:
+        yield hit("temperature-with-thinking", "temperature", variant=variant)
+    if "top_k" in numbers:
+        yield hit("top-k-with-thinking", "top_k", variant=variant)
+    if numbers.get("top_p", 1) < 0.95:
+        yield hit("top-p-with-thinking", "top_p", variant=variant)
+
+
+def _sampling_on_this_model(model: Model, numbers: dict[str, float]) -> Hits:
+    if model.sampling == "fixed":
+        for name, value in numbers.items():
+            if not _is_the_fixed_value(name, value):
+                yield hit("sampling-deprecated", name)
+    elif model.sampling == "one" and "temperature" in numbers and "top_p" in numbers:
+        yield hit("temperature-and-top-p", "top_p")
+
+
+def _is_the_fixed_value(name: str, value: float) -> bool:
+    if name == "temperature":
+        return value == 1
+    if name == "top_p":
+        return 0.99 <= value < 1
+    return False
+
 
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(\.[\w-]+)+")
+_LONGEST_USER_ID = 512
+_MOST_STOP_CHARACTERS = 2500
+_MOST_BATCH_OUTPUT = 300_000
 _FAR_OVER = 1.5  # the count is an estimate, so only a prompt this far over the window is certain to be refused
 
-FAMILY = Family(
+PARAMETERS = Family(
     "Model and parameters",
     Rule(
         "model-not-found",
@@ -83,76 +198,133 @@ FAMILY = Family(
 )
 
 
-@FAMILY.check()
+@PARAMETERS.check()
 def model_and_limits(context: Context) -> Hits:
     request = context.request
-    model, name, asked = request.model, request.model_name, request.max_tokens
-    if model.lifecycle in ("unknown", "retired") and name:
-        rule = "model-not-found" if context.strict_models else f"model-{model.lifecycle}"
-        yield hit(rule, "model", name=name, suggestion=request.models.suggestion(name))
-    raised_by_beta = model.generation < 4 and request.may_have_beta(betas.LONG_OUTPUT)
-    raised_by_beta |= request.batched and (asked or 0) <= 300_000 and request.may_have_beta(betas.LONG_BATCH_OUTPUT)
-    if asked and model.max_output and asked > model.max_output and not raised_by_beta:
-        yield hit("max-tokens-too-large", "max_tokens", asked=asked, limit=model.max_output, model=model.id)
+    if request.model_name and request.model.lifecycle in ("unknown", "retired"):
+        yield _unavailable_model(context)
+    yield from _max_tokens(request)
+    yield from _prompt_length(request)
+
+
+def _unavailable_model(context: Context) -> Hit:
+    request = context.request
+    if context.strict_models:
+        rule = "model-not-found"
+    elif request.model.lifecycle == "retired":
+        rule = "model-retired"
+    else:
+        rule = "model-unknown"
+    name = request.model_name
+    return hit(rule, "model", name=name, suggestion=request.models.suggestion(name))
+
+
+def _max_tokens(request: Request) -> Hits:
+    asked = request.max_tokens
+    if asked is None:
+        return
     if asked == 0:
-        others = {
-            "stream": request.stream,
-            "manual thinking": request.mode == "enabled",
-            "output_config.format": request.output_format,
-            "a forced tool_choice": request.forces_tool,
-        }
-        yield from (hit("max-tokens-zero-conflict", "max_tokens", other=name) for name, on in others.items() if on)
+        yield from _no_output(request)
+        return
+    limit = request.model.max_output
+    if limit and asked > limit and not _beta_allows_output(request, asked):
+        yield hit("max-tokens-too-large", "max_tokens", asked=asked, limit=limit, model=request.model.id)
 
+
+def _no_output(request: Request) -> Hits:
+    conflicts = {
+        "stream": request.stream,
+        "manual thinking": request.mode == "enabled",
+        "output_config.format": request.output_format,
+        "a forced tool_choice": request.forces_tool,
+    }
+    for name, is_used in conflicts.items():
+        if is_used:
+            yield hit("max-tokens-zero-conflict", "max_tokens", other=name)
+
+
+def _beta_allows_output(request: Request, asked: int) -> bool:
+    if request.model.generation < 4 and request.may_have_beta(betas.LONG_OUTPUT):
+        return True
+    if request.batched and asked <= _MOST_BATCH_OUTPUT:
+        return request.may_have_beta(betas.LONG_BATCH_OUTPUT)
+    return False
+
+
+def _prompt_length(request: Request) -> Hits:
     window = request.context_window
-    if window and request.history.size.text + request.system.size.text + request.tools.length > window / 2:
-        count = tokens.input_tokens(request)
-        if count > _FAR_OVER * window and not (request.counting or request.context_edits):
-            yield hit("prompt-too-long", "messages", count=count, limit=window)
+    if not window:
+        return
+    length = request.history.size.text + request.system.size.text + request.tools.length
+    if length <= window / 2:
+        return  # too short to be worth counting
+    if request.counting or request.context_edits:
+        return
+    count = tokens.input_tokens(request)
+    if count > _FAR_OVER * window:
+        yield hit("prompt-too-long", "messages", count=count, limit=window)
 
 
-@FAMILY.check(".stop_sequences")
+@PARAMETERS.check(".stop_sequences")
 def stop_sequences(context: Context) -> Hits:
-    sequences = [as_str(sequence) for sequence in as_list(context.request.fields["stop_sequences"])]
+    given = as_list(context.request.fields["stop_sequences"])
+    sequences = [as_str(sequence) for sequence in given]
     for index, sequence in enumerate(sequences):
-        if not sequence.strip():
-            yield hit("stop-sequence-blank", f"stop_sequences.{index}", variant=int(not sequence))
-    if sum(map(len, sequences)) > 2500:
+        path = f"stop_sequences.{index}"
+        if not sequence:
+            yield hit("stop-sequence-blank", path, variant=1)
+        elif not sequence.strip():
+            yield hit("stop-sequence-blank", path)
+    if sum(map(len, sequences)) > _MOST_STOP_CHARACTERS:
         yield hit("stop-sequences-too-long", "stop_sequences")
 
 
-@FAMILY.check(".metadata")
+@PARAMETERS.check(".metadata")
 def user_id(context: Context) -> Hits:
-    user = as_str(as_dict(context.request.fields["metadata"]).get("user_id"))
-    if len(user) > 512:
+    metadata = as_dict(context.request.fields["metadata"])
+    user = as_str(metadata.get("user_id"))
+    if len(user) > _LONGEST_USER_ID:
         yield hit("user-id-too-long", "metadata.user_id")
     elif _EMAIL.search(user):
         yield hit("user-id-email", "metadata.user_id")
 
 
-@FAMILY.check(".inference_geo")
+@PARAMETERS.check(".inference_geo")
 def inference_geo(context: Context) -> Hits:
-    request = context.request
-    geo = request.fields["inference_geo"]
-    if geo not in (None, "global", "us"):
+    model = context.request.model
+    geo = context.request.fields["inference_geo"]
+    if geo is None:
+        return
+    if geo not in ("global", "us"):
         yield hit("inference-geo-invalid", "inference_geo")
-    elif geo and not request.model.inference_geo:
-        yield hit("inference-geo-invalid", "inference_geo", variant=1, model=request.model.id)
+    elif not model.inference_geo:
+        yield hit("inference-geo-invalid", "inference_geo", variant=1, model=model.id)
 
 
-@FAMILY.check(".output_config", ".output_format", "document")
+@PARAMETERS.check(".output_config", ".output_format", "document")
 def format_and_citations(context: Context) -> Hits:
     request = context.request
     model = request.model
-    documents = (
-        context.with_nested("document", request.history.links()) if "document" in request.history.features else []
-    )
-    cited = [path for path, block in documents if as_dict(block.get("citations")).get("enabled")]
-    if cited and not model.citations:
-        yield hit("citations-unsupported", cited[0], model=model.id)
-    if request.output_format:
-        if not model.structured_output:
-            yield hit("output-format-unsupported", "output_config.format", model=model.id)
-        if cited:
-            yield hit("format-conflict", cited[0])
-        if model.prefill and context.is_prefill:
-            yield hit("format-conflict", request.history, variant=1)
+    citable = _first_citable_document(context)
+    if citable and not model.citations:
+        yield hit("citations-unsupported", citable, model=model.id)
+
+    if not request.output_format:
+        return
+    if not model.structured_output:
+        yield hit("output-format-unsupported", "output_config.format", model=model.id)
+    if citable:
+        yield hit("format-conflict", citable)
+    if model.prefill and context.is_prefill:
+        yield hit("format-conflict", request.history, variant=1)
+
+
+def _first_citable_document(context: Context) -> str | None:
+    """The path of the first document that has citations enabled."""
+    history = context.request.history
+    if "document" not in history.features:
+        return None
+    for path, block in context.with_nested("document", history.links()):
+        if as_dict(block.get("citations")).get("enabled"):
+            return path
+    return None
