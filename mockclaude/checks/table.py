@@ -13,7 +13,7 @@ A check names what it needs, and runs only for a request that has one of those t
     "cached"          a marker anywhere
     ".thinking"       this field of the body
     "built-in tool"   one in the body's `tools`
-    "new tools"       a list of tools that has not passed before (see `checkpoints`)
+    "new tools"       a list of tools that has not passed before (see `Checkpoints`)
     "new tool.strict" a tool in such a list that has this key
     "new citations"   citations in an assistant turn that has not passed before
 
@@ -128,13 +128,14 @@ def _checks_for(met: frozenset[str]) -> list[Check]:
 
 
 _NEEDS = frozenset[str]().union(*(needs for needs, _ in _CHECKS))
+_NEEDED_FIELDS = frozenset(need[1:] for need in _NEEDS if need.startswith("."))
 
 
 def _needs_met(context: Context) -> frozenset[str]:
     """What the request has, of all that any check needs."""
     request = context.request
     present = set(request.history.features)
-    for name in request.fields:
+    for name in _NEEDED_FIELDS.intersection(request.fields):
         present.add(f".{name}")
     if request.uses_cache:
         present.add("cached")
