@@ -1,6 +1,5 @@
 """A double from its start to its verdict. `with MockClaude()` and the pytest plugin both drive one."""
 
-import os
 from collections.abc import Collection
 from contextlib import ExitStack
 from threading import RLock
@@ -8,7 +7,6 @@ from typing import Any
 
 from .adapters.intercept import claims
 from .adapters.intercept.forks import ForkSafe
-from .adapters.intercept.transport import Transport
 from .api.exceptions import WrongState
 from .api.http import Handler
 from .cassette.recording.recorder import Recorder
@@ -19,27 +17,16 @@ from .checks.verdict import Reporter
 from .double.double import Double
 
 
-def _patch(patches: ExitStack) -> None:
-    from .adapters.intercept.children import patch_subprocess
-    from .adapters.intercept.hooks import patch_clients  # the commands need neither
-
-    patch_clients(patches)
-    patch_subprocess(patches)
-
-
 class _ServerOnDemand(ExitStack):
     """A loopback server for a double, which starts only if a child process needs it."""
 
     def __init__(self, double: Double) -> None:
         super().__init__()
         self._double = double
-        self._process = os.getpid()
         self._lock = RLock()
         self._url: str | None = None
 
-    def url(self) -> str | None:
-        if os.getpid() != self._process:  # a forked child would serve its own copy, whose findings nobody reads
-            return None
+    def url(self) -> str:
         with self._lock:
             if self._url is None:
                 from .adapters.server import pool  # it imports uvicorn
@@ -63,9 +50,9 @@ class Run:
         self.double = double
         self.recorder = recorder
         self.reporter = reporter
-        self.handle = ForkSafe(double.handle)
+        self.handle: Handler = ForkSafe(double.handle)
         self.url: str | None = None  # of its server, if it was asked to serve
-        self.router: Any = None  # respx's, once it is mounted
+        self._claim: claims.Claim | None = None
         self._serve = serve
         self._platforms = platforms
         self._interception: ExitStack | None = None
@@ -74,27 +61,31 @@ class Run:
     def is_intercepting(self) -> bool:
         return self._interception is not None
 
+    @property
+    def router(self) -> Any:
+        """respx's, once the double is mounted on one."""
+        if self._claim is None:
+            return None
+        return self._claim.router
+
+    @router.setter
+    def router(self, router: Any) -> None:
+        if self._claim is not None:
+            self._claim.router = router
+
     def start(self) -> None:
+        from .adapters.intercept import table  # the commands do not need it
+
         if self.is_intercepting:
             raise WrongState("this double is already intercepting")
         with ExitStack() as stack:
-            lend_server = None
+            stack.enter_context(table.catching())
+            server = stack.enter_context(_ServerOnDemand(self.double))
             if self._serve:
-                from .adapters.server import pool  # it imports uvicorn
-
-                self.url = stack.enter_context(pool.serving(self.double))
-            else:
-                lend_server = stack.enter_context(_ServerOnDemand(self.double)).url
-            claim = claims.Claim(self.double, self.handle, self._transport, self.url, self._platforms, lend_server)
-            stack.enter_context(claims.intercepting(claim, _patch))
+                self.url = server.url()
+            self._claim = claims.Claim(self.double, self.handle, self._platforms, self.url, server.url)
+            stack.enter_context(claims.intercepting(self._claim))
             self._interception = stack.pop_all()
-
-    def _transport(self, handle: Handler, platform: str, base_path: str) -> Any:
-        if self.router is None or platform != "anthropic":
-            return Transport(handle, base_path)
-        from .adapters.intercept.respx import ThroughRouter
-
-        return ThroughRouter(self.router, base_path)
 
     def report(self, *, passed: bool = True, again: bool = False) -> str:
         """What fails the test. Unless `again`, it leaves out what was reported before.
@@ -112,7 +103,7 @@ class Run:
             self._interception.close()
         self._interception = None
         self.url = None
-        self.router = None
+        self._claim = None
         return self.report(passed=passed)
 
     def save_recording(self, *, passed: bool) -> str:

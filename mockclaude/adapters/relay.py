@@ -4,7 +4,7 @@ import os
 import re
 from base64 import b64decode
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -15,6 +15,7 @@ import httpx
 from ..api.http import Drop, Forward, HttpRequest, Response, UpstreamResponse
 from ..api.values import as_str
 from ..platforms import eventstream
+from .intercept import claims
 
 T = TypeVar("T")
 
@@ -25,13 +26,9 @@ _STREAMS = ("text/event-stream", eventstream.CONTENT_TYPE)
 _SIGNED_HEADERS = re.compile(r"AWS4-.*SignedHeaders=([^, ]+)")
 
 
-class _Client(httpx.Client):
-    bypasses_mockclaude = True
-
-
 @cache
 def _client() -> httpx.Client:
-    return _Client(timeout=httpx.Timeout(600, connect=10), limits=httpx.Limits(max_connections=None))
+    return httpx.Client(timeout=httpx.Timeout(600, connect=10), limits=httpx.Limits(max_connections=None))
 
 
 if hasattr(os, "register_at_fork"):  # a child must not share its parent's connections
@@ -69,16 +66,18 @@ class Relay:
         body = self._body
         if not self._has_frames:
             return b"event: message_stop" in body[-100:] and body.endswith(b"\n\n")
-        # Each frame starts with its length.
-        while (length := int.from_bytes(body[self._frame_start : self._frame_start + 4])) and (
-            self._frame_start + length < len(body)
-        ):
+        while True:
+            start = self._frame_start
+            length = int.from_bytes(body[start : start + 4])  # each frame starts with it
+            if not length or start + length >= len(body):
+                break
             self._frame_start += length
-        for frame in eventstream.decode(bytes(body[self._frame_start :])):
+        for frame in eventstream.decode(bytes(body[start:])):
+            if frame.name == "metadata":
+                return True
             with suppress(ValueError):
-                return (
-                    frame.name == "metadata" or b'"message_stop"' in b64decode(as_str(frame.payload.get("bytes")))[:30]
-                )
+                event = b64decode(as_str(frame.payload.get("bytes")))
+                return b'"message_stop"' in event[:30]
         return False
 
     def close(self) -> None:
@@ -99,33 +98,54 @@ def _headers_to_send(request: HttpRequest) -> list[tuple[bytes, bytes]]:
     return [(name.encode(), value.encode("latin-1")) for name, value in request.headers.items() if name not in left_out]
 
 
-def send(forward: Forward, *, whole: bool = False) -> Response | Relay:
-    """A stream is passed on as it arrives, unless it is wanted `whole`."""
+def _url_for(forward: Forward) -> httpx.URL:
+    """Only the path is taken from the request, so that it can never choose the host."""
     request = forward.request
     base = httpx.URL(forward.upstream)
-    # Only the path is taken from the request, so that it can never choose the host.
     path = request.raw_path or quote(request.path)
     if not request.base_url and path.startswith("/mantle/anthropic/"):  # only our own server has this prefix
         path = path.removeprefix("/mantle")
-    target = f"{base.path.rstrip('/')}/{path.lstrip('/')}" + (f"?{request.query}" if request.query else "")
+    target = f"{base.path.rstrip('/')}/{path.lstrip('/')}"
+    if request.query:
+        target += f"?{request.query}"
+    return base.copy_with(raw_path=quote(target, safe="/?&=%+:,@;!$'()*").encode())
+
+
+def _open(forward: Forward) -> httpx.Response:
+    request = forward.request
     headers = _headers_to_send(request)
+    outgoing = _client().build_request(request.method, _url_for(forward), headers=headers, content=request.body)
+    token = claims.relaying.set(True)
     try:
-        url = base.copy_with(raw_path=quote(target, safe="/?&=%+:,@;!$'()*").encode())
-        response = _client().send(
-            _client().build_request(request.method, url, headers=headers, content=request.body), stream=True
-        )
+        return _client().send(outgoing, stream=True)
+    finally:
+        claims.relaying.reset(token)
+
+
+def send(forward: Forward, *, whole: bool = False) -> Response | Relay:
+    """A stream is passed on as it arrives, unless it is wanted `whole`."""
+    base = httpx.URL(forward.upstream)
+    try:
+        response = _open(forward)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         origin = f"{base.scheme}://{base.netloc.decode()}"
         return forward.unreachable(f"the upstream {origin} could not be reached: {type(error).__name__}: {error}")
     relay = Relay(forward, response)
-    if response.headers.get("content-type", "").startswith(_STREAMS) and not whole:
+    is_stream = response.headers.get("content-type", "").startswith(_STREAMS)
+    if is_stream and not whole:
         return relay
-    chunks: list[bytes | Drop] = []
-    while not (chunks and isinstance(chunks[-1], Drop)) and (chunk := relay.read()) is not None:
-        chunks.append(chunk)
-    relay.close()
-    if forward.rewrite and all(isinstance(chunk, bytes) for chunk in chunks):
-        chunks = [forward.rewrite(b"".join(chunk for chunk in chunks if isinstance(chunk, bytes)))]
+    return _read_whole(relay, forward)
+
+
+def _read_whole(relay: Relay, forward: Forward) -> Response:
+    chunks: list[bytes] = []
+    with closing(relay):
+        for chunk in iter(relay.read, None):
+            if isinstance(chunk, Drop):
+                return Response(relay.status, relay.headers, [*chunks, chunk])
+            chunks.append(chunk)
+    if forward.rewrite:
+        chunks = [forward.rewrite(b"".join(chunks))]
     return Response(relay.status, relay.headers, chunks or [b""])
 
 

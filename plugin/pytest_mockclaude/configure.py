@@ -2,8 +2,11 @@
 
 import pytest
 
+from .guard import LateRequests
+
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(LateRequests())
     if config.getoption("mockclaude_prune"):
         from .prune import Pruner
 

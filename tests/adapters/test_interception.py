@@ -16,7 +16,7 @@ import vcr
 import wrapt
 
 from mockclaude import MockClaude, watch
-from mockclaude.adapters.intercept import hooks
+from mockclaude.adapters.intercept import table
 from tests.support import HEADERS, MODEL, PARAMS, QUESTION, Upstream, ask, http_library, run_agent, script_weather
 
 BODY = {"model": MODEL, "max_tokens": 99, "messages": [QUESTION]}
@@ -81,6 +81,8 @@ def test_a_users_own_mock_transport_is_left_alone():
 def test_real_credentials_are_hidden_and_everything_is_put_back(monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-real-key")
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "real-token")
+    with MockClaude():  # patches outlast a double only while an earlier test's threads do
+        pass
     before, hook = dict(os.environ), httpx.Client._transport_for_url
     with MockClaude(auto=True, serve=True) as claude:
         assert "real-key" not in os.environ["ANTHROPIC_API_KEY"].replace("not-a-real-key", "")
@@ -110,7 +112,7 @@ def test_a_client_cached_in_one_test_works_in_the_next(first, second):
 
 def test_it_fails_loudly_if_the_hook_is_gone(monkeypatch):
     monkeypatch.delattr(httpx.Client, "_transport_for_url")
-    hooks.libraries.cache_clear()
+    table.check_httpx.cache_clear()
     with pytest.raises(RuntimeError, match="cannot intercept httpx"), MockClaude():
         pass
 

@@ -12,7 +12,6 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from ...api.http import Forward
 from . import claims, targets
 from .boto_credentials import fake_credentials
 from .boto_wire import to_aiobotocore, to_botocore, to_core
@@ -41,21 +40,13 @@ class _WithoutBackOffAsync(_WithoutBackOff):
         return self._hurried(event, await self._emitter.emit(event, **details))
 
 
-def _send(claim: claims.Claim, base_path: str, timeout: float | None, request: Any) -> Any:
-    outcome = claim.handle(to_core(request, base_path))
-    if isinstance(outcome, Forward):
-        from .. import relay  # it imports httpx, which only recording needs
-
-        return to_botocore(request, relay.send(outcome), timeout)
+def _send(decision: claims.Decision, timeout: float | None, request: Any) -> Any:
+    outcome = decision.handle(to_core(request, decision.target.base_path))
     return to_botocore(request, outcome, timeout)
 
 
-async def _send_async(claim: claims.Claim, base_path: str, timeout: float | None, request: Any) -> Any:
-    outcome = claim.handle(to_core(request, base_path))
-    if isinstance(outcome, Forward):
-        from .. import relay
-
-        return await to_aiobotocore(request, await relay.in_thread(relay.send, outcome), timeout)
+async def _send_async(decision: claims.Decision, timeout: float | None, request: Any) -> Any:
+    outcome = decision.handle(to_core(request, decision.target.base_path))
     return await to_aiobotocore(request, outcome, timeout)
 
 
@@ -64,19 +55,37 @@ def _sign_with_fakes(request: dict[str, Any], *, is_async: bool) -> None:
     context["signing"] = {**context.get("signing", {}), "request_credentials": fake_credentials(is_async=is_async)}
 
 
+def _decide(request: dict[str, Any], claim: claims.Claim) -> claims.Decision | None:
+    """A gateway that is Claude's for one client may serve botocore with other models and services."""
+    url = targets.Url.parse(request["url"])
+    named = targets.by_path(url.path)
+    if named is None or "bedrock" not in claim.platforms:
+        return None
+    decision = claims.decide(targets.Outgoing(url, {}))
+    if decision is None:
+        return None
+    return decision._replace(target=named)
+
+
 @contextmanager
 def _endpoint_for(endpoint: Any, request: dict[str, Any], operation: Any, *, is_async: bool) -> Iterator[Any]:
-    claim = claims.current() if operation.service_model.service_name == "bedrock-runtime" else None
-    target = claim and "bedrock" in claim.platforms and targets.find_for_botocore(claim, request["url"])
-    if claim and (target or (endpoint.host.rstrip("/") in claims.own_servers and not claim.recording)):
-        endpoint, context = copy(endpoint), request["context"]
-        if target:
-            timeout = context.get("read_timeout") or context["client_config"].read_timeout
-            endpoint._send = partial(_send_async if is_async else _send, claim, target.base_path, timeout)
-        if not claim.recording:
-            endpoint._event_emitter = (_WithoutBackOffAsync if is_async else _WithoutBackOff)(endpoint._event_emitter)
-            _sign_with_fakes(request, is_async=is_async)
-    token = _answering.set(claim if target else None)
+    claim = claims.current()
+    if claim is None or operation.service_model.service_name != "bedrock-runtime":
+        yield endpoint
+        return
+    decision = _decide(request, claim)
+    if decision:
+        context = request["context"]
+        timeout = context.get("read_timeout") or context["client_config"].read_timeout
+        send = _send_async if is_async else _send
+        endpoint = copy(endpoint)
+        endpoint._send = partial(send, decision, timeout)
+    if not claim.recording and (decision or claims.is_own_server(endpoint.host)):
+        hurried = _WithoutBackOffAsync if is_async else _WithoutBackOff
+        endpoint = copy(endpoint)
+        endpoint._event_emitter = hurried(endpoint._event_emitter)
+        _sign_with_fakes(request, is_async=is_async)
+    token = _answering.set(decision.claim if decision else None)
     try:
         yield endpoint
     finally:

@@ -1,91 +1,69 @@
 """botocore's and aiobotocore's requests and responses, to and from the core's. Faults raise what a socket would."""
 
-import math
-import time
 from collections.abc import AsyncIterator, Iterator
+from functools import partial
 from importlib import import_module
 from io import RawIOBase
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-from ...api.http import Chunk, Drop, HttpRequest, Pause, Response
+from ...api.http import Forward, HttpRequest, Response
 from ...api.values import to_bytes
-from .caller import locate_caller
-from .transport import chunks_of
-
-if TYPE_CHECKING:
-    from ..relay import Relay
-
-_A_DAY = 86_400
+from ..playback import Playback, Socket
+from .claims import locate_caller
 
 
 def to_core(request: Any, base_path: str) -> HttpRequest:
     url = urlsplit(request.url)
-    body: Any = request.body or b""
-    if hasattr(body, "read"):
-        start, content = body.tell(), body.read()
-        body.seek(start)
-        body = content
-    headers = {
-        name.lower(): value.decode("latin-1") if isinstance(value, bytes) else str(value)
-        for name, value in request.headers.items()
-    }
-    path, raw_path = unquote(url.path).removeprefix(base_path), url.path.removeprefix(base_path)
-    content, base_url = to_bytes(body) if isinstance(body, str) else bytes(body), f"{url.scheme}://{url.netloc}"
+    headers = {}
+    for name, value in request.headers.items():
+        if isinstance(value, bytes):
+            value = value.decode("latin-1")
+        headers[name.lower()] = str(value)
     return HttpRequest(
-        request.method, path, url.query, headers, content, locate_caller, False, base_url + base_path, raw_path
+        method=request.method,
+        path=unquote(url.path).removeprefix(base_path),
+        query=url.query,
+        headers=headers,
+        body=_content(request.body or b""),
+        locate=locate_caller,
+        base_url=f"{url.scheme}://{url.netloc}{base_path}",
+        raw_path=url.path.removeprefix(base_path),
     )
 
 
-def _plan(step: Pause | Drop, timeout: float | None) -> tuple[float, type[OSError] | None]:
-    """How long a socket would keep the client waiting, and how it would then fail."""
-    if isinstance(step, Drop):
-        return 0, ConnectionError
-    limit = math.inf if timeout is None else timeout
-    return (step.seconds, None) if step.seconds < limit else (min(limit, _A_DAY), TimeoutError)
-
-
-def _as_botocores(request: Any, error: Exception, *, timed_out: bool) -> Any:
-    errors = import_module("botocore.exceptions")
-    if timed_out:
-        return errors.ReadTimeoutError(endpoint_url=request.url, error=error)
-    return errors.ConnectionClosedError(error=error, request=request, endpoint_url=request.url)
+def _content(body: Any) -> bytes:
+    if hasattr(body, "read"):
+        file = body
+        start = file.tell()
+        body = file.read()
+        file.seek(start)
+    if isinstance(body, str):
+        return to_bytes(body)
+    return bytes(body)
 
 
 class _Body(RawIOBase):
     """What botocore uses of a urllib3 response."""
 
-    def __init__(self, source: "Response | Relay", url: str, timeout: float | None) -> None:
-        self._source, self._url, self._timeout = source, url, timeout
-        self._chunks, self._unread = chunks_of(source), b""
-
-    def act(self, step: Pause | Drop) -> None:
-        seconds, failure = _plan(step, self._timeout)
-        time.sleep(seconds)
-        errors = import_module("urllib3.exceptions")
-        if failure is TimeoutError:
-            raise errors.ReadTimeoutError(None, self._url, "Read timed out.")
-        if failure:
-            raise errors.ProtocolError("Response ended prematurely")
+    def __init__(self, playback: Playback) -> None:
+        self._playback = playback
+        self._unread = b""
 
     def stream(self, *_: Any, **__: Any) -> Iterator[bytes]:
-        for chunk in self._chunks:
-            if self.closed:
-                return
-            if not isinstance(chunk, bytes):
-                self.act(chunk)
-            elif chunk:
-                yield chunk
+        return iter(self._playback.read, b"")
 
     def readable(self) -> bool:
         return True
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or size < 0:
-            content, self._unread = self._unread + b"".join(self.stream()), b""
-        else:
-            self._unread = self._unread or next(self.stream(), b"")
-            content, self._unread = self._unread[:size], self._unread[size:]
+            self._unread += b"".join(self.stream())
+            size = len(self._unread)
+        elif not self._unread:
+            self._unread = self._playback.read()
+        content = self._unread[:size]
+        self._unread = self._unread[size:]
         return content
 
     def readinto(self, buffer: Any) -> int:
@@ -95,57 +73,40 @@ class _Body(RawIOBase):
 
     def close(self) -> None:
         super().close()
-        if not isinstance(self._source, Response):
-            self._source.close()
+        self._playback.close()
 
 
 class _AsyncBody:
     """What aiobotocore uses of an aiohttp response, and of its `content`."""
 
-    def __init__(self, source: "Response | Relay", url: str, timeout: float | None) -> None:
-        self._source, self.url, self._timeout = source, url, timeout
-        self._chunks, self._unread, self._ended = chunks_of(source), b"", False
+    def __init__(self, playback: Playback, url: str) -> None:
+        self.url = url
+        self._playback = playback
+        self._unread = b""
+        self._ended = False
 
     @property
     def content(self) -> Self:
         return self
 
-    async def act(self, step: Pause | Drop) -> None:
-        import anyio
-
-        seconds, failure = _plan(step, self._timeout)
-        await anyio.sleep(seconds)
-        if failure is TimeoutError:
-            raise import_module("aiohttp").ServerTimeoutError("Timeout on reading data from socket")
-        if failure:
-            raise import_module("aiohttp").ClientPayloadError("Response payload is not completed")
-
     async def _next(self) -> bytes:
-        while not self._ended:
-            chunk: Chunk | None
-            if isinstance(self._source, Response):
-                chunk = next(self._chunks, None)
-            else:
-                from .. import relay
-
-                chunk = await relay.in_thread(self._source.read)
-            if chunk is None:
-                self._ended = True
-            elif not isinstance(chunk, bytes):
-                await self.act(chunk)
-            elif chunk:
-                return chunk
-        return b""
+        chunk = await self._playback.read_async()
+        self._ended = not chunk
+        return chunk
 
     async def iter_chunks(self) -> AsyncIterator[tuple[bytes, bool]]:
         while chunk := await self._next():
             yield chunk, True
 
     async def read(self, size: int = -1) -> bytes:
-        while (size < 0 or not self._unread) and (chunk := await self._next()):
-            self._unread += chunk
-        size = len(self._unread) if size < 0 else size
-        content, self._unread = self._unread[:size], self._unread[size:]
+        if size < 0:
+            while not self._ended:
+                self._unread += await self._next()
+            size = len(self._unread)
+        elif not self._unread:
+            self._unread = await self._next()
+        content = self._unread[:size]
+        self._unread = self._unread[size:]
         return content
 
     def at_eof(self) -> bool:
@@ -153,8 +114,7 @@ class _AsyncBody:
 
     def close(self) -> None:
         self._ended = True
-        if not isinstance(self._source, Response):
-            self._source.close()
+        self._playback.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -163,17 +123,31 @@ class _AsyncBody:
         self.close()
 
 
-def _headers(source: "Response | Relay") -> dict[str, str]:
-    whole = source.whole if isinstance(source, Response) else None
-    return dict(source.headers) | ({} if whole is None else {"content-length": str(len(whole))})
+def _headers(playback: Playback) -> dict[str, str]:
+    headers = dict(playback.headers)
+    if playback.length is not None:
+        headers["content-length"] = str(playback.length)
+    return headers
 
 
-def to_botocore(request: Any, source: "Response | Relay", timeout: float | None = None) -> Any:
-    body, errors = _Body(source, request.url, timeout), import_module("urllib3.exceptions")
-    response = import_module("botocore.awsrequest").AWSResponse(request.url, source.status, _headers(source), body)
+def _as_botocores(request: Any, error: Exception, *, timed_out: bool) -> Any:
+    errors = import_module("botocore.exceptions")
+    if timed_out:
+        return errors.ReadTimeoutError(endpoint_url=request.url, error=error)
+    return errors.ConnectionClosedError(error=error, request=request, endpoint_url=request.url)
+
+
+def to_botocore(request: Any, outcome: Response | Forward, timeout: float | None) -> Any:
+    errors = import_module("urllib3.exceptions")
+    response_class = import_module("botocore.awsrequest").AWSResponse
+    socket = Socket(
+        timeout,
+        timed_out=partial(errors.ReadTimeoutError, None, request.url, "Read timed out."),
+        dropped=partial(errors.ProtocolError, "Response ended prematurely"),
+    )
     try:
-        for step in source.before if isinstance(source, Response) else ():
-            body.act(step)
+        playback = Playback.start(outcome, socket)
+        response = response_class(request.url, playback.status, _headers(playback), _Body(playback))
         if not request.stream_output:
             _ = response.content  # botocore retries a failure that comes this early
     except errors.HTTPError as error:
@@ -181,14 +155,19 @@ def to_botocore(request: Any, source: "Response | Relay", timeout: float | None 
     return response
 
 
-async def to_aiobotocore(request: Any, source: "Response | Relay", timeout: float | None = None) -> Any:
-    body, awsrequest = _AsyncBody(source, request.url, timeout), import_module("aiobotocore.awsrequest")
-    response = awsrequest.AioAWSResponse(request.url, source.status, _headers(source), body)
+async def to_aiobotocore(request: Any, outcome: Response | Forward, timeout: float | None) -> Any:
+    aiohttp = import_module("aiohttp")
+    response_class = import_module("aiobotocore.awsrequest").AioAWSResponse
+    socket = Socket(
+        timeout,
+        timed_out=partial(aiohttp.ServerTimeoutError, "Timeout on reading data from socket"),
+        dropped=partial(aiohttp.ClientPayloadError, "Response payload is not completed"),
+    )
     try:
-        for step in source.before if isinstance(source, Response) else ():
-            await body.act(step)
+        playback = await Playback.start_async(outcome, socket)
+        response = response_class(request.url, playback.status, _headers(playback), _AsyncBody(playback, request.url))
         if not request.stream_output:
             await response.content
-    except import_module("aiohttp").ClientError as error:
+    except aiohttp.ClientError as error:
         raise _as_botocores(request, error, timed_out=isinstance(error, TimeoutError)) from error
     return response

@@ -1,37 +1,131 @@
-"""Giving a subprocess a server, where the double has none. It is started only when a subprocess is."""
+"""Pointing a child process, however it is started, at a loopback server: the double's, or one that refuses."""
 
 import os
-import subprocess
-from collections.abc import Callable
-from contextlib import ExitStack
+import shlex
+from collections.abc import Mapping
 from functools import wraps
 from typing import Any
 
-from . import claims
-from .environment import NOWHERE, proxy_exemption
-from .patching import wrapped
+from ...platforms import NAMES
+from . import claims, environment, targets
+from .patching import Method
 
-_ARGUMENTS_AHEAD_OF_ENV = 10
-_POPEN: Any = subprocess.Popen  # a test may have put a mock in its place
+_ENV_POSITION = 10  # among the arguments of Popen
 
 
-def _with_server(original: Callable[..., None]) -> Callable[..., None]:
+def _changes_for(variables: Mapping[Any, Any]) -> dict[str, str]:
+    """What a child that would have these variables needs in their place."""
+    claim = claims.current()
+    if claim:
+        base_urls = environment.base_urls_for(claim.lend_server(), claim.platforms, recording=claim.recording)
+    elif claims.guards and claims.guards[-1].covers_children:
+        base_urls = environment.base_urls_for(claims.guards[-1].lend_server(), NAMES, recording=False)
+    else:
+        return {}
+    given = {os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()}
+    if given.get("ANTHROPIC_FOUNDRY_RESOURCE") and "ANTHROPIC_FOUNDRY_BASE_URL" in base_urls:
+        base_urls["ANTHROPIC_FOUNDRY_RESOURCE"] = ""  # the SDK refuses it beside a base URL
+    changes = {name: url for name, url in base_urls.items() if not _is_users_own(given.get(name, ""))}
+    return changes | environment.proxy_exemption(given)
+
+
+def _is_users_own(base_url: str) -> bool:
+    """A loopback server that the test names for this child alone."""
+    url = targets.Url.parse(base_url)
+    if not targets.is_loopback(url.host):
+        return False
+    configured = [targets.address(targets.Url.parse(value)) for _, value in claims.base_urls(None)]
+    return targets.address(url) not in configured
+
+
+def _pointed(variables: Any) -> Any:
+    """`variables` is an `env` argument, where None stands for this process's own."""
+    inherited = os.environ if variables is None else variables
+    changes = _changes_for(inherited)
+    if not changes:
+        return variables
+    kept = {name: value for name, value in inherited.items() if os.fsdecode(name) not in changes}
+    return kept | changes
+
+
+def popen(original: Method) -> Method:
     @wraps(original)
-    def __init__(process: Any, *given: Any, **named: Any) -> None:
-        claim = claims.current()
-        variables = os.environ if named.get("env") is None else named["env"]
-        if claim and claim.lend_server and len(given) <= _ARGUMENTS_AHEAD_OF_ENV:
-            ours = {name: x for name, x in variables.items() if isinstance(x, str) and x.startswith(NOWHERE)}
-            if ours and (url := claim.lend_server()):
-                pointed = {name: url + value.removeprefix(NOWHERE) for name, value in ours.items()}
-                named["env"] = {**variables, **pointed, **proxy_exemption(variables)}
-        original(process, *given, **named)
+    def __init__(process: Any, *arguments: Any, **options: Any) -> None:
+        positional = list(arguments)
+        if len(positional) > _ENV_POSITION:
+            positional[_ENV_POSITION] = _pointed(positional[_ENV_POSITION])
+        else:
+            options["env"] = _pointed(options.get("env"))
+        original(process, *positional, **options)
 
     return __init__
 
 
-def patch_subprocess(patches: ExitStack) -> None:
-    if isinstance(_POPEN, type):
-        popen: Any = _POPEN
-        patches.callback(setattr, popen, "__init__", popen.__init__)
-        popen.__init__ = wrapped(_with_server, popen.__init__)
+def with_environment(original: Method) -> Method:
+    """For the functions of `os` that take a program, its arguments and its variables."""
+
+    def start(path: Any, argv: Any, env: Any, **options: Any) -> Any:
+        return original(path, argv, _pointed(env), **options)
+
+    return start
+
+
+def execv(original: Method) -> Method:
+    def execv(path: Any, argv: Any) -> Any:
+        variables = _pointed(None)
+        if variables is None:
+            return original(path, argv)
+        return os.execve(path, argv, variables)
+
+    return execv
+
+
+def inheriting(original: Method) -> Method:
+    """For a function whose child can only inherit this process's variables."""
+
+    def start(*arguments: Any, **options: Any) -> Any:
+        previous = environment.swap(_changes_for(os.environ))
+        try:
+            return original(*arguments, **options)
+        finally:
+            environment.apply(previous)
+
+    return start
+
+
+def system(original: Method) -> Method:
+    """It lasts as long as its command, and other threads must not see changed variables for that long."""
+    if os.name != "posix":
+        return inheriting(original)
+
+    def system(command: Any) -> Any:
+        changes = _changes_for(os.environ)
+        exports = [f"export {name}={shlex.quote(value)}; " for name, value in changes.items()]
+        return original("".join(exports) + os.fsdecode(command))
+
+    return system
+
+
+class _SetsVariables:
+    """It sets them as it is unpickled, in a child that need not be able to import mockclaude."""
+
+    def __init__(self, variables: dict[str, str]) -> None:
+        self._variables = variables
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return exec, ("import os; os.environ.update(variables)", {"variables": self._variables})
+
+
+def preparation_data(original: Method) -> Method:
+    """A fork server's children would have the variables of the test that started the server."""
+
+    @wraps(original)
+    def get_preparation_data(*arguments: Any) -> Any:
+        data = original(*arguments)
+        changes = _changes_for(os.environ)
+        if changes:
+            ours = {name: value for name, value in os.environ.items() if name.startswith("ANTHROPIC_")}
+            data["mockclaude"] = _SetsVariables(ours | changes)
+        return data
+
+    return get_preparation_data

@@ -1,4 +1,4 @@
-"""The doubles that are intercepting, and which of them a request is for.
+"""Who is intercepting, and what becomes of each request.
 
 A request goes to the innermost double that its own task or thread entered. A plain thread inherits no context, so it
 gets the newest double, provided that the active ones are nested and not side by side.
@@ -6,131 +6,347 @@ gets the newest double, provided that the active ones are nested and not side by
 
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import sysconfig
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
-from functools import partial
-from threading import Lock, RLock, Thread, current_thread, main_thread
-from typing import Any
+from functools import lru_cache, partial
+from pathlib import Path
+from threading import RLock, current_thread, main_thread
+from types import FrameType
+from typing import Any, NamedTuple
 
-from ...api.http import Handler
-from ...checks.rule import hit
+from ...api.http import Forward, Handler, HttpRequest, Response, json_response
+from ...api.results import envelope
+from ...checks.findings import Finding, describe
+from ...checks.rule import Hit, hit
 from ...double.double import Double
-from . import environment
+from ...platforms import NAMES
+from ...platforms.bedrock import ERROR_TYPE
+from . import environment, stragglers, targets
+from .forks import ForkSafe
+from .targets import Outgoing, Target
 
-_entered: ContextVar[tuple["Claim", ...]] = ContextVar("claims", default=())
-
-
-def _current_task() -> Any:
-    with suppress(KeyError, RuntimeError):  # asyncio is not imported, or not running
-        return sys.modules["asyncio"].current_task()
-    return None
+_NOT_THE_USERS = (str(Path(__file__).parents[2]) + os.sep, sysconfig.get_path("stdlib") + os.sep, "<frozen")
 
 
-@dataclass(eq=False)
 class Claim:
-    double: Double
-    handle: Handler
-    wrap: Callable[[Handler, str, str], Any]  # makes the transport, given a platform and a base path
-    url: str | None  # of its server
-    platforms: Collection[str]
-    lend_server: Callable[[], str | None] | None = None  # gives a URL for a subprocess, where it has no server
-    outer: tuple["Claim", ...] = field(default_factory=_entered.get)
-    thread: Thread = field(default_factory=current_thread)
-    task: Any = field(default_factory=_current_task)
+    """A double's hold on the requests for Claude, from the thread or task that makes it.
+
+    `url` is that of the double's server. `lend_server` gives one for a child process, and starts it if need be.
+    """
+
+    def __init__(
+        self,
+        double: Double,
+        handle: Handler,
+        platforms: Collection[str],
+        url: str | None,
+        lend_server: Callable[[], str],
+    ) -> None:
+        self.handle = handle
+        self.double = double
+        self.platforms = platforms
+        self.url = url
+        self.recording = double.is_recording
+        self.lend_server = ForkSafe(lend_server)
+        self.add_findings = ForkSafe(double.add_findings)
+        self.handle_with_care = ForkSafe(partial(_handle_with_care, double))
+        self.router: Any = None  # respx's, once the double is mounted on one
+        self.span = stragglers.Span()
+        self.outer = _entered.get()
+        self.thread = current_thread()
+        self.task = stragglers.current_task()
 
     @property
     def is_handed_over(self) -> bool:
         """Whatever entered it has ended, as a set-up coroutine does, so it is meant for those that remain."""
-        return not self.thread.is_alive() or bool(self.task and self.task.done())
+        if self.task and self.task.done():
+            return True
+        return not self.thread.is_alive()
 
-    @property
-    def recording(self) -> bool:
-        return self.double.is_recording
+
+class Guard:
+    """Refuses the requests for Claude that no double is there to answer."""
+
+    def __init__(self, report: Callable[[Finding], None], lend_server: Callable[[], str]) -> None:
+        self.report = ForkSafe(report, also_in_child=True)
+        self.lend_server = ForkSafe(lend_server)
+        self.covers_children = True
+        self.span: stragglers.Span | None = None  # the test that is running
+
+    def block(self, host: str, origin: str | None) -> Finding:
+        finding = describe(hit("live-api-blocked", host=host), origin=origin)
+        self.report(finding)
+        return finding
+
+
+class Decision(NamedTuple):
+    """What answers a request in the place of the network."""
+
+    handle: Handler
+    target: Target
+    claim: Claim | None = None  # None if it is refused
 
 
 active: list[Claim] = []
+guards: list[Guard] = []
 own_servers: set[str] = set()
-_users_base_urls: set[tuple[str, str]] = set()  # variables and values, from before the environment was changed
-_changed: dict[str, tuple[str | None, str | None]] = {}  # the clouds' variables: the user's value, and ours
-_building = RLock()
-_undoing: list[environment.Changes] = []
-_lock, _patches = Lock(), ExitStack()
+relaying = ContextVar("relaying", default=False)  # what is sent now is meant to leave
+_entered: ContextVar[tuple[Claim, ...]] = ContextVar("claims", default=())
 
 
-def _beside(claim: Claim) -> list[Claim]:
-    return [other for other in active if other is not claim and other not in claim.outer and claim not in other.outer]
+# What becomes of a request
 
 
-def current() -> Claim | None:
-    for claim in reversed(_entered.get()):
-        if claim in active:
-            for inner in reversed(active):
-                if claim in inner.outer and inner.is_handed_over:
-                    return inner
-            return claim
-    for claim in active[-1:]:
-        objection = hit("double-ambiguous", count=len(active))
-        return replace(claim, handle=partial(claim.double.handle, objection=objection)) if _beside(claim) else claim
+def decide(request: Outgoing) -> Decision | None:
+    """None if the request is to be left alone."""
+    if relaying.get():
+        return None
+    ended = _ended_span()
+    if ended:
+        return _refused(request, partial(stragglers.report_late, ended))
+    claim = _innermost()
+    if claim:
+        return _answered(request, claim)
+    if guards:
+        return _refused(request, guards[-1].block)
     return None
 
 
-def base_urls(claim: Claim | None, configured: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Our own servers answer for themselves, but the environment may name that of a double in another task."""
-    users = [(name, url) for name, url in (*_users_base_urls, *configured) if not _is_own(url)]
-    users.sort(key=lambda pair: (pair[0] not in environment.BASE_URL_VARIABLES, -len(pair[1])))
-    return users + [("ANTHROPIC_BASE_URL", other.url) for other in (_beside(claim) if claim else ()) if other.url]
+def find(request: Outgoing, claim: Claim | None = None, *, watching: bool = False) -> Target | None:
+    """The one test of whether a request is for Claude, on a platform that `claim` wants.
+
+    A loopback server that is not a configured base URL is the user's own, and only a watch looks at its traffic.
+    """
+    url = request.url
+    wanted = claim.platforms if claim else NAMES
+    target = targets.at_home(url.host, url.path)
+    if target is None and not watching:
+        target = targets.under_base_url(url, base_urls(claim), wanted.__contains__)
+    if target is None and (watching or not targets.is_loopback(url.host)):
+        target = targets.by_content(request)
+    if target is None:
+        return None
+    if target.platform in wanted or f"https://{url.host}" == environment.NOWHERE:
+        return target
+    return None
 
 
-def _is_own(url: str) -> bool:
-    return "/".join(url.split("/")[:3]) in own_servers
+def _answered(request: Outgoing, claim: Claim) -> Decision | None:
+    target = find(request, claim)
+    if target is None:
+        return None
+    objection = None
+    if len(active) > 1 and _beside(claim) and not any(entered in active for entered in _entered.get()):
+        objection = hit("double-ambiguous", count=len(active))
+    if objection or target.is_gateway:
+        return Decision(lambda http: claim.handle_with_care(http, objection, target.is_gateway), target, claim)
+    return Decision(claim.handle, target, claim)
+
+
+def _handle_with_care(double: Double, http: HttpRequest, objection: Hit | None, is_gateway: bool) -> Response | Forward:
+    outcome = double.handle(http, objection)
+    if is_gateway and isinstance(outcome, Forward) and not double.settings.upstream:
+        return outcome._replace(upstream=http.base_url)  # the client's credentials are meant for its gateway
+    return outcome
+
+
+def _refused(request: Outgoing, report: Callable[[str, str | None], Finding]) -> Decision | None:
+    url = request.url
+    target = find(request)
+    if target is None and f"{url.scheme}://{url.host}:{url.port}" in own_servers and _ended_span():
+        target = Target("anthropic", "")  # that server may be another test's by now
+    if target is None:
+        return None
+    origin = locate_caller()
+    return Decision(lambda http: refusal(report(url.host, origin)), target)
+
+
+def refusal(finding: Finding) -> Response:
+    """An error that the clients of every platform can read, and that none retries."""
+    message = explain(finding)
+    body = {**envelope(400, message, None), "message": message}
+    return json_response(400, body, [("x-should-retry", "false"), (ERROR_TYPE, "ValidationException")])
+
+
+def explain(finding: Finding) -> str:
+    return f"mockclaude: {finding.message} [{finding.rule}]"
+
+
+def stop_look_up(host: str) -> Finding | None:
+    """The last resort, for a library that no patch knows: it is stopped as it looks up a host that is all Claude's."""
+    target = targets.at_home(host, "")
+    if target is None or relaying.get():
+        return None
+    ended = _ended_span()
+    if ended:
+        return stragglers.report_late(ended, host, locate_caller())
+    claim = _innermost()
+    if claim is None:
+        return guards[-1].block(host, locate_caller()) if guards else None
+    if target.platform not in claim.platforms:
+        return None
+    finding = describe(hit("client-not-intercepted", host=host), origin=locate_caller())
+    claim.add_findings([finding])
+    return finding
+
+
+# Whose a request is
+
+
+def current() -> Claim | None:
+    """The double that would answer a request from here."""
+    if _ended_span():
+        return None
+    return _innermost()
+
+
+def current_span() -> stragglers.Span | None:
+    """The test, or the `with` block, that work which is started from here belongs to."""
+    ended = _ended_span()
+    if ended:
+        return ended
+    claim = _innermost()
+    if claim:
+        return claim.span
+    if guards:
+        return guards[-1].span
+    return None
+
+
+def _ended_span() -> stragglers.Span | None:
+    if not stragglers.outlived:
+        return None
+    span = stragglers.ended_span(is_the_users)
+    if span is None:
+        return None
+    for claim in tuple(active):
+        if claim.thread is current_thread() and claim.task is stragglers.current_task():
+            return None  # it has entered a double of its own
+    return span
+
+
+def _innermost() -> Claim | None:
+    for claim in reversed(_entered.get()):
+        if claim not in active:
+            continue
+        for inner in reversed(active):
+            if claim in inner.outer and inner.is_handed_over:
+                return inner
+        return claim
+    for claim in reversed(active):
+        return claim
+    return None
+
+
+def _beside(claim: Claim) -> list[Claim]:
+    """The active doubles that are neither inside this one nor around it."""
+    others = [other for other in active if other is not claim]
+    return [other for other in others if other not in claim.outer and claim not in other.outer]
+
+
+def locate_caller() -> str | None:
+    """The line of the user's code that is sending a request."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        name = frame.f_code.co_filename
+        if is_the_users(name):
+            with suppress(OSError):  # a test may have deleted its working directory
+                name = _as_shown(name, os.getcwd())
+            return f"{name}:{frame.f_lineno}, in {frame.f_code.co_name}"
+        frame = frame.f_back
+    return None
+
+
+@lru_cache(maxsize=1024)
+def is_the_users(filename: str) -> bool:
+    if filename.startswith(_NOT_THE_USERS) or "-packages" in filename:
+        return False
+    return Path(filename).parent.name != "bin"
+
+
+@lru_cache(maxsize=64)
+def _as_shown(filename: str, folder: str) -> str:
+    path = Path(filename)
+    if path.is_relative_to(folder):
+        return str(path.relative_to(folder))
+    return filename
+
+
+# Entering and leaving, and the environment
+
+_lock = RLock()
+_users_base_urls: set[tuple[str, str]] = set()  # variables and values, from before the environment was changed
+_changed: dict[str, tuple[str | None, str | None]] = {}  # the clouds' variables: the user's value, and ours
+_undoing: list[environment.Changes] = []
+
+
+@contextmanager
+def intercepting(claim: Claim) -> Iterator[None]:
+    with _lock:
+        _users_base_urls.update(_configured())
+        claim.outer = tuple(other for other in active if _surrounds(other, claim))
+        active.append(claim)
+        _point_environment_at(claim)
+    _entered.set((*claim.outer, claim))
+    try:
+        yield
+    finally:
+        with _lock:  # doubles can end in any order, so the environment is rebuilt from those left
+            claim.span.end()
+            active.remove(claim)
+            while _undoing:
+                environment.apply(_undoing.pop())
+            _changed.clear()
+            for other in active:
+                _point_environment_at(other)
+            if not active:
+                _users_base_urls.clear()
+
+
+def _surrounds(other: Claim, claim: Claim) -> bool:
+    """A new thread has no context, but what the main one entered outside any task surrounds it all the same."""
+    if other in claim.outer:
+        return True
+    return claim.thread is not main_thread() and other.thread is main_thread() and not other.task
+
+
+def _point_environment_at(claim: Claim) -> None:
+    url = claim.url or environment.NOWHERE
+    changes = environment.changes_for(url, recording=claim.recording, platforms=claim.platforms)
+    previous = environment.swap(changes)
+    _undoing.append(previous)
+    for name in changes.keys() & environment.CLOUD_VARIABLES:
+        users_value, _ = _changed.get(name, (previous[name], None))
+        _changed[name] = (users_value, changes[name])
+
+
+def _configured() -> list[tuple[str, str]]:
+    return [(name, os.environ[name]) for name in environment.PLATFORM_OF_VARIABLE if os.environ.get(name)]
+
+
+def base_urls(claim: Claim | None) -> list[tuple[str, str]]:
+    """The variables that name a base URL, with their values, the most particular first."""
+    found = [(name, url) for name, url in (*_users_base_urls, *_configured()) if not is_own_server(url)]
+    found.sort(key=lambda pair: (pair[0] not in environment.BASE_URL_VARIABLES, -len(pair[1])))
+    if claim:  # our servers answer for themselves, but the environment may name that of a double in another task
+        found += [("ANTHROPIC_BASE_URL", other.url) for other in _beside(claim) if other.url]
+    return found
+
+
+def is_own_server(url: str) -> bool:
+    origin = "/".join(url.split("/")[:3])
+    return origin in own_servers
 
 
 @contextmanager
 def users_environment() -> Iterator[None]:
     """The clouds' variables as the user had them. Ours are for other processes, since this one is intercepted."""
-    with _building:
+    with _lock:
         users = {name: theirs for name, (theirs, ours) in _changed.items() if os.environ.get(name) == ours}
         previous = environment.swap(users)
         try:
             yield
         finally:
             environment.apply(previous)
-
-
-@contextmanager
-def intercepting(claim: Claim, patch_clients: Callable[[ExitStack], None]) -> Iterator[None]:
-    with _lock, _building:
-        if not active:
-            patch_clients(_patches)
-        _users_base_urls.update((x, url) for x in environment.PLATFORM_OF_VARIABLE if (url := os.environ.get(x)))
-        active.append(claim)
-        _point_environment_at([claim])
-    # A new thread has no context, but what the main one entered outside any task surrounds it all the same.
-    around = [x for x in active if x is not claim and x.thread is main_thread() and not x.task]
-    in_a_thread = claim.thread is not main_thread()
-    claim.outer = tuple(x for x in active if x in claim.outer or (in_a_thread and x in around))
-    _entered.set((*claim.outer, claim))
-    try:
-        yield
-    finally:
-        with _lock, _building:  # doubles can end in any order, so the environment is rebuilt from those left
-            active.remove(claim)
-            while _undoing:
-                environment.apply(_undoing.pop())
-            _changed.clear()
-            _point_environment_at(active)
-            if not active:
-                _patches.close()
-                _users_base_urls.clear()
-
-
-def _point_environment_at(claims: list[Claim]) -> None:
-    for claim in claims:
-        url = claim.url or environment.NOWHERE
-        changes = environment.changes_for(url, recording=claim.recording, platforms=claim.platforms)
-        previous = environment.swap(changes)
-        _undoing.append(previous)
-        for name in changes.keys() & environment.CLOUD_VARIABLES:
-            _changed[name] = _changed[name][0] if name in _changed else previous[name], changes[name]

@@ -10,9 +10,10 @@ from functools import partial, wraps
 from inspect import iscoroutinefunction
 from typing import Any
 
-from . import claims, targets
+from . import claims
 from .environment import AWS_REGION, FAKE_AWS_KEY, FAKE_KEY, FAKE_NAME, GOOGLE_REGION
 from .patching import Method, Patch
+from .targets import Outgoing
 
 CLASS_NAMES = {
     "anthropic": "Anthropic",
@@ -88,8 +89,12 @@ def _with_stand_ins(platform: str, original: Method) -> Method:
 
 def _claim_for(url: Any) -> claims.Claim | None:
     claim = claims.current()
-    is_ours = claim and (targets.find(claim, url) or f"{url.scheme}://{url.netloc.decode()}" in claims.own_servers)
-    return claim if is_ours else None
+    if claim is None:
+        return None
+    request = Outgoing(url, {"anthropic-version": ""})  # the SDK always sends it
+    if claims.is_own_server(str(url)) or claims.find(request, claim):
+        return claim
+    return None
 
 
 def _or_stand_in(stand_in: Callable[..., Any], needs_one: Callable[..., Any], original: Method) -> Method:

@@ -78,10 +78,24 @@ def changes_for(url: str, *, recording: bool = False, platforms: Collection[str]
     return changes
 
 
+def base_urls_for(url: str, platforms: Collection[str], *, recording: bool) -> dict[str, str]:
+    """The base URLs that only Claude's clients read, for a child that did not ask for a server."""
+    changes: Changes = {}
+    if "anthropic" in platforms:
+        changes |= dict.fromkeys(BASE_URL_VARIABLES, url)
+    if not recording:  # a cloud's client must sign for the cloud's own host
+        changes |= _cloud_urls(url, platforms)
+    return {name: value for name, value in changes.items() if value and name not in _SHARED_VARIABLES}
+
+
 def proxy_exemption(variables: Mapping[str, str]) -> dict[str, str]:
     existing = variables.get("no_proxy") or variables.get("NO_PROXY")
-    exempt = "*" if existing == "*" else ",".join(filter(None, (existing, "127.0.0.1", "localhost")))
-    return dict.fromkeys(("NO_PROXY", "no_proxy"), exempt)
+    hosts = []
+    if existing:
+        hosts = existing.split(",")
+    if existing != "*":
+        hosts += [host for host in ("127.0.0.1", "localhost") if host not in hosts]
+    return dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(hosts))
 
 
 def _first_party(url: str, recording: bool) -> Changes:

@@ -1,75 +1,101 @@
 """A forked child has a copy of each double, whose findings and recordings would die with it. So it asks its parent."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from threading import Lock, Thread, local
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ...api.http import Forward, Handler, HttpRequest, Response
+from ...api.http import Forward, HttpRequest, Response
 
-_handlers: "WeakValueDictionary[int, ForkSafe]" = WeakValueDictionary()
+_shared: "WeakValueDictionary[int, ForkSafe]" = WeakValueDictionary()
 _forking = local()
 
 
-class ForkSafe:
-    """A handler that always runs in the process where it was made."""
+class ForkSafe(partial[Any]):
+    """A function that runs in the process where it was made. Its arguments and its result must pickle.
 
-    def __init__(self, handle: Handler) -> None:
-        self.handle, _handlers[id(self)] = handle, self
+    With `also_in_child`, a child runs its own copy too: a plugin may fork for each test, and judge it there.
+    """
 
-    def __call__(self, http: HttpRequest) -> Response | Forward:
-        return self.handle(http)
+    also_in_child: bool
+
+    def __new__(cls, function: Callable[..., Any], *, also_in_child: bool = False) -> "ForkSafe":
+        self = super().__new__(cls, function)
+        self.also_in_child = also_in_child
+        _shared[id(self)] = self
+        return self
+
+    def redirect(self, function: Callable[..., Any]) -> None:
+        self.__setstate__((function, (), {}, vars(self)))  # type: ignore[attr-defined]
+
+
+class _Parent:
+    """A child's end of the pipe."""
+
+    def __init__(self, pipe: Any) -> None:
+        self._pipe = pipe
+        self._lock = Lock()
+
+    def call(self, key: int, own_copy: Callable[..., Any] | None, *arguments: Any) -> Any:
+        if own_copy:
+            own_copy(*arguments)
+        located = [each.located() if isinstance(each, HttpRequest) else each for each in arguments]
+        with self._lock:
+            self._pipe.send((key, located))
+            result, ticket = self._pipe.recv()
+        if ticket:
+            result.on_last_chunk = partial(self.call, ticket, None)
+        return result
+
+
+def _answer_child(pipe: Any, functions: dict[int, Callable[..., Any]]) -> None:
+    with pipe, suppress(EOFError, OSError):  # the child has ended
+        while True:
+            key, arguments = pipe.recv()
+            result = functions[key](*arguments)
+            if isinstance(result, Forward):
+                from .. import relay
+
+                result = relay.send(result, whole=True)
+            ticket = None
+            if isinstance(result, Response) and result.on_last_chunk:
+                ticket = id(result.on_last_chunk)
+                functions[ticket] = result.on_last_chunk
+                result.on_last_chunk = None
+            pipe.send((result, ticket))
 
 
 def _before() -> None:
-    from multiprocessing import Pipe
+    _forking.functions = dict(_shared)
+    if _forking.functions:
+        from multiprocessing import Pipe
 
-    _forking.handlers = dict(_handlers)
-    _forking.ends = Pipe() if _forking.handlers else ()
-
-
-def _after(in_child: bool) -> None:
-    handlers, ends = vars(_forking).pop("handlers"), vars(_forking).pop("ends")
-    if handlers:
-        ends[not in_child].close()
-        lock = Lock()
-        for key, handler in handlers.items() if in_child else ():
-            handler.handle = partial(_ask_parent, ends[True], lock, key)
-        if not in_child:
-            Thread(target=_answer_child, args=(ends[False], handlers), name="mockclaude", daemon=True).start()
+        _forking.ends = Pipe()
 
 
-def _ask_parent(pipe: Any, lock: Lock, key: int, http: HttpRequest) -> Response:
-    def send(*message: object) -> Any:
-        with lock:
-            pipe.send(message)
-            return pipe.recv()
-
-    reply: tuple[Response, int | None] = send(key, http.located())
-    response, ticket = reply
-    response.on_last_chunk = partial(send, ticket, None) if ticket else None
-    return response
+def _after_in_parent() -> None:
+    functions = vars(_forking).pop("functions")
+    if functions:
+        ours, theirs = vars(_forking).pop("ends")
+        theirs.close()
+        Thread(target=_answer_child, args=(ours, functions), name="mockclaude", daemon=True).start()
 
 
-def _answer_child(pipe: Any, handlers: dict[int, ForkSafe]) -> None:
-    on_last_chunk: dict[int, Any] = {}
-    with pipe, suppress(EOFError, OSError):  # the child has ended
-        while True:
-            key, http = pipe.recv()
-            if http is None:
-                pipe.send(on_last_chunk.pop(key)())
-                continue
-            response: Any = handlers[key](http)
-            if isinstance(response, Forward):
-                from .. import relay
-
-                response = relay.send(response, whole=True)
-            callback, response.on_last_chunk = response.on_last_chunk, None
-            on_last_chunk[id(callback)] = callback
-            pipe.send((response, callback and id(callback)))
+def _after_in_child() -> None:
+    functions = vars(_forking).pop("functions")
+    if functions:
+        theirs, ours = vars(_forking).pop("ends")
+        theirs.close()
+        parent = _Parent(ours)
+        for key, function in functions.items():
+            own_copy = None
+            if function.also_in_child:
+                own_copy = partial(function.func, *function.args)
+            function.redirect(partial(parent.call, key, own_copy))
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before, after_in_parent=partial(_after, False), after_in_child=partial(_after, True))
+    os.register_at_fork(before=_before, after_in_parent=_after_in_parent, after_in_child=_after_in_child)

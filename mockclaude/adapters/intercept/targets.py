@@ -1,20 +1,28 @@
-"""Which URLs are Claude's: each platform's hosts, and the base URLs that the user has configured."""
+"""Whether a request is for Claude: by its host, by a configured base URL, or else by what it says."""
 
-import os
+import re
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from ipaddress import ip_address
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from ...platforms import NAMES, PLATFORMS
+from ...platforms import PLATFORMS
 from ...platforms.bedrock import target_of
-from . import claims
 from .environment import NOWHERE, PLATFORM_OF_VARIABLE, RUNTIME_VARIABLES
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_BEDROCK_RUNTIME = re.compile(r"([\w-]+\.)?bedrock-runtime(-fips)?\.[\w-]+\.(vpce\.)?(amazonaws\.com(\.cn)?|api\.aws)")
+# The API's routes, at the end of a path. Some gateways leave out the version.
+_MESSAGES_ROUTE = re.compile(r"(/v1)?/messages(/count_tokens|/batches(/[^/]+){0,2})?$")
+_OTHER_ROUTE = re.compile(r"/v1/(complete|(models|files|skills)(/[^/]+){0,3})$")
+_GOOGLE_CLOUD = re.compile(r"/v1\w*/projects/[^/]+/locations/[^/]+/workspaces/[^/]+/invoke$")
+_NAMES_CLAUDE = re.compile(rb'"model"\s*:\s*"[^"]*claude|"anthropic_version"\s*:')
+_NAMES_CLAUDE_ON_BEDROCK = re.compile(rb'"model"\s*:\s*"([a-z-]+\.)?anthropic\.claude')
 
 
 class Url(NamedTuple):
-    """The parts of an httpx URL that matter here."""
+    """The parts of a URL that matter here. An httpx URL has the same."""
 
     scheme: str
     host: str
@@ -30,54 +38,110 @@ class Url(NamedTuple):
             return cls("", "", None, "")
 
 
+class Outgoing(NamedTuple):
+    """A request of any library, as far as is needed to tell what it is."""
+
+    url: Url
+    headers: Mapping[str, str]  # found by their lower-case names
+    body: Any = None  # it is looked at only if it is bytes or text
+
+
 class Target(NamedTuple):
+    """Which of Claude's platforms a request is for."""
+
     platform: str
     base_path: str  # the part of the URL's path that belongs to its base URL
+    is_gateway: bool = False  # only the code names this base URL
 
 
-@lru_cache(maxsize=64)
-def _base(base_url: str) -> tuple[tuple[str, int | None], str]:
-    url = Url.parse(base_url)
-    return _address(url), url.path.rstrip("/").removesuffix("/v1/messages").removesuffix("/v1")
-
-
-def _address(url: Url) -> tuple[str, int | None]:
-    return url.host, url.port or _DEFAULT_PORTS.get(url.scheme)
-
-
-@lru_cache(maxsize=64)
-def claimant(host: str, path: str) -> str | None:
-    """The name of the platform whose own URL this is."""
-    return next((platform.name for platform in PLATFORMS if platform.claims(host, path)), None)
-
-
-def find(claim: claims.Claim | None, url: Url) -> Target | None:
-    """None if the request is not for Claude, or is for a platform that the double leaves alone."""
-    wanted = claim.platforms if claim else NAMES
-    if f"https://{(host := url.host)}" == NOWHERE:
+@lru_cache(maxsize=256)
+def at_home(host: str, path: str) -> Target | None:
+    """For a URL that is one of the platforms' own. With an empty path: if all of the host's are."""
+    if f"https://{host}" == NOWHERE:
         return Target("anthropic", "")
-    if name := claimant(host, url.path):
-        return Target(name, "") if name in wanted else None
-    configured = [(name, value) for name in PLATFORM_OF_VARIABLE if (value := os.environ.get(name))]
-    for variable, base_url in claims.base_urls(claim, configured):
-        (address, path), name = _base(base_url), PLATFORM_OF_VARIABLE[variable]
-        is_under = name in wanted and _address(url) == address and url.path.startswith(f"{path}/")
-        if is_under and (variable not in RUNTIME_VARIABLES or target_of(url.path.removeprefix(path))):
-            return Target(name, path)
+    for platform in PLATFORMS:
+        if platform.claims(host, path):
+            return Target(platform.name, "")
+    if _BEDROCK_RUNTIME.fullmatch(host) and path.startswith("/anthropic/v1/"):
+        return Target("bedrock", "")
     return None
 
 
-def by_path(path: str) -> str | None:
-    """The base path, if this path names Claude as Bedrock or Vertex does. A mock or a gateway may be at any host."""
-    base, start, rest = path.partition("/model/")
-    if target_of(start + rest):
-        return base
-    is_vertex = "/publishers/anthropic/models/" in path and path.endswith(("rawPredict", "RawPredict"))
-    return path.partition("/projects/")[0] if is_vertex else None
+def under_base_url(url: Url, base_urls: Iterable[tuple[str, str]], is_wanted: Callable[[str], bool]) -> Target | None:
+    """`base_urls` are variables and their values."""
+    for variable, base_url in base_urls:
+        platform = PLATFORM_OF_VARIABLE[variable]
+        base = Url.parse(base_url)
+        base_path = base.path.rstrip("/").removesuffix("/v1/messages").removesuffix("/v1")
+        if not is_wanted(platform) or address(url) != address(base) or not url.path.startswith(f"{base_path}/"):
+            continue
+        if variable not in RUNTIME_VARIABLES or target_of(url.path.removeprefix(base_path)):
+            return Target(platform, base_path)
+    return None
 
 
-def find_for_botocore(claim: claims.Claim | None, url: str) -> Target | None:
-    """A gateway that is Claude's for one client may serve botocore with other models and services."""
-    parsed = Url.parse(url)
-    base_path = by_path(parsed.path)
-    return Target("bedrock", base_path) if base_path is not None and find(claim, parsed) else None
+def by_content(request: Outgoing) -> Target | None:
+    """For a request to any host. Other APIs have the same paths, so a path alone counts only if it names Claude."""
+    path = request.url.path
+    named = by_path(path)
+    if named:
+        return named
+    route = _MESSAGES_ROUTE.search(path) or _OTHER_ROUTE.search(path)
+    if route is None:
+        return None
+    if "anthropic-version" not in request.headers:
+        has_a_conversation = route[0].startswith("/v1/messages") and b'"messages"' in _content(request)
+        if not (has_a_conversation and _NAMES_CLAUDE.search(_content(request))):
+            return None
+    return _behind_a_gateway(request, path[: route.start()])
+
+
+def by_path(path: str) -> Target | None:
+    """For a path that names Claude, as those of Bedrock and Vertex do."""
+    for start in re.finditer("/model/", path):
+        if target_of(path[start.start() :]):
+            return Target("bedrock", path[: start.start()], is_gateway=True)
+    if "/publishers/anthropic/models/" in path and path.endswith(("rawPredict", "RawPredict")):
+        return Target("vertex", path.rpartition("/projects/")[0], is_gateway=True)
+    return None
+
+
+def _behind_a_gateway(request: Outgoing, base_path: str) -> Target:
+    """Several clouds have the API's own routes. The part of the path that tells them apart is not the base URL's."""
+    authorization = request.headers.get("authorization", "")
+    google_cloud = _GOOGLE_CLOUD.search(base_path)
+    platform = "anthropic"
+    if google_cloud:
+        platform = "google-cloud"
+        base_path = base_path[: google_cloud.start()]
+    elif "/aws-external-anthropic/" in authorization:
+        platform = "aws"
+    elif "/bedrock-mantle/" in authorization:
+        platform = "bedrock"
+    elif base_path.endswith("/anthropic") and _NAMES_CLAUDE_ON_BEDROCK.search(_content(request)):
+        platform = "bedrock"
+        base_path = base_path.removesuffix("/anthropic")
+    elif "api-key" in request.headers and request.headers["api-key"] == request.headers.get("x-api-key"):
+        platform = "foundry"
+    return Target(platform, base_path, is_gateway=True)
+
+
+def _content(request: Outgoing) -> bytes:
+    if isinstance(request.body, str):
+        return request.body.encode(errors="replace")
+    if isinstance(request.body, bytes | bytearray):
+        return bytes(request.body)
+    return b""
+
+
+def address(url: Url) -> tuple[str, int | None]:
+    return url.host, url.port or _DEFAULT_PORTS.get(url.scheme)
+
+
+def is_loopback(host: str) -> bool:
+    """By its name alone: nothing is looked up."""
+    try:
+        number = ip_address(host)
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    return number.is_loopback or number.is_unspecified

@@ -16,4 +16,20 @@ FAMILY = Family(
         OURS,
         "unmatched",
     ),
+    Rule(
+        "request-after-test",
+        "A thread or a task called Claude after the test that started it had ended.",
+        "{test} had ended when a thread or a task that it started called {host}. Nothing was sent. "
+        "Wait for that work, or stop it, before the test ends",
+        OURS,
+        "unmatched",
+    ),
+    Rule(
+        "client-not-intercepted",
+        "A client that the double cannot answer looked up a host of the API.",
+        "a client that the double cannot answer would have reached {host}. Nothing was sent. "
+        "Use the claude_server fixture, and give that client its url",
+        OURS,
+        "unmatched",
+    ),
 )

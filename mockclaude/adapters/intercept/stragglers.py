@@ -1,0 +1,240 @@
+"""Threads, tasks and a pool's jobs that are still running when their test has ended.
+
+Each belongs to the `Span` in which it was started. Once that has ended, its requests are late, unless it is a worker: a
+loop that takes jobs, which later tests may give it. Workers are told by their code, and any doubt counts for them.
+"""
+
+import atexit
+import dis
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import lru_cache, wraps
+from threading import Thread, current_thread, local
+from types import CodeType, FrameType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from ...checks.findings import Finding, describe
+from ...checks.report import format_report
+from ...checks.rule import hit
+from .patching import Method
+
+OUR_THREADS = "mockclaude"
+_TAKES_JOBS = re.compile(
+    r"(^|_)(get|pop|popleft|popitem|next|take|fetch|pull|recv|receive|read|readline|accept|select|poll|acquire|clear"
+    r"|wait_for|notify|notify_all|set_result|q|(de)?queue|inbox|mailbox|channel|jobs?|tasks?|work|pending|todo)(_|$)",
+    re.IGNORECASE,
+)
+
+
+class Span:
+    """A test, or the `with` block of a double."""
+
+    def __init__(self, name: str | None = None) -> None:
+        running = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
+        self.name = name or running or "a double's `with` block"
+        self.has_ended = False
+
+    def end(self) -> None:
+        self.has_ended = True
+        _take_stock()
+
+
+SpanOf = Callable[[], Span | None]
+Work = Any  # a thread, a task, or the future of a pool's job
+
+outlived = False  # whether any work may have outlived its span
+_spans: WeakKeyDictionary[Work, Span] = WeakKeyDictionary()
+_job = local()  # of a pool's thread. A context variable would not do: `asyncio.to_thread` brings its own context
+_submitting = ContextVar("submitting", default=False)
+_late: list[Finding] = []
+
+
+def current_task() -> Any:
+    with suppress(KeyError, AttributeError, RuntimeError):  # asyncio is not imported, or not running
+        return sys.modules["asyncio"].current_task()
+    return None
+
+
+def unfinished() -> list[Work]:
+    """What is still running, of the spans that have ended."""
+    found = []
+    for reference in _spans.keyrefs():
+        work = reference()
+        if work is not None and _spans[work].has_ended and not _is_done(work):
+            found.append(work)
+    return found
+
+
+def _take_stock() -> None:
+    global outlived
+    outlived = bool(unfinished())
+
+
+def _is_done(work: Work) -> bool:
+    if isinstance(work, Thread):
+        return not work.is_alive()
+    if isinstance(work, Future):
+        return work.done()
+    return bool(work.done() or work.get_loop().is_closed())
+
+
+# Noting who started what
+
+
+def noting_threads(span_of: SpanOf, original: Method) -> Method:
+    @wraps(original)
+    def start(thread: Thread, *arguments: Any, **options: Any) -> Any:
+        if thread.name != OUR_THREADS and not _submitting.get():  # a pool's threads serve every test
+            _note(thread, span_of())
+        return original(thread, *arguments, **options)
+
+    return start
+
+
+def noting_tasks(span_of: SpanOf, original: Method) -> Method:
+    @wraps(original)
+    def create_task(*arguments: Any, **options: Any) -> Any:
+        task = original(*arguments, **options)
+        _note(task, span_of())
+        return task
+
+    return create_task
+
+
+def noting_jobs(span_of: SpanOf, original: Method) -> Method:
+    @wraps(original)
+    def submit(pool: Any, function: Method, /, *arguments: Any, **options: Any) -> Any:
+        span = span_of()
+        if span is None or type(pool).__name__ == "InterpreterPoolExecutor":  # that one pickles its jobs
+            return original(pool, function, *arguments, **options)
+
+        def job() -> Any:
+            _job.running = (span, sys._getframe())
+            try:
+                return function(*arguments, **options)
+            finally:
+                _job.running = None
+
+        token = _submitting.set(True)
+        try:
+            future = original(pool, job)
+        finally:
+            _submitting.reset(token)
+        _note(future, span)
+        return future
+
+    return submit
+
+
+def _note(work: Work, span: Span | None) -> None:
+    if span is not None:
+        with suppress(TypeError):  # a subclass may not be hashable
+            _spans[work] = span
+
+
+# Telling a late request
+
+
+def ended_span(is_the_users: Callable[[str], bool]) -> Span | None:
+    """The span of the work that is running here, if it has ended and the work is not a worker."""
+    span, root = _running_work()
+    if span is None or not span.has_ended:
+        return None
+    frames = list(_frames_up_to(root))
+    # The loops between the user's code and the request, such as the SDK's retries, take no jobs.
+    for index, frame in enumerate(frames):
+        if is_the_users(frame.f_code.co_filename):
+            frames = frames[index:]
+            break
+    else:
+        frames = frames[-3:]
+    for frame in frames:
+        for names in _loops_around(frame.f_code, frame.f_lasti):
+            if any(map(_TAKES_JOBS.search, names)):
+                return None
+            if not is_the_users(frame.f_code.co_filename):  # a server, a scheduler or an event loop
+                return None
+    return span
+
+
+def _running_work() -> tuple[Span | None, FrameType | None]:
+    """Its span, and its outermost frame where that is not the thread's."""
+    task = current_task()
+    if task is not None:
+        return _spans.get(task), getattr(task.get_coro(), "cr_frame", None)
+    running: tuple[Span, FrameType] | None = getattr(_job, "running", None)
+    if running:
+        return running
+    with suppress(TypeError):
+        return _spans.get(current_thread()), None
+    return None, None
+
+
+def _frames_up_to(root: FrameType | None) -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        yield frame
+        if frame is root:
+            return
+        frame = frame.f_back
+
+
+@lru_cache(maxsize=256)
+def _loops_around(code: CodeType, offset: int) -> list[set[str]]:
+    """For each loop that this instruction is in, the names on its lines."""
+    instructions = list(dis.get_instructions(code))
+    loops = []
+    for jump in instructions:
+        # `await` jumps back too, without interrupt.
+        if "BACKWARD" not in jump.opname or "NO_INTERRUPT" in jump.opname or not jump.argval <= offset <= jump.offset:
+            continue
+        lines = {_line(each) for each in instructions if jump.argval <= each.offset <= jump.offset}
+        names = set()
+        for each in instructions:
+            if each.opname == "GET_ANEXT" and _line(each) in lines:
+                names.add("next")  # `async for` waits for whatever comes
+            elif each.opname != "LOAD_CONST" and isinstance(each.argval, str) and _line(each) in lines:
+                names.add(each.argval)
+        loops.append(names)
+    return loops
+
+
+def _line(instruction: dis.Instruction) -> int | None:
+    return instruction.positions and instruction.positions.lineno
+
+
+# Reporting
+
+
+def report_late(span: Span, host: str, origin: str | None) -> Finding:
+    finding = describe(hit("request-after-test", test=span.name, host=host), origin=origin)
+    _late.append(finding)
+    return finding
+
+
+def take_late(patience: float = 0) -> list[Finding]:
+    """The late requests so far. It first waits, up to `patience` seconds, for work that Python would wait for."""
+    deadline = time.monotonic() + patience
+    for work in unfinished():
+        left = max(0, deadline - time.monotonic())
+        if isinstance(work, Thread) and not work.daemon:
+            work.join(left)
+        elif isinstance(work, Future):
+            with suppress(Exception):
+                work.exception(left)
+    taken = list(_late)
+    del _late[: len(taken)]
+    return taken
+
+
+@atexit.register
+def _tell_the_rest() -> None:
+    if _late:
+        print(format_report(_late), file=sys.stderr)
