@@ -1,3 +1,5 @@
+import socket
+import threading
 from importlib import import_module
 from unittest.mock import patch
 
@@ -6,6 +8,7 @@ import pytest
 
 from mockclaude import CheckFailed, MockClaude, watch
 from mockclaude.adapters.intercept.guard import guarding
+from mockclaude.adapters.intercept.stragglers import take_late
 from mockclaude.api import schema
 from mockclaude.checks.table import RULES
 from tests.checks import cases, situations
@@ -25,6 +28,22 @@ def guard_that_blocks(url):
     return findings
 
 
+def thread_that_is_late(url):
+    go = threading.Event()
+    thread = threading.Thread(target=lambda: go.wait(30) and httpx.post(url, json={}))
+    with MockClaude():
+        thread.start()
+    go.set()
+    thread.join()
+    return take_late()
+
+
+def client_that_no_patch_knows(url):
+    with pytest.raises(CheckFailed), MockClaude() as claude, pytest.raises(OSError):
+        socket.getaddrinfo("mockclaude.invalid", 443, flags=socket.AI_NUMERICHOST)  # which asks no resolver
+    return claude.findings
+
+
 # Every file whose name ends in cases.py adds its own.
 MODULES = [
     import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
@@ -34,7 +53,12 @@ CASES = {rule: pair for module in MODULES for rule, pair in module.CASES.items()
 SITUATIONS = {
     rule: setup for module in [situations, *MODULES] for rule, setup in getattr(module, "SITUATIONS", {}).items()
 }
-WITHOUT_A_DOUBLE = {"watch-incomplete": watch_that_fails, "live-api-blocked": guard_that_blocks}
+WITHOUT_A_DOUBLE = {
+    "watch-incomplete": watch_that_fails,
+    "live-api-blocked": guard_that_blocks,
+    "request-after-test": thread_that_is_late,
+    "client-not-intercepted": client_that_no_patch_knows,
+}
 
 
 def send(rule, case, **arguments):

@@ -32,7 +32,12 @@ class _WithoutBackOff:
     def _hurried(self, event: str, answers: list[tuple[Any, Any]]) -> Any:
         if not event.startswith("needs-retry."):
             return answers
-        return [(handler, 0 if answer else answer) for handler, answer in answers]
+        hurried = []
+        for handler, seconds in answers:
+            if seconds:
+                seconds = 0
+            hurried.append((handler, seconds))
+        return hurried
 
 
 class _WithoutBackOffAsync(_WithoutBackOff):
@@ -122,7 +127,13 @@ def _send_request_async(original: Method) -> Method:
 
 def _unless_ours(original: Method) -> Method:
     """moto takes every request for AWS, also for operations that it lacks."""
-    return lambda *arguments, **options: None if _answering.get() else original(*arguments, **options)
+
+    def __call__(*arguments: Any, **options: Any) -> Any:
+        if _answering.get():
+            return None
+        return original(*arguments, **options)
+
+    return __call__
 
 
 def _is_replaying() -> bool:

@@ -68,7 +68,8 @@ class _DeferredAsync(_Deferred):
 @contextmanager
 def _building_for(service_name: str) -> Iterator[None]:
     claim = claims.current()
-    token = _building.set(bool(claim and "bedrock" in claim.platforms and str(service_name).startswith("bedrock")))
+    is_wanted = claim is not None and "bedrock" in claim.platforms
+    token = _building.set(is_wanted and str(service_name).startswith("bedrock"))
     try:
         yield
     finally:
@@ -93,15 +94,22 @@ def _create_client_async(original: Method) -> Method:
 
 
 def _get_credentials(original: Method) -> Method:
+    def fake_or_real(session: Any) -> Any:
+        if _is_replayed():
+            return fake_credentials()
+        return original(session)
+
     def get_credentials(session: Any) -> Any:
-        if session._credentials is None and _building.get():
+        if session._credentials is not None or not claims.active:
+            return original(session)
+        if _building.get():
             return _Deferred(lambda: original(session))
         caller = sys._getframe(1)
         if caller.f_globals.get("__name__") == "boto3.session" and caller.f_back:
             caller = caller.f_back
         signs_itself = caller.f_globals.get("__name__", "").startswith(_SIGN_FOR_THEMSELVES)
-        if signs_itself and session._credentials is None and "AWS_ACCESS_KEY_ID" not in os.environ:
-            return _Deferred(lambda: fake_credentials() if _is_replayed() else original(session))
+        if signs_itself and "AWS_ACCESS_KEY_ID" not in os.environ:
+            return _Deferred(lambda: fake_or_real(session))
         return original(session)
 
     return get_credentials
@@ -117,7 +125,13 @@ def _get_credentials_async(original: Method) -> Method:
 
 
 def _with_region(original: Method) -> Method:
-    return lambda *arguments: original(*arguments) or (AWS_REGION if _building.get() else None)
+    def _resolve_region_name(*arguments: Any) -> Any:
+        region = original(*arguments)
+        if not region and _building.get():
+            return AWS_REGION
+        return region
+
+    return _resolve_region_name
 
 
 def _with_users_endpoint(original: Method) -> Method:

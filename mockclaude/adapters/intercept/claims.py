@@ -184,7 +184,9 @@ def stop_look_up(host: str) -> Finding | None:
         return stragglers.report_late(ended, host, locate_caller())
     claim = _innermost()
     if claim is None:
-        return guards[-1].block(host, locate_caller()) if guards else None
+        if not guards:
+            return None
+        return guards[-1].block(host, locate_caller())
     if target.platform not in claim.platforms:
         return None
     finding = describe(hit("client-not-intercepted", host=host), origin=locate_caller())

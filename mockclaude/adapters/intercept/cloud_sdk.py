@@ -38,28 +38,39 @@ _NEEDED: dict[str, dict[str, tuple[str, ...]]] = {
 
 
 def _with_needed(platform: str, options: dict[str, Any]) -> dict[str, Any]:
-    return options | {
-        name: stand_in
-        for name, (stand_in, *others) in _NEEDED.get(platform, {}).items()
-        if not any(options.get(source) or os.environ.get(source) for source in (name, *others))
-    }
+    completed = dict(options)
+    for name, (stand_in, *alternatives) in _NEEDED.get(platform, {}).items():
+        sources = (name, *alternatives)
+        if not any(options.get(source) or os.environ.get(source) for source in sources):
+            completed[name] = stand_in
+    return completed
+
+
+def _stand_ins_for(platform: str, options: dict[str, Any]) -> dict[str, Any]:
+    stand_ins: dict[str, Any] = {}
+    if platform in ("bedrock", "aws"):
+        stand_ins["aws_region"] = AWS_REGION
+        if not any(options.get(name) for name in ("aws_access_key", "aws_profile", "skip_auth")):
+            stand_ins["api_key"] = FAKE_KEY
+    elif platform == "vertex":
+        stand_ins["project_id"] = FAKE_NAME
+        stand_ins["access_token"] = FAKE_KEY
+    elif platform == "google-cloud":
+        stand_ins["project"] = FAKE_NAME
+        if not options.get("skip_auth"):
+            stand_ins["token_provider"] = lambda: FAKE_KEY
+    return stand_ins
 
 
 def ready_client(platform: str, prefix: str, options: dict[str, Any], *, recording: bool) -> Any:
     """A client of that cloud, which needs no double to be intercepting. `prefix` is "Async" or nothing."""
     import anthropic
 
-    stand_ins: dict[str, Any] = {}
-    if platform in ("bedrock", "aws"):
-        has_own = any(options.get(name) for name in ("aws_access_key", "aws_profile", "skip_auth"))
-        stand_ins = {"aws_region": AWS_REGION} | ({} if has_own else {"api_key": FAKE_KEY})
-    elif platform == "vertex":
-        stand_ins = {"project_id": FAKE_NAME, "access_token": FAKE_KEY}
-    elif platform == "google-cloud":
-        stand_ins = {"project": FAKE_NAME} | ({} if options.get("skip_auth") else {"token_provider": lambda: FAKE_KEY})
+    if not recording:
+        options = _stand_ins_for(platform, options) | options
+    client_class = getattr(anthropic, prefix + CLASS_NAMES[platform])
     with claims.users_environment():
-        options = _with_needed(platform, options if recording else stand_ins | options)
-        return getattr(anthropic, prefix + CLASS_NAMES[platform])(**options)
+        return client_class(**_with_needed(platform, options))
 
 
 def _built_anywhere(platform: str) -> Callable[[Method], Method]:
@@ -102,8 +113,10 @@ def _or_stand_in(stand_in: Callable[..., Any], needs_one: Callable[..., Any], or
 
     def fetch(*arguments: Any) -> Any:
         claim = needs_one(*arguments)
+        if claim and not claim.recording:
+            return stand_in(*arguments)
         try:
-            return stand_in(*arguments) if claim and not claim.recording else original(*arguments)
+            return original(*arguments)
         except Exception:
             if not claim:
                 raise
@@ -111,21 +124,27 @@ def _or_stand_in(stand_in: Callable[..., Any], needs_one: Callable[..., Any], or
 
     async def fetch_async(*arguments: Any) -> Any:
         claim = needs_one(*arguments)
+        if claim and not claim.recording:
+            return stand_in(*arguments)
         try:
-            return stand_in(*arguments) if claim and not claim.recording else await original(*arguments)
+            return await original(*arguments)
         except Exception:
             if not claim:
                 raise
             return stand_in(*arguments)
 
-    return fetch_async if iscoroutinefunction(original) else fetch
+    if iscoroutinefunction(original):
+        return fetch_async
+    return fetch
 
 
 def _authorised(authorization: str) -> Callable[[Method], Method]:
     def needs_one(client: Any, request: Any) -> claims.Claim | None:
         has_own = any(getattr(client, name, None) for name in ("api_key", "access_token", "skip_auth", "_skip_auth"))
         # A client that signs may also have picked up ANTHROPIC_API_KEY.
-        return None if has_own and not getattr(client, "_use_sigv4", False) else _claim_for(request.url)
+        if has_own and not getattr(client, "_use_sigv4", False):
+            return None
+        return _claim_for(request.url)
 
     return partial(
         _or_stand_in, lambda client, request: request.headers.setdefault("authorization", authorization), needs_one

@@ -88,6 +88,8 @@ def _decide(url: str, headers: Mapping[Any, Any], body: Any) -> tuple[str, claim
     _turn_back(parsed.host)
     if not (claims.active or claims.guards or stragglers.outlived):
         return None
+    if not (targets.is_a_route(parsed.path) or targets.at_home(parsed.host, parsed.path)):
+        return None  # a configured gateway may serve these libraries with much else
     lowered = {_text(name).lower(): _text(value) for name, value in headers.items()}
     decision = claims.decide(Outgoing(parsed, lowered, body))
     if decision is None:

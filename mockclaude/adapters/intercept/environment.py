@@ -67,13 +67,19 @@ def has_credentials() -> bool:
 
 def changes_for(url: str, *, recording: bool = False, platforms: Collection[str] = NAMES) -> Changes:
     """Recording keeps the real credentials, and invents a key only where there are none."""
-    changes = _first_party(url, recording) if "anthropic" in platforms else {}
-    if url != NOWHERE or not recording:
+    has_a_server = url != NOWHERE
+    changes: Changes = {}
+    if "anthropic" in platforms:
+        changes |= _first_party(url, recording)
+    if has_a_server or not recording:
         changes |= _cloud_urls(url, platforms)
     if not recording:
-        changes |= {name: FAKE_KEY for name, owner in _CLOUD_KEYS.items() if owner in platforms and name in os.environ}
-    if url != NOWHERE:
-        changes |= {} if recording else _stand_ins(platforms)
+        for name, platform in _CLOUD_KEYS.items():
+            if platform in platforms and name in os.environ:
+                changes[name] = FAKE_KEY
+    if has_a_server and not recording:
+        changes |= _stand_ins(platforms)
+    if has_a_server:
         changes |= proxy_exemption(os.environ)
     return changes
 
@@ -101,7 +107,10 @@ def proxy_exemption(variables: Mapping[str, str]) -> dict[str, str]:
 def _first_party(url: str, recording: bool) -> Changes:
     changes: Changes = dict.fromkeys(BASE_URL_VARIABLES, url)
     if not recording:
-        changes |= {"ANTHROPIC_API_KEY": FAKE_KEY, **dict.fromkeys(name for name in _CREDENTIALS if name in os.environ)}
+        changes["ANTHROPIC_API_KEY"] = FAKE_KEY
+        for name in _CREDENTIALS:
+            if name in os.environ:
+                changes[name] = None
         if _CUSTOM_HEADERS in os.environ:
             changes[_CUSTOM_HEADERS] = "\n".join(_custom_headers(secret=False)) or None
     elif not has_credentials():
@@ -111,10 +120,13 @@ def _first_party(url: str, recording: bool) -> Changes:
 
 def _cloud_urls(url: str, platforms: Collection[str]) -> Changes:
     defaults = {"PROJECT": os.environ.get("GOOGLE_CLOUD_PROJECT"), "LOCATION": GOOGLE_REGION, "WORKSPACE_ID": None}
-    parts = {x: os.environ.get(f"ANTHROPIC_GOOGLE_CLOUD_{x}") or defaults[x] or FAKE_NAME for x in defaults}
-    changes: Changes = {
-        name: url + path.format_map(parts) for name, (owner, path) in _CLOUD_URLS.items() if owner in platforms
-    }
+    parts = {}
+    for part, default in defaults.items():
+        parts[part] = os.environ.get(f"ANTHROPIC_GOOGLE_CLOUD_{part}") or default or FAKE_NAME
+    changes: Changes = {}
+    for name, (platform, path) in _CLOUD_URLS.items():
+        if platform in platforms:
+            changes[name] = url + path.format_map(parts)
     if "foundry" in platforms and "ANTHROPIC_FOUNDRY_RESOURCE" in os.environ:  # the SDK refuses it beside a base URL
         changes["ANTHROPIC_FOUNDRY_RESOURCE"] = None
     if "bedrock" in platforms and url != NOWHERE:

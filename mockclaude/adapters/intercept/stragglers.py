@@ -10,7 +10,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
@@ -26,6 +26,8 @@ from ...checks.rule import hit
 from .patching import Method
 
 OUR_THREADS = "mockclaude"
+# Their loops only retry, or follow a redirect.
+_CLIENTS = ("mockclaude", "anthropic", "httpx", "httpx2", "requests", "urllib3", "urllib", "aiohttp", "botocore")
 _TAKES_JOBS = re.compile(
     r"(^|_)(get|pop|popleft|popitem|next|take|fetch|pull|recv|receive|read|readline|accept|select|poll|acquire|clear"
     r"|wait_for|notify|notify_all|set_result|q|(de)?queue|inbox|mailbox|channel|jobs?|tasks?|work|pending|todo)(_|$)",
@@ -147,21 +149,34 @@ def ended_span(is_the_users: Callable[[str], bool]) -> Span | None:
     span, root = _running_work()
     if span is None or not span.has_ended:
         return None
-    frames = list(_frames_up_to(root))
-    # The loops between the user's code and the request, such as the SDK's retries, take no jobs.
-    for index, frame in enumerate(frames):
-        if is_the_users(frame.f_code.co_filename):
-            frames = frames[index:]
-            break
-    else:
-        frames = frames[-3:]
-    for frame in frames:
-        for names in _loops_around(frame.f_code, frame.f_lasti):
-            if any(map(_TAKES_JOBS.search, names)):
-                return None
-            if not is_the_users(frame.f_code.co_filename):  # a server, a scheduler or an event loop
-                return None
+    if _is_a_worker(_frames_up_to(root), is_the_users):
+        return None
     return span
+
+
+def _is_a_worker(frames: Iterator[FrameType], is_the_users: Callable[[str], bool]) -> bool:
+    """`frames` go outwards from the request."""
+    is_around_users_code = False
+    callees_take_jobs = False  # as in `while True: self.step()`
+    for frame in frames:
+        code = frame.f_code
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        is_users = is_the_users(code.co_filename)
+        if package in _CLIENTS and not is_around_users_code:
+            continue
+        for names in _loops_around(code, frame.f_lasti):
+            if callees_take_jobs or _takes_jobs(names):
+                return True
+            if is_around_users_code and not is_users:  # a server, a scheduler or an event loop
+                return True
+        if is_users:
+            is_around_users_code = True
+            callees_take_jobs = callees_take_jobs or _takes_jobs(code.co_names)
+    return False
+
+
+def _takes_jobs(names: Iterable[str]) -> bool:
+    return any(_TAKES_JOBS.search(name) for name in names)
 
 
 def _running_work() -> tuple[Span | None, FrameType | None]:

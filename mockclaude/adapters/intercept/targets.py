@@ -80,6 +80,11 @@ def under_base_url(url: Url, base_urls: Iterable[tuple[str, str]], is_wanted: Ca
     return None
 
 
+def is_a_route(path: str) -> bool:
+    """Whether any of the platforms has a path that ends as this one does."""
+    return bool(_MESSAGES_ROUTE.search(path) or _OTHER_ROUTE.search(path) or by_path(path))
+
+
 def by_content(request: Outgoing) -> Target | None:
     """For a request to any host. Other APIs have the same paths, so a path alone counts only if it names Claude."""
     path = request.url.path
