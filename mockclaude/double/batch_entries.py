@@ -15,19 +15,31 @@ BATCH_PATHS = re.compile(f"{BATCHES}(?:/([^/]+)(/cancel|/results)?)?")
 
 
 def id_and_action(call: Call) -> tuple[str, str]:
+    """From the path, as in ("msgbatch_01", "/cancel"). Each is empty if the path lacks it."""
     match = BATCH_PATHS.fullmatch(call.operation.path)
-    return (match[1] or "", match[2] or "") if match else ("", "")
+    if match is None:
+        return "", ""
+    return match[1] or "", match[2] or ""
 
 
 def open_entries(state: State, call: Call, id: str, *, recorded: bool) -> Iterator[tuple[str, Call]]:
     """With their custom ids. `call` creates the batch, and has passed `check_batch`."""
-    whole = call.operation._replace(path=MESSAGES, sent=call.operation.sent._replace(body=b"", query=""))
+    sent = call.operation.sent._replace(body=b"", query="")
     for index, entry in enumerate(as_dict(call.operation.json)["requests"]):
-        params = {name: value for name, value in entry["params"].items() if name != "stream"}
-        hits, within = list(check_entry(entry["params"])), f"requests.{index}.params"
-        inner = state.open(whole._replace(body=params, hits=hits, within=within, recorded=recorded))
-        state.journal.amend(inner.entry, part=f"entry {entry['custom_id']} of {id}")
-        yield entry["custom_id"], inner
+        custom_id = entry["custom_id"]
+        params = dict(entry["params"])
+        params.pop("stream", None)
+        operation = call.operation._replace(
+            path=MESSAGES,
+            sent=sent,
+            body=params,
+            hits=list(check_entry(entry["params"])),
+            within=f"requests.{index}.params",
+            recorded=recorded,
+        )
+        entry_call = state.open(operation)
+        state.journal.amend(entry_call.entry, part=f"entry {custom_id} of {id}")
+        yield custom_id, entry_call
 
 
 class FollowedBatches:
@@ -35,6 +47,7 @@ class FollowedBatches:
 
     def __init__(self, state: State) -> None:
         self._state = state
+        # By batch id and custom id, the entries whose results have not been seen.
         self._awaiting: MutableMapping[str, dict[str, Call]] = newest(state.settings.history)
 
     def __contains__(self, id: str) -> bool:
@@ -42,26 +55,37 @@ class FollowedBatches:
 
     def follow(self, call: Call, result: Result, *, predicted: bool = False) -> list[Call]:
         """Checks and returns the entries of a new batch, or learns the replies in some results. Ignores the rest."""
-        operation, (id, action) = call.operation, id_and_action(call)
         if result.status != 200:
             return []
+        operation = call.operation
+        id, action = id_and_action(call)
         if action == "/results":
             self._learn(self._awaiting.get(id, {}), result.body)
-        if (operation.sent.method, operation.path) != ("POST", BATCHES) or check_batch(operation.json or {}):
+        is_creation = operation.sent.method == "POST" and operation.path == BATCHES
+        if not is_creation or check_batch(operation.json or {}):
             return []
-        id, state = as_str(as_dict(result.body).get("id")), self._state
-        entries = {key: state.check(inner) for key, inner in open_entries(state, call, id, recorded=True)}
-        for inner in entries.values():
+        new_id = as_str(as_dict(result.body).get("id"))
+        return self._check_entries(call, new_id, predicted)
+
+    def _check_entries(self, call: Call, id: str, predicted: bool) -> list[Call]:
+        state = self._state
+        entries = {}
+        for custom_id, entry_call in open_entries(state, call, id, recorded=True):
+            entries[custom_id] = state.check(entry_call)
+        for entry_call in entries.values():
             if predicted:
-                state.note_predicted(inner, inner.review.hits)
+                state.note_predicted(entry_call, entry_call.review.hits)
             else:
-                state.note(inner, inner.review.hits)
+                state.note(entry_call, entry_call.review.hits)
         self._awaiting[id] = entries
         return list(entries.values())
 
     def _learn(self, entries: dict[str, Call], results: object) -> None:
-        lines = map(read_json, map(to_text, results.splitlines())) if isinstance(results, bytes) else [results]
+        lines = [results]  # a single line is JSON, and has been parsed as such
+        if isinstance(results, bytes):
+            lines = [read_json(to_text(line)) for line in results.splitlines()]
         for line in map(as_dict, lines):
             message = as_dict(line.get("result")).get("message")
-            if message and (waiting := entries.pop(as_str(line.get("custom_id")), None)):
-                self._state.learn(waiting, Exchange(response=message))
+            custom_id = as_str(line.get("custom_id"))
+            if message and custom_id in entries:
+                self._state.learn(entries.pop(custom_id), Exchange(response=message))

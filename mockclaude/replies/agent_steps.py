@@ -7,43 +7,78 @@ from ..api.clients import CLIENTS
 from ..api.conversation.request import Request
 from ..api.values import Json, as_dict, as_str
 
+_LOADERS = [client.tool_loader for client in CLIENTS if client.tool_loader]
+_OUTPUT_TOOLS = [client.output_tool for client in CLIENTS if client.output_tool]
+_TASK_NOTICES = [client.task_notice for client in CLIENTS if client.task_notice]
+
 
 def loading_call(request: Request, names: Iterable[str]) -> Json | None:
     """The call that makes the client declare those of the tools that it has deferred."""
     declared = request.declared_tools()
-    loader = next((x.tool_loader for x in CLIENTS if x.tool_loader and x.tool_loader.name in declared), None)
-    if loader is None or not (missing := [name for name in dict.fromkeys(names) if name not in declared]):
+    loaders = [loader for loader in _LOADERS if loader.name in declared]
+    missing = [name for name in dict.fromkeys(names) if name not in declared]
+    if not loaders or not missing:
         return None
-    context = [text for link in request.history.links() for text in request.context_of(link)]
-    listed = {line.strip() for text in context for line in text.partition(loader.listing)[2].splitlines()}
-    incomplete = not listed or any(loader.more_to_come in text for text in context)
-    wanted = [name for name in missing if name in listed or (incomplete and name.startswith("mcp__"))]
+    loader = loaders[0]
+
+    listed: set[str] = set()
+    has_more_to_come = False
+    for link in request.history.links():
+        for text in request.context_of(link):
+            listing = text.partition(loader.listing)[2]
+            listed.update(map(str.strip, listing.splitlines()))
+            if loader.more_to_come in text:
+                has_more_to_come = True
+
+    # An MCP server may not have connected yet, and its tools are then not listed.
+    is_incomplete = has_more_to_come or not listed
+    wanted = []
+    for name in missing:
+        if name in listed or (is_incomplete and name.startswith("mcp__")):
+            wanted.append(name)
+    if not wanted:
+        return None
     arguments = {"query": f"select:{','.join(wanted)}", "max_results": len(wanted)}
-    return {"type": "tool_use", "name": loader.name, "input": arguments} if wanted else None
+    return {"type": "tool_use", "name": loader.name, "input": arguments}
 
 
 def just_loaded(request: Request) -> bool:
     """Whether the last round did nothing but load tools."""
-    results = [blocks_of(result.get("content")) for result in request.tool_results()]
-    is_a_loader = any(x.tool_loader and x.tool_loader.name in request.tools.by_name for x in CLIENTS)
-    return is_a_loader and bool(results) and all(any(x["type"] == "tool_reference" for x in each) for each in results)
+    if not any(loader.name in request.tools.by_name for loader in _LOADERS):
+        return False
+    results = request.tool_results()
+    return bool(results) and all(map(_loads_a_tool, results))
+
+
+def _loads_a_tool(result: Json) -> bool:
+    blocks = blocks_of(result.get("content"))
+    return any(block["type"] == "tool_reference" for block in blocks)
 
 
 def output_tool_due(request: Request) -> str | None:
     """The tool that takes the structured answer, unless this turn has called it."""
-    name = next((x.output_tool for x in CLIENTS if x.output_tool and x.output_tool in request.tools.by_name), None)
-    for link in request.history.backwards() if name else ():
-        if any(block["type"] == "tool_use" and block.get("name") == name for block in link.message.blocks):
-            return None
-        if link.message.role == "user" and "tool_result" not in link.message.features:
+    declared = [name for name in _OUTPUT_TOOLS if name in request.tools.by_name]
+    if not declared:
+        return None
+    name = declared[0]
+    for link in request.history.backwards():
+        message = link.message
+        for block in message.blocks:
+            if block["type"] == "tool_use" and block.get("name") == name:
+                return None
+        if message.role == "user" and "tool_result" not in message.features:
             break
     return name
 
 
 def launched_with(block: Json) -> str:
     """The prompt, if the block is a call that starts a sub-agent."""
-    launches = block.get("type") == "tool_use" and any(block.get("name") in x.sub_agent_tools for x in CLIENTS)
-    return as_str(as_dict(block.get("input")).get("prompt")).strip() if launches else ""
+    if block.get("type") != "tool_use":
+        return ""
+    if not any(block.get("name") in client.sub_agent_tools for client in CLIENTS):
+        return ""
+    prompt = as_dict(block.get("input")).get("prompt")
+    return as_str(prompt).strip()
 
 
 def is_task_notice(request: Request) -> bool:
@@ -51,4 +86,4 @@ def is_task_notice(request: Request) -> bool:
     if request.user_text() or request.tool_results():
         return False
     context = "".join(request.latest_context())
-    return any(client.task_notice and client.task_notice in context for client in CLIENTS)
+    return any(notice in context for notice in _TASK_NOTICES)

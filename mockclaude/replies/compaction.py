@@ -10,9 +10,11 @@ from ..api.size import size_of
 from ..api.values import Json, as_dict, as_list
 from .script import Reply
 
-_CACHE_COUNTS = ("cache_creation_input_tokens", "cache_read_input_tokens")
 _NO_TOKENS: Json = {
-    **dict.fromkeys(("input_tokens", *_CACHE_COUNTS, "output_tokens"), 0),
+    "input_tokens": 0,
+    "cache_creation_input_tokens": 0,
+    "cache_read_input_tokens": 0,
+    "output_tokens": 0,
     "cache_creation": {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 0},
 }
 
@@ -41,41 +43,52 @@ def scripts_a_summary(reply: Reply, content: list[Json]) -> bool:
 def summary_block(request: Request) -> Json:
     text = f"This is an automatic summary from mockclaude. Messages summarised: {request.history.length}."
     block: Json = {"type": "compaction", "content": text}
-    if request.fields.get("compaction"):
-        block["signature"] = b64encode(blake2b(request.history.digest + request.system.digest).digest()).decode()
+    if request.fields.get("compaction"):  # one that was asked for is signed
+        hashed = blake2b(request.history.digest + request.system.digest)
+        block["signature"] = b64encode(hashed.digest()).decode()
         if changes := _tool_changes(request):
             block["tool_changes"] = changes
     return block
 
 
 def _tool_changes(request: Request) -> list[Json]:
+    """Those that the last summary carries, and those made since."""
     history = request.history
-    return [
-        *as_list(history.summary().get("tool_changes")),
-        *(
-            {"type": block["type"], "tool": block.get("tool")}
-            for link in history.links(history.before_summary().length)
-            for block in link.message.blocks
-            if block["type"] in ("tool_addition", "tool_removal")
-        ),
-    ]
+    changes = list(as_list(history.summary().get("tool_changes")))
+    for link in history.links(history.before_summary().length):
+        for block in link.message.blocks:
+            if block["type"] in ("tool_addition", "tool_removal"):
+                changes.append({"type": block["type"], "tool": block.get("tool")})
+    return changes
 
 
 def usage_by_iteration(seen: Seen, content: list[Json], usage: Json) -> Json:
     """What changes in `usage`. Writing a summary is an iteration of its own, which the top level leaves out."""
     request = seen.request
     on_demand = request.fields.get("compaction")
-    if not on_demand and COMPACT not in [edit.get("type") for edit in request.context_edits]:
+    has_a_trigger = any(edit.get("type") == COMPACT for edit in request.context_edits)
+    if not on_demand and not has_a_trigger:
         return {}
-    whole = {name: usage[name] for name in _NO_TOKENS}
+    counts = {name: usage[name] for name in _NO_TOKENS}
     if not on_demand and not has_compaction(content):
-        return {"iterations": [{**whole, "type": "message"}]}
+        return {"iterations": [{**counts, "type": "message"}]}
+
     summaries = list(filter(is_summary, content))
     written = round(content_tokens(size_of(summaries), request.model))
-    iterations = [{**whole, "output_tokens": written, "type": "compaction"}]
+    iterations = [{**counts, "output_tokens": written, "type": "compaction"}]
     if all(block["type"] == "compaction" for block in content):
         return {**_NO_TOKENS, "iterations": iterations}
-    root = request.history.links()[0].parent
-    after = with_history(request, root.then(intern_message({"role": "assistant", "content": summaries})))
-    answer = {**_NO_TOKENS, "input_tokens": input_tokens(after), "output_tokens": usage["output_tokens"]}
-    return {**answer, "iterations": [*iterations, {**answer, "type": "message"}]}
+
+    answering = {
+        **_NO_TOKENS,
+        "input_tokens": _tokens_after_compaction(request, summaries),
+        "output_tokens": usage["output_tokens"],
+    }
+    iterations.append({**answering, "type": "message"})
+    return {**answering, "iterations": iterations}
+
+
+def _tokens_after_compaction(request: Request, summaries: list[Json]) -> int:
+    empty_history = request.history.links()[0].parent
+    summary_turn = intern_message({"role": "assistant", "content": summaries})
+    return input_tokens(with_history(request, empty_history.then(summary_turn)))

@@ -1,166 +1,207 @@
-"""From a scripted reply to the API's message: shaped, cut, signed, and given ids and usage."""
+"""Composing: from a scripted reply to the response that the API would send.
+
+Theory of operation
+-------------------
+A script says only what matters to its test. Composing supplies the rest, in steps that each take the last one's result:
+
+    draft            leaves out what the request's settings rule out, gives the reply its shape, cuts it at a stop
+                     sequence or `max_tokens`, and says what is unrealistic about the script
+    finish_content   fills in ids, results and citations, shows as much thinking as the request asks for, and signs it
+    build_usage      counts the tokens
+    build_message    puts the content in a message, with its stop reason
+    deliver          sends that whole or as events, as far as its fault lets it
+
+Nothing here keeps state. The double's `Composer` runs the steps, and may refuse the request after the first.
+
+All that looks random, such as ids, signatures and padding, is made from `id_seed`: bytes that follow from the
+conversation and the attempt. So a test gets the same bytes on every run, whatever runs beside it.
+
+What a script spells out always wins over what is filled in. Shapes and server tools have modules of their own, which a
+reply that uses neither never enters.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..api import betas, signatures
-from ..api.blocks import CALLS, DIRECT, RAW_INPUT, THINKING, after_last, is_server_result, token_field
+from ..api.blocks import CALLS, DIRECT, RAW_INPUT, SERVER_CALLS, THINKING, after_last, is_server_result, token_field
 from ..api.conversation.prompt_cache import CacheUse
 from ..api.conversation.request import Request
 from ..api.results import Delivery, Result
-from ..api.signatures import CALL_PREFIXES, make_id
+from ..api.signatures import CALL_PREFIXES, Seal, make_id
 from ..api.size import text_units
 from ..api.stream import Style, to_events, to_message
 from ..api.values import Json, as_dict, as_list, as_str
 from ..checks.review import Review
-from ..checks.rule import Hit, hit
+from ..checks.rule import Hit
 from . import shapes
-from .fitting import Limited, apply_limits, leave_out, shown_thinking
-from .raw_input import ends_unfinished, impossible_inputs, raw_inputs
-from .realism import broken_schemas, mistyped_options, unrealistic
-from .script import Failure, Point, Reply, stop_details_of
+from .fitting import (
+    Limited,
+    apply_limits,
+    calls_a_client_tool,
+    ends_unfinished,
+    involves_server_tools,
+    leave_out,
+    raw_inputs,
+    shown_thinking,
+)
+from .realism import check_reply, unrealistic
+from .script import ErrorReply, Point, Reply, stop_details_of
 from .server_tools.citations import with_whole_citations
 from .server_tools.declared import as_declared
 from .server_tools.results import container_of, new_container, requests_made, whole_result
 from .server_tools.samples import results_due
 
+REDACTED_UNITS = 80  # how much reasoning a redacted block is taken to hide
+
+_MESSAGE_PREFIX = "msg_011C"
+_USUAL_FALLBACK = "claude-opus-4-8"
+_USUAL_STYLE = Style()
 _HAVE_CALLER = ("tool_use", "server_tool_use", "web_search_tool_result", "web_fetch_tool_result")
-REDACTED_UNITS = 80
-_PLAIN = shapes.BY_NAME["plain"]
+_OVERLOADED: Json = {
+    "type": "error",
+    "error": {"type": "overloaded_error", "message": "Overloaded"},
+}
 
 
 class Draft(NamedTuple):
-    reply: Reply
+    """A reply that fits its request, and has no ids or signatures yet."""
+
+    reply: Reply  # with any stop reason or fault that its content or shape implies
     limited: Limited
-    style: Style
-    hits: list[Hit]
+    style: Style  # of its stream
+    hits: list[Hit]  # about the script
     id_prefixes: Mapping[str, str] = {}  # a platform's own, in place of the API's
 
 
-def draft(request: Request, reply: Reply, content: list[Json], default_shape: str | None, source: bytes) -> Draft:
-    content, hits = leave_out(request, as_declared(request, content))
+def draft(
+    request: Request,
+    reply: Reply,
+    content: list[Json],
+    default_shape: str | None,
+    id_seed: bytes,
+) -> Draft:
+    """`content` is the reply's own, less what the platform cannot show."""
+    if involves_server_tools(content):
+        content = as_declared(request, content)
+    content, hits = leave_out(request, content)
     if not reply.stop_reason and ends_unfinished(content):
         reply = replace(reply, stop_reason="max_tokens")
-    hits += map(unrealistic, impossible_inputs(request, content, reply.stop_reason))
-    hits += map(unrealistic, mistyped_options(reply))
-    if not reply.automatic:
-        hits += map(unrealistic, broken_schemas(request, reply, content))
-    due = results_due(request, content, automatic=reply.automatic)
-    limited = apply_limits(request, due + content)
-    name = reply.shape or default_shape
-    shape = shapes.mixed(request, source) if name == shapes.MIXED else shapes.BY_NAME[name or "plain"]
+    hits += check_reply(request, reply, content)
+
+    due = []
+    if request.history.features & SERVER_CALLS:
+        due = results_due(request, content, automatic=reply.automatic)
+    drafted = Draft(reply, apply_limits(request, due + content), _USUAL_STYLE, hits)
+
+    shape_name = reply.shape or default_shape
+    if shape_name and shape_name != "plain":
+        shape = shapes.choose(shape_name, request, id_seed)
+        drafted = _shaped(request, drafted, shape, due, content)
+    if betas.THINKING_TOKEN_COUNT in request.betas:
+        style = replace(drafted.style, token_estimates=True)
+        drafted = drafted._replace(style=style)
+    return drafted
+
+
+def _shaped(
+    request: Request,
+    plain: Draft,
+    shape: shapes.Shape,
+    due: list[Json],
+    content: list[Json],
+) -> Draft:
+    """`due` are the results for calls of an earlier reply. They stay ahead of the content."""
+    reply = plain.reply
+    limited = plain.limited
     if obstacle := shape.obstacle(request):
-        if reply.shape:
-            hits.append(hit("reply-unrealistic", text=f"the shape {shape.name} was not served: {obstacle}"))
-        shape = _PLAIN
-    if shape is not _PLAIN and content and limited.stop_reason != "max_tokens":
+        if not reply.shape:  # a shape for all replies applies only where it can
+            return plain
+        notice = unrealistic(f"the shape {shape.name} was not served: {obstacle}")
+        return plain._replace(hits=[*plain.hits, notice])
+
+    if content and limited.stop_reason != "max_tokens":
         if reply.shape or shape.use != "shake":  # shake adds no call
             content = shape.prepare(request, content)
-        shaped = apply_limits(request, due + shape.arrange(content))
+        arranged = apply_limits(request, due + shape.arrange(content))
         # A shape must not push the scripted content past `max_tokens`, or split a stop sequence.
-        if shaped.stop_reason == limited.stop_reason:
-            limited = shaped
-            if shape.pauses and not reply.stop_reason and all(block["type"] != "tool_use" for block in content):
+        if arranged.stop_reason == limited.stop_reason:
+            limited = arranged
+            if shape.pauses and not reply.stop_reason and not calls_a_client_tool(content):
                 reply = replace(reply, stop_reason="pause_turn")
     if shape.cut_at and not reply.fault:
         reply = replace(reply, fault="end", at=shape.cut_at)
-    style = replace(shape.style, token_estimates=True) if betas.THINKING_TOKEN_COUNT in request.betas else shape.style
-    return Draft(reply, limited, style, hits)
+    return Draft(reply, limited, shape.style, plain.hits)
 
 
-def finish_content(review: Review, draft: Draft, source: bytes) -> tuple[list[Json], dict[str, signatures.Seal]]:
-    request, scripted = review.request, draft.limited.content
+def finish_content(review: Review, draft: Draft, id_seed: bytes) -> tuple[list[Json], dict[str, Seal]]:
+    """The blocks as they are sent, and what each signature among them stands for."""
+    request = review.request
+    drafted = draft.limited.content
     content: list[Json] = []
-    for index, block in enumerate(scripted):
+    for index, block in enumerate(drafted):
         if block["type"] == "thinking":
-            block = {**block, "thinking": shown_thinking(request, scripted, index)}
-        content.append(filled_in(request, block, content, source + b"%d" % index, draft.id_prefixes))
+            block = {**block, "thinking": shown_thinking(request, drafted, index)}
+        block_seed = id_seed + b"%d" % index
+        content.append(filled_in(request, block, content, block_seed, draft.id_prefixes))
+
     seals = {}
-    for index, seal in review.seal(content, source).items():
-        block, field = content[index], token_field(content[index])
+    for index, seal in review.seal(content, id_seed).items():
+        block = content[index]
+        field = token_field(block)
         if not as_str(block.get(field)):
-            units = text_units(scripted[index]["thinking"]) if block["type"] == "thinking" else REDACTED_UNITS
-            block[field] = signatures.sign(
-                seal, request.model.generation, units, key_like=draft.style.key_like_signatures
-            )
+            units = REDACTED_UNITS
+            if block["type"] == "thinking":
+                units = text_units(drafted[index]["thinking"])
+            key_like = draft.style.key_like_signatures
+            block[field] = signatures.sign(seal, request.model.generation, units, key_like=key_like)
         seals[block[field]] = seal
     return content, seals
 
 
 def filled_in(
-    request: Request, block: Json, earlier: list[Json], source: bytes, prefixes: Mapping[str, str] = {}
+    request: Request,
+    block: Json,
+    earlier: list[Json],
+    id_seed: bytes,
+    id_prefixes: Mapping[str, str] = {},
 ) -> Json:
+    """A copy of the block with all that the API's own would have, but for a signature."""
     kind = block["type"]
     if kind == "text":
-        return with_whole_citations(request, block, earlier, source)
-    missing: Json = {}
-    if RAW_INPUT in block:
-        block = {key: value for key, value in block.items() if key != RAW_INPUT}
+        if block.get("citations"):
+            return with_whole_citations(request, block, earlier, id_seed)
+        return dict(block)
+
+    block = dict(block)
+    block.pop(RAW_INPUT, None)
     if kind in CALLS and not block.get("id"):
         prefix = CALL_PREFIXES[kind]
-        block = {"type": kind, "id": None, **block} | {"id": make_id(prefixes.get(prefix, prefix), source)}
+        block = {"type": kind, "id": None, **block}  # the API's order of keys
+        block["id"] = make_id(id_prefixes.get(prefix, prefix), id_seed)
     elif is_server_result(block):
-        whole = whole_result(request, block, earlier, source)
-        block = {**block, **whole}  # the scripted keys keep their places
+        block |= whole_result(request, block, earlier, id_seed)
     elif kind == "fallback":
-        target = as_dict(next(iter(as_list(request.fields.get("fallbacks"))), None)).get("model")
-        to = request.models.get(as_str(target) or "claude-opus-4-8").id
-        missing = {
-            "from": {"model": request.model_name},
-            "to": {"model": to},
-            "trigger": {"type": "refusal", "category": None},
-        }
+        block.setdefault("from", {"model": request.model_name})
+        block.setdefault("to", {"model": _fallback_model(request)})
+        block.setdefault("trigger", {"type": "refusal", "category": None})
     if kind in _HAVE_CALLER:
-        missing["caller"] = dict(DIRECT)
-    return {**block, **missing, **block}  # the scripted keys come first, and win
+        block.setdefault("caller", dict(DIRECT))
+    return block
 
 
-def build_message(review: Review, draft: Draft, content: list[Json], source: bytes, usage: Json) -> Json:
-    request, limited = review.request, draft.limited
-    kinds = [block["type"] for block in content]
-    stop_reason = limited.stop_reason or draft.reply.stop_reason or ("tool_use" if "tool_use" in kinds else "end_turn")
-    served_by = (
-        as_dict(content[after_last("fallback", content) - 1]["to"]).get("model") if "fallback" in kinds else None
-    )
-    sequences = as_list(request.fields.get("stop_sequences")) if stop_reason == "stop_sequence" else []
-    message: Json = {
-        "model": served_by or request.model.id,
-        "id": make_id(draft.id_prefixes.get("msg_011C", "msg_011C"), source),
-        "type": "message",
-        "role": "assistant",
-        "content": content,
-        "container": container_of(request, content, source),
-        "stop_reason": stop_reason,
-        "stop_sequence": limited.stop_sequence or (sequences[0] if sequences else None),
-        "stop_details": stop_details_of(stop_reason),
-        "usage": usage,
-        "diagnostics": None,
-    }
-    if request.fields.get("context_management") is not None:
-        message["context_management"] = {"applied_edits": []}
-    if betas.BINDING_CONTROLS in request.betas:
-        message["input_transformations"] = [
-            {"type": kind, "path": placed.path, "reason": reason} for kind, placed, reason in review.transformations
-        ]
-    return message | scripted_fields(draft, message) if draft.reply.fields else message
+def _fallback_model(request: Request) -> str:
+    name = ""
+    if fallbacks := as_list(request.fields.get("fallbacks")):
+        name = as_str(as_dict(fallbacks[0]).get("model"))
+    return request.models.get(name or _USUAL_FALLBACK).id
 
 
-def scripted_fields(draft: Draft, message: Json) -> Json:
-    """What the script sets at the top level, as far as it still applies to this message."""
-    fields = dict(draft.reply.fields)
-    if draft.limited.stop_reason not in (None, draft.reply.stop_reason):  # it never reached its scripted end
-        fields = {name: value for name, value in fields.items() if name not in ("stop_sequence", "stop_details")}
-    if isinstance(container := fields.get("container"), dict):
-        fields["container"] = {**new_container(message["id"].encode()), **as_dict(message["container"]), **container}
-    return fields
-
-
-def build_usage(request: Request, limited: Limited, total: int, cache: CacheUse) -> Json:
-    costs = zip(limited.content, limited.tokens, strict=True)
-    thinking = sum(cost for block, cost in costs if block["type"] in THINKING)
+def build_usage(request: Request, limited: Limited, input_tokens: int, cache: CacheUse) -> Json:
+    """`input_tokens` includes those that the cache read or wrote."""
     usage: Json = {
-        "input_tokens": total - cache.total,
+        "input_tokens": input_tokens - cache.total,
         "cache_creation_input_tokens": cache.written_5m + cache.written_1h,
         "cache_read_input_tokens": cache.read,
         "cache_creation": {
@@ -169,54 +210,177 @@ def build_usage(request: Request, limited: Limited, total: int, cache: CacheUse)
         },
         "output_tokens": sum(limited.tokens),
     }
-    if thinking or request.model.generation >= 4.7:
-        usage["output_tokens_details"] = {"thinking_tokens": thinking}
+    thinking_tokens = 0
+    for block, tokens in zip(limited.content, limited.tokens, strict=True):
+        if block["type"] in THINKING:
+            thinking_tokens += tokens
+    if thinking_tokens or request.model.generation >= 4.7:
+        usage["output_tokens_details"] = {"thinking_tokens": thinking_tokens}
     usage["service_tier"] = "standard"
-    usage["inference_geo"] = (
-        (request.fields.get("inference_geo") or "global") if request.model.inference_geo else "not_available"
-    )
+    if request.model.inference_geo:
+        usage["inference_geo"] = request.fields.get("inference_geo") or "global"
+    else:
+        usage["inference_geo"] = "not_available"
     usage["speed"] = request.fields.get("speed") or "standard"
-    if made := requests_made(limited.content):
-        usage["server_tool_use"] = made
+    if any(block["type"] == "server_tool_use" for block in limited.content):
+        usage["server_tool_use"] = requests_made(limited.content)
     return usage
 
 
-# How much of a scripted message gets through, and how: whole or as events, at what pace, and with which fault.
+def build_message(
+    review: Review,
+    draft: Draft,
+    content: list[Json],
+    id_seed: bytes,
+    usage: Json,
+) -> Json:
+    request = review.request
+    stop_reason = _stop_reason(draft, content)
+    id_prefix = draft.id_prefixes.get(_MESSAGE_PREFIX, _MESSAGE_PREFIX)
+    message: Json = {
+        "model": _answering_model(request, content),
+        "id": make_id(id_prefix, id_seed),
+        "type": "message",
+        "role": "assistant",
+        "content": content,
+        "container": None,
+        "stop_reason": stop_reason,
+        "stop_sequence": draft.limited.stop_sequence,
+        "stop_details": stop_details_of(stop_reason),
+        "usage": usage,
+        "diagnostics": None,
+    }
+    if involves_server_tools(content):
+        message["container"] = container_of(request, content, id_seed)
+    if stop_reason == "stop_sequence" and not message["stop_sequence"]:  # only the script says so
+        sequences = as_list(request.fields.get("stop_sequences"))
+        message["stop_sequence"] = next(iter(sequences), None)
+    if request.fields.get("context_management") is not None:
+        message["context_management"] = {"applied_edits": []}
+    if betas.BINDING_CONTROLS in request.betas:
+        message["input_transformations"] = [
+            {"type": kind, "path": placed.path, "reason": reason} for kind, placed, reason in review.transformations
+        ]
+    if draft.reply.fields:
+        message |= scripted_fields(draft, message)
+    return message
 
 
-_OVERLOADED: Json = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+def _stop_reason(draft: Draft, content: list[Json]) -> str:
+    if draft.limited.stop_reason:
+        return draft.limited.stop_reason
+    if draft.reply.stop_reason:
+        return draft.reply.stop_reason
+    if calls_a_client_tool(content):
+        return "tool_use"
+    return "end_turn"
 
 
-def deliver(message: Json, draft: Draft, stream: bool, source: bytes, request_id: str) -> tuple[Result, list[Hit]]:
-    reply, style, hits = draft.reply, draft.style, list[Hit]()
-    delivery = Delivery(reply.delay, reply.pace, reply.fault, source * style.padding, style.split_characters)
+def _answering_model(request: Request, content: list[Json]) -> object:
+    """After a fallback, that is the model which took over."""
+    end = after_last("fallback", content)
+    if not end:
+        return request.model.id
+    target = as_dict(content[end - 1]["to"])
+    return target.get("model") or request.model.id
+
+
+def scripted_fields(draft: Draft, message: Json) -> Json:
+    """What the script sets at the top level, as far as it still applies to this message."""
+    fields = dict(draft.reply.fields)
+    if draft.limited.stop_reason not in (None, draft.reply.stop_reason):  # it never reached its scripted end
+        fields.pop("stop_sequence", None)
+        fields.pop("stop_details", None)
+    container = fields.get("container")
+    if isinstance(container, dict):
+        usual = new_container(message["id"].encode()) | as_dict(message["container"])
+        fields["container"] = usual | container
+    return fields
+
+
+def deliver(
+    message: Json,
+    draft: Draft,
+    stream: bool,
+    id_seed: bytes,
+    request_id: str,
+) -> tuple[Result, list[Hit]]:
+    """As much of the message as gets through, and a notice if its fault could not strike where it was meant to."""
+    reply = draft.reply
+    style = draft.style
+    padding_seed = id_seed if style.padding else b""
+    delivery = Delivery(reply.delay, reply.pace, reply.fault, padding_seed, style.split_characters)
     headers = {name.lower(): value for name, value in reply.headers.items()}
+
     if not stream:  # there is no middle, so a fault takes the whole response
-        whole = Result(200, None if reply.fault else message, None, headers, delivery)
-        return Failure(529).result(request_id) if reply.fault == "error" else whole, hits
+        if reply.fault == "error":
+            return ErrorReply(529).result(request_id), []
+        if reply.fault:
+            return Result(200, None, None, headers, delivery), []
+        return Result(200, message, None, headers, delivery), []
+
     events = to_events(message, style, raw_inputs(draft.limited.content))
     if not reply.fault:
-        return Result(200, message, events, headers, delivery), hits
-    if (cut := _cut_index(events, reply.at)) is None:
-        text = f"the reply has no point {reply.at!r}, so the fault comes just before its end"
-        hits.append(hit("reply-unrealistic", text=text))
-    events = events[: -2 if cut is None else cut] + [_OVERLOADED] * (reply.fault == "error")
+        return Result(200, message, events, headers, delivery), []
+
+    hits = []
+    count = _events_before(reply.at, events)
+    if count is None:
+        hits.append(unrealistic(f"the reply has no point {reply.at!r}, so the fault comes just before its end"))
+        count = _events_before("before_stop", events)
+    events = events[:count]
+    if reply.fault == "error":
+        events.append(_OVERLOADED)
     return Result(200, to_message(events), events, headers, delivery), hits
 
 
-def _cut_index(events: list[Json], point: Point | int) -> int | None:
+def _events_before(point: Point | int, events: list[Json]) -> int | None:
     """How many events get through; None if the reply has no such point."""
-    ending = len(events) - 2
-    if isinstance(point, int):
-        return min(point, ending)
-    if point in ("start", "middle", "before_stop"):
-        return {"start": 0, "middle": max(1, ending // 2), "before_stop": ending}[point]
-    if point == "after_tool_use":
-        calls = [event["index"] for event in events if as_dict(event.get("content_block")).get("type") == "tool_use"]
-        return events.index({"type": "content_block_stop", "index": calls[0]}) + 1 if calls else None
-    kind = {"in_text": "text_delta", "in_tool_input": "input_json_delta"}.get(point, "signature_delta")
-    found = [index for index, event in enumerate(events) if as_dict(event.get("delta")).get("type") == kind]
-    found = [index for index in found if events[index]["index"] == events[found[0]]["index"]]
-    if not found:
+    before_stop = len(events) - 2  # all but message_delta and message_stop
+    match point:
+        case int():
+            return min(point, before_stop)
+        case "start":
+            return 0
+        case "middle":
+            return max(1, before_stop // 2)
+        case "before_stop":
+            return before_stop
+        case "after_tool_use":
+            return _after_first_call(events)
+        case "in_text":
+            return _halfway_through(_first_deltas("text_delta", events))
+        case "in_tool_input":
+            return _halfway_through(_first_deltas("input_json_delta", events))
+    positions = _first_deltas("signature_delta", events)
+    if not positions:
         return None
-    return found[0] + (point == "after_signature") if kind == "signature_delta" else found[(len(found) - 1) // 2] + 1
+    if point == "after_signature":
+        return positions[0] + 1
+    return positions[0]
+
+
+def _after_first_call(events: list[Json]) -> int | None:
+    for event in events:
+        if as_dict(event.get("content_block")).get("type") == "tool_use":
+            stop = {"type": "content_block_stop", "index": event["index"]}
+            return events.index(stop) + 1
+    return None
+
+
+def _first_deltas(kind: str, events: list[Json]) -> list[int]:
+    """The positions of the deltas of this kind, in the first block that has any."""
+    positions: list[int] = []
+    for position, event in enumerate(events):
+        if as_dict(event.get("delta")).get("type") == kind:
+            positions.append(position)
+        elif positions and event["type"] == "content_block_stop":
+            break
+    return positions
+
+
+def _halfway_through(positions: list[int]) -> int | None:
+    if not positions:
+        return None
+    middle = (len(positions) - 1) // 2
+    return positions[middle] + 1

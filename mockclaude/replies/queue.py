@@ -3,110 +3,157 @@
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from heapq import merge
 from itertools import islice
+from operator import attrgetter
 
 from ..api.tables import TextIndex
-from .script import Offer, Reply, Step, Subjects, blocks_in, demands
+from .script import Offer, Reply, ScriptStep, Subjects, demands
 
 _MOST_LISTED = 5
+_BY_NUMBER = attrgetter("number")
 
 
 @dataclass(eq=False)
-class _Entry:
+class _QueuedReply:
+    """A step, with its place in the queue and how often it has been used."""
+
     number: int
-    step: Step
+    step: ScriptStep
     uses: int = 0
-    filed_in: "list[_Entry]" = field(default_factory=list)
+    filed_in: "list[_QueuedReply]" = field(default_factory=list)  # where `Queue` looks for it
+
+    def ends_a_turn(self) -> bool:
+        if not isinstance(self.step.reply, Reply):
+            return False
+        return all(block["type"] != "tool_use" for block in self.step.blocks)
 
     def describe_unused(self) -> str:
-        used = f"used {self.uses} of {self.step.times} times" if self.uses else "never used"
-        return f"reply {self.number} was {used}: {self.step}"
+        if self.uses:
+            return f"reply {self.number} was used {self.uses} of {self.step.times} times: {self.step}"
+        return f"reply {self.number} was never used: {self.step}"
 
 
 class Queue:
+    """The replies that a test has queued. A request gets the first one that is for it."""
+
     def __init__(self) -> None:
-        self.waiting: dict[int, _Entry] = {}
+        self.waiting: dict[int, _QueuedReply] = {}  # by number, in order
         self.total = 0
         self._names_a_sub_agent = False
         # Replies that wait for some plain text are found by it, since there may be thousands.
-        self._by_subject: defaultdict[str, TextIndex[_Entry]] = defaultdict(TextIndex)
-        self._others: list[_Entry] = []
+        self._indexes: defaultdict[str, TextIndex[_QueuedReply]] = defaultdict(TextIndex)
+        self._unindexed: list[_QueuedReply] = []
 
-    def add(self, step: Step) -> None:
+    def add(self, step: ScriptStep) -> None:
         self.total += 1
+        queued = _QueuedReply(self.total, step)
+        self.waiting[queued.number] = queued
         demanded = demands(step.when)
-        self._names_a_sub_agent |= "agent" in demanded
-        entry = self.waiting[self.total] = _Entry(self.total, step, filed_in=self._others)
-        if texts := [(subject, text) for subject, text in demanded.items() if isinstance(text, str)]:
-            entry.filed_in = self._by_subject[texts[0][0]].add(entry, [texts[0][1]])
-        else:
-            self._others.append(entry)
+        if "agent" in demanded:
+            self._names_a_sub_agent = True
+        for subject, wanted in demanded.items():
+            if isinstance(wanted, str):
+                queued.filed_in = self._indexes[subject].add(queued, [wanted])
+                return
+        self._unindexed.append(queued)
+        queued.filed_in = self._unindexed
 
     def choose(self, subjects: Subjects) -> Offer | None:
-        entry = self._first_for(subjects)
-        if entry is None:
+        queued = self._first_for(subjects)
+        if queued is None:
             return None
-        return Offer(entry.step.script, f"reply {entry.number} of the queue", lambda: self._use(entry))
-
-    def _first_for(self, subjects: Subjects) -> _Entry | None:
-        indexes = self._by_subject.items()
-        lists = [found for subject, index in indexes for text in subjects[subject] for found in index.within(text)]
-        candidates = merge(self._others, *lists, key=lambda entry: entry.number) if lists else self._others
-        return next(filter(partial(self._is_for, subjects), candidates), None)
-
-    def _is_for(self, subjects: Subjects, entry: _Entry) -> bool:
-        if entry.step.when is not None:
-            return subjects.is_singled_out_by(entry.step.when)
-        if subjects.side:  # a title comes with a question, which needs a reply too
-            has_spare = not subjects.side.system or len(self.waiting) > 1
-            return entry is self._next_in_line() and has_spare and subjects.is_answered_by(entry.step)
-        return not subjects.by_sub_agent or (not self._names_a_sub_agent and self._has_a_turn_to_spare())
-
-    def _next_in_line(self) -> _Entry | None:
-        return next((entry for entry in self._others if entry.step.when is None), None)
-
-    def _has_a_turn_to_spare(self) -> bool:
-        """Whether a sub-agent can take replies until its turn ends, and leave the main agent one to end its own."""
-        endings = (
-            2 if step.times is None else step.times - entry.uses
-            for entry in self.waiting.values()
-            if isinstance((step := entry.step).script, Reply)
-            and all(block["type"] != "tool_use" for block in blocks_in(step))
-        )
-        return sum(islice(endings, 2)) > 1
-
-    def _use(self, entry: _Entry) -> None:
-        entry.uses += 1
-        if entry.uses == entry.step.times:
-            entry.filed_in.remove(self.waiting.pop(entry.number))
+        name = f"reply {queued.number} of the queue"
+        return Offer(queued.step.reply, name, partial(self._use, queued))
 
     def reserve(self, requests: Iterable[Subjects]) -> Callable[[], None]:
         """Takes out what these requests would get now, so that no later one does. The result puts it back, unused."""
         held = []
-        for subjects in requests if self.waiting else ():
-            with suppress(Exception):  # a `when` that raises is reported when the request is answered
-                if entry := self._first_for(subjects):
-                    held.append(entry)
-                    self._use(entry)
+        if self.waiting:
+            for subjects in requests:
+                try:
+                    queued = self._first_for(subjects)
+                except Exception:  # a `when` that raises is reported when the request is answered
+                    continue
+                if queued:
+                    held.append(queued)
+                    self._use(queued)
         return partial(self._put_back, held)
 
-    def _put_back(self, held: list[_Entry]) -> None:
-        for entry in held:
-            entry.uses -= 1
-            if entry.number not in self.waiting:
-                self.waiting[entry.number] = entry
-                insort(entry.filed_in, entry, key=lambda each: each.number)
-        self.waiting = dict(sorted(self.waiting.items()))
-
     def explain_miss(self) -> str:
+        if not self.total:
+            return ""
         if not self.waiting:
-            return f"All queued replies ({self.total}) are used up." if self.total else ""
-        lines = [f"  reply {entry.number}: {entry.step}" for entry in islice(self.waiting.values(), _MOST_LISTED)]
-        return "\n".join(["No queued reply is for this request. Waiting:", *lines])
+            return f"All queued replies ({self.total}) are used up."
+        lines = ["No queued reply is for this request. Waiting:"]
+        for queued in islice(self.waiting.values(), _MOST_LISTED):
+            lines.append(f"  reply {queued.number}: {queued.step}")
+        return "\n".join(lines)
 
     def unused(self) -> list[str]:
-        return [entry.describe_unused() for entry in self.waiting.values() if entry.step.times is not None]
+        required = [queued for queued in self.waiting.values() if queued.step.times is not None]
+        return [queued.describe_unused() for queued in required]
+
+    def _first_for(self, subjects: Subjects) -> _QueuedReply | None:
+        for queued in self._candidates(subjects):
+            if self._is_for(subjects, queued):
+                return queued
+        return None
+
+    def _candidates(self, subjects: Subjects) -> Iterable[_QueuedReply]:
+        """In order, without those that wait for a text which the request lacks."""
+        found: list[list[_QueuedReply]] = []
+        for subject, index in self._indexes.items():
+            for text in subjects[subject]:
+                found += index.within(text)
+        if not found:
+            return self._unindexed
+        return merge(self._unindexed, *found, key=_BY_NUMBER)
+
+    def _is_for(self, subjects: Subjects, queued: _QueuedReply) -> bool:
+        if queued.step.when is not None:
+            return subjects.is_singled_out_by(queued.step.when)
+        if subjects.side:
+            if queued is not self._next_in_line():
+                return False
+            if subjects.side.system and len(self.waiting) == 1:
+                return False  # a title comes with a question, which needs a reply too
+            return subjects.is_answered_by(queued.step)
+        if subjects.by_sub_agent:
+            return not self._names_a_sub_agent and self._has_a_turn_to_spare()
+        return True
+
+    def _next_in_line(self) -> _QueuedReply | None:
+        for queued in self._unindexed:
+            if queued.step.when is None:
+                return queued
+        return None
+
+    def _has_a_turn_to_spare(self) -> bool:
+        """Whether a sub-agent can take replies until its turn ends, and leave the main agent one to end its own."""
+        endings = 0
+        for queued in self.waiting.values():
+            if not queued.ends_a_turn():
+                continue
+            if queued.step.times is None:
+                return True
+            endings += queued.step.times - queued.uses
+            if endings > 1:
+                return True
+        return False
+
+    def _use(self, queued: _QueuedReply) -> None:
+        queued.uses += 1
+        if queued.uses == queued.step.times:
+            del self.waiting[queued.number]
+            queued.filed_in.remove(queued)
+
+    def _put_back(self, held: list[_QueuedReply]) -> None:
+        for queued in held:
+            queued.uses -= 1
+            if queued.number not in self.waiting:
+                self.waiting[queued.number] = queued
+                insort(queued.filed_in, queued, key=_BY_NUMBER)
+        self.waiting = dict(sorted(self.waiting.items()))

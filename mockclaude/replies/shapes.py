@@ -12,7 +12,7 @@ from ..api.exceptions import InvalidValue
 from ..api.stream import Style
 from ..api.values import Json
 from .builders import think
-from .fitting import why_no_thinking
+from .fitting import calls_a_client_tool, why_no_thinking
 from .script import Point
 from .server_tools import arranging
 
@@ -32,56 +32,106 @@ def _opening(*template: Json | None) -> Arrange:
     """Replaces the leading thinking. In the template, None stands for the scripted reasoning."""
 
     def arrange(content: list[Json]) -> list[Json]:
-        start = next((index for index, block in enumerate(content) if block["type"] not in THINKING), len(content))
-        scripted = content[:start] or [_thought()]
-        return [block for part in template for block in ([part] if part else scripted)] + content[start:]
+        reasoning, rest = arranging.split_reasoning(content)
+        opening = []
+        for part in template:
+            if part is None:
+                opening += reasoning or [_thought()]
+            else:
+                opening.append(part)
+        return opening + rest
 
     return arrange
+
+
+_with_reasoning = _opening(None)
 
 
 def _with_thinking_text(change: Callable[[str], str]) -> Arrange:
     def arrange(content: list[Json]) -> list[Json]:
-        blocks = _opening(None)(content)
-        return [_thought(change(block["thinking"])) if block["type"] == "thinking" else block for block in blocks]
+        arranged = []
+        for block in _with_reasoning(content):
+            if block["type"] == "thinking":
+                block = _thought(change(block["thinking"]))
+            arranged.append(block)
+        return arranged
 
     return arrange
 
 
+def _without_thinking(content: list[Json]) -> list[Json]:
+    rest = [block for block in content if block["type"] not in THINKING]
+    return rest or content
+
+
 def _thinking_between(content: list[Json]) -> list[Json]:
     arranged: list[Json] = []
-    for block in _opening(None)(content):
-        previous = arranged[-1]["type"] if arranged else None
-        if block["type"] not in THINKING and (
-            previous == "tool_use" or (previous, block["type"]) == ("text", "tool_use")
-        ):
-            after_thinking = previous == "text" and any(earlier["type"] == "tool_use" for earlier in arranged)
-            arranged += [] if after_thinking else [_thought("That leaves one more thing to do.")]
+    for block in _with_reasoning(content):
+        if arranged and _wants_thinking_before(block, arranged):
+            arranged.append(_thought("That leaves one more thing to do."))
         arranged.append(block)
     return arranged
 
 
+def _wants_thinking_before(block: Json, earlier: list[Json]) -> bool:
+    """After each call, and between text and the first call."""
+    previous = earlier[-1]["type"]
+    if previous == "tool_use":
+        return block["type"] not in THINKING
+    if previous == "text" and block["type"] == "tool_use":
+        return not calls_a_client_tool(earlier)
+    return False
+
+
+def _thinking_around_results(content: list[Json]) -> list[Json]:
+    return arranging.thinking_after_results(_with_reasoning(content))
+
+
 def _declined_first(content: list[Json]) -> list[Json]:
-    calls = [
-        {key: value for key, value in block.items() if key != "id"} for block in content if block["type"] == "tool_use"
-    ]
-    return [_thought("I cannot help with this."), *calls[:1], {"type": "fallback"}, *_opening(None)(content)]
+    attempt = [_thought("I cannot help with this.")]
+    for block in content:
+        if block["type"] == "tool_use":
+            attempt.append(arranging.without_id(block))
+            break
+    return [*attempt, {"type": "fallback"}, *_with_reasoning(content)]
 
 
 def _think_first(content: list[Json]) -> list[Json]:
-    first = next((index for index, block in enumerate(content) if block["type"] == "tool_use"), None)
-    return content if first is None else [*content[:first], think("Which rules apply here?"), *content[first:]]
+    for index, block in enumerate(content):
+        if block["type"] == "tool_use":
+            return [*content[:index], think("Which rules apply here?"), *content[index:]]
+    return content
+
+
+# Obstacles: why a request could not get a shape, or None if it could.
+
+
+def _no_obstacle(request: Request) -> None:
+    return None
 
 
 def _interleaving(request: Request) -> str | None:
-    return why_no_thinking(request) or (None if request.interleaves else "the request's thinking does not interleave")
+    if reason := why_no_thinking(request):
+        return reason
+    if not request.interleaves:
+        return "the request's thinking does not interleave"
+    return None
+
+
+def _interleaving_with_a_server_tool(request: Request) -> str | None:
+    return arranging.why_no_server_tool(request) or _interleaving(request)
 
 
 def _adaptive(request: Request) -> str | None:
-    return None if request.mode == "adaptive" else "only adaptive thinking skips thinking"
+    if request.mode != "adaptive":
+        return "only adaptive thinking skips thinking"
+    return None
 
 
 def _streaming(request: Request) -> str | None:
-    return None if request.stream else "the request does not stream"
+    if not request.stream:
+        return "the request does not stream"
+    return None
 
 
 def _streamed_thinking(request: Request) -> str | None:
@@ -89,17 +139,24 @@ def _streamed_thinking(request: Request) -> str | None:
 
 
 def _fallbacks(request: Request) -> str | None:
-    return why_no_thinking(request) if request.fields.get("fallbacks") else "the request has no fallbacks"
+    if not request.fields.get("fallbacks"):
+        return "the request has no fallbacks"
+    return why_no_thinking(request)
 
 
 def _think_tool(request: Request) -> str | None:
-    if request.tool_choice.get("disable_parallel_tool_use") or request.tool_choice.get("type") in ("tool", "none"):
+    choice = request.tool_choice
+    if choice.get("disable_parallel_tool_use") or choice.get("type") in ("tool", "none"):
         return "tool_choice rules out a further call"
-    return None if "think" in request.declared_tools() else "the request declares no think tool"
+    if "think" not in request.declared_tools():
+        return "the request declares no think tool"
+    return None
 
 
 @dataclass(frozen=True)
 class Shape:
+    """One form that the API may give a reply: how its blocks are arranged, and how they are streamed."""
+
     name: str
     about: str
     arrange: Arrange = list
@@ -117,7 +174,12 @@ class Shape:
 
 def _cut(point: Point, about: str) -> Shape:
     return Shape(
-        f"cut-{point.replace('_', '-')}", about, _opening(None), _streamed_thinking, use="repair", cut_at=point
+        f"cut-{point.replace('_', '-')}",
+        about,
+        _with_reasoning,
+        _streamed_thinking,
+        use="repair",
+        cut_at=point,
     )
 
 
@@ -149,13 +211,26 @@ SHAPES = (
         _interleaving,
         probe_reply="call text call",
     ),
-    Shape("two-thinking", "Two thinking blocks in a row.", _opening(None, _thought("Now for the next step."))),
-    Shape("redacted-after", "Thinking, then redacted thinking.", _opening(None, _REDACTED), probe_reply="call"),
-    Shape("redacted-only", "Redacted thinking in place of thinking.", _opening(_REDACTED)),
+    Shape(
+        "two-thinking",
+        "Two thinking blocks in a row.",
+        _opening(None, _thought("Now for the next step.")),
+    ),
+    Shape(
+        "redacted-after",
+        "Thinking, then redacted thinking.",
+        _opening(None, _REDACTED),
+        probe_reply="call",
+    ),
+    Shape(
+        "redacted-only",
+        "Redacted thinking in place of thinking.",
+        _opening(_REDACTED),
+    ),
     Shape(
         "no-thinking",
         "Adaptive thinking that chose not to think.",
-        lambda content: [block for block in content if block["type"] not in THINKING] or content,
+        _without_thinking,
         _adaptive,
     ),
     Shape(
@@ -167,7 +242,7 @@ SHAPES = (
     Shape(
         "split-characters",
         "Network chunks that end inside an event, and inside a UTF-8 character.",
-        obstacle=lambda request: None,
+        obstacle=_no_obstacle,
         style=Style(split_characters=True),
     ),
     Shape(
@@ -187,13 +262,23 @@ SHAPES = (
     Shape(
         "thinking-around-search",
         "Thinking before a server tool's call, and again after its result.",
-        lambda content: arranging.thinking_after_results(_opening(None)(content)),
-        lambda request: arranging.why_no_server_tool(request) or _interleaving(request),
+        _thinking_around_results,
+        _interleaving_with_a_server_tool,
         prepare=arranging.with_a_use,
         on_server=True,
     ),
-    Shape("plain", "The reply as scripted.", obstacle=lambda request: None),
-    Shape("think-tool", "A call of the think tool ahead of the other calls.", _think_first, _think_tool, use="probe"),
+    Shape(
+        "plain",
+        "The reply as scripted.",
+        obstacle=_no_obstacle,
+    ),
+    Shape(
+        "think-tool",
+        "A call of the think tool ahead of the other calls.",
+        _think_first,
+        _think_tool,
+        use="probe",
+    ),
     Shape(
         "server-tool-error",
         "A server tool that fails, and is called again.",
@@ -229,9 +314,18 @@ SHAPES = (
         use="repair",
         probe_reply="call",
     ),
-    _cut("before_signature", "The stream ends inside thinking. The client must drop the unsigned block."),
-    _cut("after_signature", "The stream ends just after a signature."),
-    _cut("after_tool_use", "The stream ends after a call. The client must answer it or drop it."),
+    _cut(
+        "before_signature",
+        "The stream ends inside thinking. The client must drop the unsigned block.",
+    ),
+    _cut(
+        "after_signature",
+        "The stream ends just after a signature.",
+    ),
+    _cut(
+        "after_tool_use",
+        "The stream ends after a call. The client must answer it or drop it.",
+    ),
 )
 BY_NAME = {shape.name: shape for shape in SHAPES}
 NAMES = (*BY_NAME, MIXED)
@@ -239,18 +333,25 @@ SHAKEN = tuple(shape for shape in SHAPES if shape.use == "shake")
 
 
 def check_shape(name: str | None) -> str | None:
-    if name is not None and name not in NAMES:
-        close = get_close_matches(str(name), NAMES, n=1)
-        raise InvalidValue(
-            f"there is no shape {name!r}. " + (f"Did you mean {close[0]!r}?" if close else f"Use {', '.join(NAMES)}.")
-        )
-    return name
+    if name is None or name in NAMES:
+        return name
+    advice = f"Use {', '.join(NAMES)}."
+    if close := get_close_matches(str(name), NAMES, n=1):
+        advice = f"Did you mean {close[0]!r}?"
+    raise InvalidValue(f"there is no shape {name!r}. {advice}")
 
 
-def mixed(request: Request, source: bytes) -> Shape:
-    """A seeded pick among the shapes that fit, streamed in a seeded style. A seed keeps its pick for good."""
-    random = Random(source)
-    shape = random.choice([shape for shape in SHAKEN if not shape.on_server and not shape.obstacle(request)])
+def choose(name: str, request: Request, seed: bytes) -> Shape:
+    if name == MIXED:
+        return _mixed(request, seed)
+    return BY_NAME[name]
+
+
+def _mixed(request: Request, seed: bytes) -> Shape:
+    """A seeded pick among the shapes that fit, streamed in a seeded style."""
+    random = Random(seed)
+    fitting = [shape for shape in SHAKEN if not shape.on_server and not shape.obstacle(request)]
+    shape = random.choice(fitting)
     style = Style(
         delta_size=random.choice([1, 2, 3, 7, 25, 120]),
         input_delta_size=random.choice([1, 2, 5, 11, 1000]),
@@ -267,4 +368,6 @@ def mixed(request: Request, source: bytes) -> Shape:
 def shake_run(run: int) -> tuple[str, int]:
     """The shape and the seed for one run of a shaken test, counted from 0."""
     named = [shape.name for shape in SHAKEN if shape.name != "plain"]
-    return (named[run], 0) if run < len(named) else (MIXED, run)
+    if run < len(named):
+        return named[run], 0
+    return MIXED, run

@@ -35,64 +35,96 @@ def signed_history(
     ...     model="claude-opus-5-5",
     ... )
 
-    Recent models bind thinking to `system` and `tools`, so give those that the next request will send.
+    Args:
+        messages: Dicts with a `role` and `content`, or the SDK's messages. Content may hold whatever a reply may. All
+            thinking is signed afresh, and a `tool_result` with no `tool_use_id` answers the first call still open.
+        model: The model that is to seem to have written the assistant's turns.
+        system: The system prompt that the next request will send. Recent models bind their thinking to it.
+        tools: The tools that the next request will send. Recent models bind their thinking to these too.
+        models: Descriptions of models that mockclaude does not know, as for `MockClaude`.
     """
-    body: Json = {"model": model}
-    if system is not None:
-        body["system"] = system if isinstance(system, str) else to_blocks(list(system))
-    if tools is not None:
-        body["tools"] = json.loads(json.dumps([tool.to_dict() if hasattr(tool, "to_dict") else tool for tool in tools]))
-    table, ledger, history = ModelTable(models), Ledger(None), History()
+    body = _request_body(model, system, tools)
+    table = ModelTable(models)
+    ledger = Ledger(None)
+    history = History()
     signed: list[Json] = []
     unanswered: list[str] = []
     for index, given in enumerate(messages):
         message = _copy(given, index)
-        if message["role"] == "assistant" and history.message.role != "assistant":
-            unanswered = []
-        if isinstance(content := message["content"], list):
-            if message["role"] == "assistant":
-                message["content"] = content = _sign(Review(Request(body, {}, table, history), ledger), content)
+        content = message["content"]
+        if message["role"] == "assistant":
+            if history.message.role != "assistant":
+                unanswered = []
+            if isinstance(content, list):
+                review = Review(Request(body, {}, table, history), ledger)
+                content = _sign(review, content)
+                message["content"] = content
                 unanswered += [block["id"] for block in content if block["type"] == "tool_use"]
-            else:
-                _pair_results(content, unanswered, index)
+        elif isinstance(content, list):
+            unanswered = _pair_results(content, unanswered, index)
         signed.append(message)
         history = history.extend([deepcopy(message)])  # the caller may edit what is returned
     return signed
 
 
+def _request_body(model: str, system: str | Iterable[Any] | None, tools: Iterable[Any] | None) -> Json:
+    body: Json = {"model": model}
+    if isinstance(system, str):
+        body["system"] = system
+    elif system is not None:
+        body["system"] = to_blocks(list(system))
+    if tools is not None:
+        definitions = [_definition(tool) for tool in tools]
+        body["tools"] = json.loads(json.dumps(definitions))
+    return body
+
+
+def _definition(tool: Any) -> Any:
+    if hasattr(tool, "to_dict"):  # the SDK's
+        return tool.to_dict()
+    return tool
+
+
 def _copy(message: Any, index: int) -> Json:
     if is_sdk_message(message):
         message = {"role": "assistant", "content": message.content}
-    if not (isinstance(message, Mapping) and isinstance(message.get("role"), str) and "content" in message):
+    has_role = isinstance(message, Mapping) and isinstance(message.get("role"), str)
+    if not has_role or "content" not in message:
         raise InvalidType(f"messages.{index} must be a dict with a role and content; got {message!r:.80}")
-    content = message["content"]
-    return {**message, "content": content if isinstance(content, str) else to_blocks(content)}
+    copy = dict(message)
+    if not isinstance(copy["content"], str):
+        copy["content"] = to_blocks(copy["content"])
+    return copy
 
 
 def _sign(review: Review, blocks: list[Json]) -> list[Json]:
     request = review.request
-    blocks = as_declared(request, blocks)
-    unsigned = [{**block, token_field(block): ""} if block["type"] in THINKING else block for block in blocks]
-    source = digest(request.history.digest, stable_bytes(["stored", request.model_name, unsigned]))
+    unsigned = []
+    for block in as_declared(request, blocks):
+        if block["type"] in THINKING:
+            block = {**block, token_field(block): ""}
+        unsigned.append(block)
+
+    id_seed = digest(request.history.digest, stable_bytes(["stored", request.model_name, unsigned]))
     content: list[Json] = []
     for index, block in enumerate(unsigned):
-        content.append(filled_in(request, block, content, source + b"%d" % index))
-    for index, seal in review.seal(content, source).items():
+        content.append(filled_in(request, block, content, id_seed + b"%d" % index))
+    for index, seal in review.seal(content, id_seed).items():
         block = content[index]
         units = text_units(as_str(block.get("thinking"))) or REDACTED_UNITS
         block[token_field(block)] = signatures.sign(seal, request.model.generation, units)
     return content
 
 
-def _pair_results(content: list[Json], unanswered: list[str], index: int) -> None:
-    """Results that name no call answer the open ones in order."""
+def _pair_results(content: list[Json], unanswered: list[str], index: int) -> list[str]:
+    """Results that name no call answer the open ones in order. Returns the ids of those that are left."""
     results = [block for block in content if block["type"] == "tool_result"]
     named = [result.get("tool_use_id") for result in results]
-    unanswered[:] = [call for call in unanswered if call not in named]
+    left = [call_id for call_id in unanswered if call_id not in named]
     for result in results:
-        if not result.get("tool_use_id"):
-            if not unanswered:
-                raise InvalidValue(
-                    f"messages.{index} has a tool_result with no tool_use_id, and no call is left for it"
-                )
-            result["tool_use_id"] = unanswered.pop(0)
+        if result.get("tool_use_id"):
+            continue
+        if not left:
+            raise InvalidValue(f"messages.{index} has a tool_result with no tool_use_id, and no call is left for it")
+        result["tool_use_id"] = left.pop(0)
+    return left

@@ -2,8 +2,11 @@
 
 Patterns run on pydantic's engine, which takes linear time. What cannot be judged, such as a remote `$ref` or a pattern
 that looks ahead, is taken to hold.
+
+A suite scripts the same few inputs for the same few tools, so each schema's validator and each result are kept.
 """
 
+import json
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -17,7 +20,7 @@ from jsonschema.exceptions import best_match
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 
-from ..api.values import Json, as_dict, dumps
+from ..api.values import Json, as_dict
 from ..checks.findings import excerpt
 
 _MOST_STEPS = 50_000
@@ -38,9 +41,11 @@ class _OutOfSteps(Exception):
 
 @dataclass
 class _Progress:
+    """Of one validation."""
+
     has_key_patterns: bool
     steps: int = 0
-    guessed: bool = False
+    guessed: bool = False  # some keyword could not be judged, and was taken to hold
 
 
 _progress: ContextVar[_Progress] = ContextVar("progress")
@@ -48,21 +53,54 @@ _progress: ContextVar[_Progress] = ContextVar("progress")
 
 def violation(value: Any, schema: Json) -> str | None:
     """Where and how the value breaks the schema; None if it is not known to."""
-    progress = _Progress('"patternProperties"' in dumps(schema))
-    _progress.set(progress)
-    errors: list[ValidationError] = []
+    # As text, 1, 1.0 and true are three keys, and a later change to either argument cannot reach the cache.
     try:
-        for error in _Validator(schema, registry=Registry()).iter_errors(value):  # an empty registry fetches nothing
-            errors.append(error)
-    except Exception:  # out of steps, or a malformed schema, which the rules on requests report
-        progress.guessed = True
-    certain = [error for error in errors if not progress.guessed or _NEGATING.isdisjoint(error.schema_path)]
-    if not certain:
+        validator = _validator_for(json.dumps(schema))
+        value_text = json.dumps(value)
+    except Exception:  # too deep, or a malformed schema, which the rules on requests report
         return None
-    best = best_match(certain)
-    place = ".".join(map(str, best.absolute_path))
+    return _judge(validator, value_text)
+
+
+class _KeptValidator:
+    """The validator of one schema."""
+
+    def __init__(self, schema_text: str) -> None:
+        self._has_key_patterns = '"patternProperties"' in schema_text
+        # An empty registry fetches nothing.
+        self._validator = _BoundedValidator(json.loads(schema_text), registry=Registry())
+
+    def certain_errors(self, value_text: str) -> list[ValidationError]:
+        progress = _Progress(self._has_key_patterns)
+        _progress.set(progress)
+        errors: list[ValidationError] = []
+        try:
+            for error in self._validator.iter_errors(json.loads(value_text)):
+                errors.append(error)
+        except Exception:  # out of steps, or a malformed schema
+            progress.guessed = True
+        if progress.guessed:
+            return [error for error in errors if _NEGATING.isdisjoint(error.schema_path)]
+        return errors
+
+
+@lru_cache(maxsize=256)
+def _validator_for(schema_text: str) -> _KeptValidator:
+    return _KeptValidator(schema_text)
+
+
+@lru_cache(maxsize=1024)
+def _judge(validator: _KeptValidator, value_text: str) -> str | None:
+    errors = validator.certain_errors(value_text)
+    if not errors:
+        return None
+    best = best_match(errors)
     message: str = best.message.replace(repr(best.instance), excerpt(best.instance), 1)
-    return (f"at {place}, " if place else "") + message[:_LONGEST_MESSAGE]
+    message = message[:_LONGEST_MESSAGE]
+    place = ".".join(map(str, best.absolute_path))
+    if place:
+        return f"at {place}, {message}"
+    return message
 
 
 @lru_cache(maxsize=64)
@@ -74,7 +112,8 @@ def _compiled(pattern: str) -> SchemaValidator | None:
 
 
 def _matches(pattern: str, text: str) -> bool:
-    if (compiled := _compiled(pattern)) is None:
+    compiled = _compiled(pattern)
+    if compiled is None:
         raise NotImplementedError(pattern)
     text.encode()  # raises on a lone surrogate, which the engine would take for a mismatch
     return compiled.isinstance_python(text)
@@ -94,8 +133,12 @@ def _pattern_properties(validator: Any, patterns: Json, value: Any, schema: Json
 
 def _additional_properties(validator: Any, wanted: Any, value: Any, schema: Json) -> Any:
     patterns = schema.get("patternProperties", ())
-    rest = {key: item for key, item in as_dict(value).items() if not any(_matches(each, key) for each in patterns)}
-    return _STANDARD["additionalProperties"](validator, wanted, rest, {"properties": schema.get("properties", {})})
+    unmatched = {}
+    for key, item in as_dict(value).items():
+        if not any(_matches(pattern, key) for pattern in patterns):
+            unmatched[key] = item
+    without_patterns = {"properties": schema.get("properties", {})}
+    return _STANDARD["additionalProperties"](validator, wanted, unmatched, without_patterns)
 
 
 def _unevaluated_properties(validator: Any, wanted: Any, value: Any, schema: Json) -> Any:
@@ -111,15 +154,17 @@ def _multiple_of(validator: Any, step: float, value: Any, schema: Json) -> Error
 
 
 def _bounded(name: str, keyword: Keyword) -> Keyword:
+    """The keyword, counted against the limit on steps, and taken to hold where it cannot be judged."""
+
     def check(validator: Any, wanted: Any, value: Any, schema: Json) -> Errors:
         progress = _progress.get()
         progress.steps += 1
         if progress.steps > _MOST_STEPS:
             raise _OutOfSteps
         # OpenAPI's spellings, which schemas made from an API's description hold.
-        if (value is None and schema.get("nullable") is True) or (
-            name.startswith("exclusive") and type(wanted) is bool
-        ):
+        if value is None and schema.get("nullable") is True:
+            return
+        if name.startswith("exclusive") and type(wanted) is bool:
             return
         try:
             yield from keyword(validator, wanted, value, schema) or ()
@@ -139,5 +184,9 @@ _KEYWORDS: dict[str, Keyword] = _STANDARD | {
     "multipleOf": _multiple_of,
 }
 _extend: Any = validators.extend
-_Validator = _extend(Draft202012Validator, {name: _bounded(name, each) for name, each in _KEYWORDS.items()})
-_Validator.evolve = attrs.evolve  # jsonschema's own goes back to a standard validator wherever it meets `$schema`
+_BoundedValidator = _extend(
+    Draft202012Validator,
+    {name: _bounded(name, keyword) for name, keyword in _KEYWORDS.items()},
+)
+# jsonschema's own goes back to a standard validator wherever it meets `$schema`.
+_BoundedValidator.evolve = attrs.evolve

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from mockclaude import MockClaude, MockClaudeWarning, thinking, tool_use
 from mockclaude.cli import main
-from mockclaude.replies.plain_fit import plainly_fits
 from mockclaude.replies.realism import STOP_REASONS, USAGE_KEYS
 from mockclaude.replies.validation import violation
 from tests.support import ADAPTIVE, WEATHER, Upstream, ask, post, rules, tool, weather_call
@@ -79,13 +78,13 @@ def test_an_automatic_reply_is_not_blamed_on_the_user():
     ],
 )
 def test_awkward_schemas(value, schema, fits):
-    assert (plainly_fits(value, schema) or violation(value, schema) is None) == fits
+    assert (violation(value, schema) is None) == fits
 
 
 def test_references_that_multiply_are_given_up_on():
     levels = {str(level): {"anyOf": [{"$ref": f"#/$defs/{level + 1}"}] * 2} for level in range(40)}
     schema = {"$defs": {**levels, "40": {"type": "string"}}, "$ref": "#/$defs/0"}
-    assert not plainly_fits(1, schema) and violation(1, schema) is None
+    assert violation(1, schema) is None
 
 
 def test_a_remote_reference_is_not_fetched():
@@ -122,16 +121,19 @@ SCHEMAS = st.recursive(
 
 
 @given(st.lists(VALUES, min_size=5, max_size=10), SCHEMAS)
-def test_the_quick_way_and_ours_agree_with_jsonschema(values, inner):
+def test_ours_agrees_with_jsonschema(values, inner):
     schema = {"$defs": {"word": {"type": "string"}}, "anyOf": [inner]}
     for value in values:
         valid = jsonschema.Draft202012Validator(schema).is_valid(value)
         assert (violation(value, schema) is None) == valid
-        assert valid or not plainly_fits(value, schema)
 
 
-def test_the_usual_input_needs_no_validator():
-    assert plainly_fits({"location": "Oslo"}, FORMAT["format"]["schema"])
+def test_a_kept_result_is_only_for_the_same_schema_and_value():
+    schema = {"type": "integer"}
+    for _ in range(2):
+        assert [violation(value, schema) is None for value in (1, True, "1", 1.5)] == [True, False, False, False]
+    schema["type"] = "boolean"
+    assert [violation(value, schema) is None for value in (1, True)] == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -29,27 +29,39 @@ def make_plan(polls: object = 0, expired: object = (), canceled: object = ()) ->
     """Raises ValueError."""
     if type(polls) is not int or polls < 0:
         raise InvalidValue(f"polls is a whole number from 0; got {polls!r}")
-    lists = [[ids] if isinstance(ids, str) else ids for ids in (expired, canceled)]
-    named = [set(ids) for ids in lists if isinstance(ids, Collection) and all(isinstance(id, str) for id in ids)]
-    if len(named) < len(lists):
-        raise InvalidValue("expired and canceled are lists of custom ids")
-    return Plan(polls, *named)
+    return Plan(polls, _custom_ids(expired), _custom_ids(canceled))
+
+
+def _custom_ids(ids: object) -> set[str]:
+    if isinstance(ids, str):
+        return {ids}
+    if isinstance(ids, Collection) and all(isinstance(id, str) for id in ids):
+        return set(ids)
+    raise InvalidValue("expired and canceled are lists of custom ids")
 
 
 def _time(seconds: float | None) -> str | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
+    if seconds is None:
+        return None
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
 
 
 def entry_result(result: Result, request_id: str) -> Json:
-    if result.status == 200 and not result.delivery.fault:
-        usage = {**as_dict(as_dict(result.body).get("usage")), "service_tier": "batch"}
-        return {"type": "succeeded", "message": {**as_dict(result.body), "usage": usage}}
-    failed = results.envelope(500, results.describe(500)[1], request_id)  # a batch has no connection to lose
-    return {"type": "errored", "error": result.body if result.status != 200 else failed}
+    """An entry's response, as the batch's results show it."""
+    if result.status != 200:
+        return {"type": "errored", "error": result.body}
+    if result.delivery.fault:  # a batch has no connection to lose
+        error = results.envelope(500, results.describe(500)[1], request_id)
+        return {"type": "errored", "error": error}
+    message = as_dict(result.body)
+    usage = {**as_dict(message.get("usage")), "service_tier": "batch"}
+    return {"type": "succeeded", "message": {**message, "usage": usage}}
 
 
 @dataclass
 class Batch:
+    """A batch that the double itself runs."""
+
     id: str
     created_at: float
     plan: Plan
@@ -68,21 +80,41 @@ class Batch:
     def is_archived(self, now: float) -> bool:
         return now >= self.created_at + RESULTS_KEPT
 
+    def due(self) -> list[tuple[str, Call]]:
+        """The entries that are still to get a reply, with their custom ids."""
+        unanswered = {*self.plan.expired, *self.plan.canceled}
+        return [(id, call) for id, call in self.waiting.items() if id not in unanswered]
+
+    @property
+    def status(self) -> str:
+        if self.ended_at is not None:
+            return "ended"
+        if self.cancel_initiated_at:
+            return "canceling"
+        return "in_progress"
+
     def describe(self, now: float, results_url: str) -> Json:
-        ended = self.ended_at is not None
-        counts = {kind: self.counts[kind] for kind in ("succeeded", "errored", "canceled", "expired")}
-        return {
+        counts = {"processing": len(self.results)}
+        for kind in ("succeeded", "errored", "canceled", "expired"):
+            counts[kind] = self.counts[kind]
+        description: Json = {
             "id": self.id,
             "type": "message_batch",
-            "processing_status": "ended" if ended else "canceling" if self.cancel_initiated_at else "in_progress",
-            "request_counts": {"processing": 0 if ended else len(self.results), **counts},
+            "processing_status": self.status,
+            "request_counts": counts,
             "ended_at": _time(self.ended_at),
             "created_at": _time(self.created_at),
             "expires_at": _time(self.created_at + LIFETIME),
-            "archived_at": _time(self.created_at + RESULTS_KEPT if self.is_archived(now) else None),
+            "archived_at": None,
             "cancel_initiated_at": _time(self.cancel_initiated_at),
-            "results_url": results_url if ended else None,
+            "results_url": None,
         }
+        if self.ended_at is not None:
+            counts["processing"] = 0
+            description["results_url"] = results_url
+        if self.is_archived(now):
+            description["archived_at"] = _time(self.created_at + RESULTS_KEPT)
+        return description
 
     def lines(self) -> bytes:
         """Never in the order of the requests, since relying on that is the classic bug."""
@@ -90,4 +122,5 @@ class Batch:
         Random(self.id).shuffle(ids)
         if ids == list(self.results):
             ids.reverse()
-        return b"".join(to_bytes(dumps({"custom_id": id, "result": self.results[id]})) + b"\n" for id in ids)
+        lines = [dumps({"custom_id": id, "result": self.results[id]}) for id in ids]
+        return b"".join(to_bytes(line) + b"\n" for line in lines)

@@ -26,17 +26,28 @@ _RESULTS_URL = re.compile(rb'("results_url": ?")[^"]*?(?=/v1/messages/batches/)'
 
 def _own_url(sent: HttpRequest) -> str:
     """Where the client reaches us. The SDK fetches `results_url` as it stands, so that must never be the live API's."""
-    headers = sent.headers
-    return sent.base_url or f"http://{headers.get('host', '')}{headers.get('x-forwarded-prefix', '')}"
+    if sent.base_url:
+        return sent.base_url
+    host = sent.headers.get("host", "")
+    prefix = sent.headers.get("x-forwarded-prefix", "")
+    return f"http://{host}{prefix}"
 
 
-def _due(batch: Batch) -> list[tuple[str, Call]]:
-    """The entries that are to get a reply."""
-    plan = batch.plan
-    return [(id, inner) for id, inner in batch.waiting.items() if id not in plan.expired and id not in plan.canceled]
+def _with_own_urls(call: Call, body: object) -> object:
+    """For a batch, or a page of them."""
+    if not isinstance(body, dict):
+        return body
+    if isinstance(body.get("data"), list):
+        return {**body, "data": [_with_own_urls(call, batch) for batch in body["data"]]}
+    if body.get("results_url"):
+        base_url = _own_url(call.operation.sent)
+        return {**body, "results_url": f"{base_url}{BATCHES}/{body.get('id')}/results"}
+    return body
 
 
 class BatchesRoute(Route):
+    """The Message Batches API. It runs batches of its own, and follows those that a cassette or the upstream runs."""
+
     paths = BATCH_PATHS
 
     def __init__(self, state: State, responder: Responder) -> None:
@@ -45,107 +56,40 @@ class BatchesRoute(Route):
         self._batches: dict[str, Batch] = {}
         self._reservations: dict[str, Callable[[], None]] = {}  # each gives a batch's replies back
         self._followed = FollowedBatches(state)
-        self._last_state: dict[str, Result] = {}  # of each of those
+        self._last_polls: dict[str, Result] = {}  # of the batches that are followed
 
     def handle(self, call: Call) -> Outcome:
         if no_key := self.missing_key(call):
             return Handled(self.state.refuse(call, [no_key]))
-        id, _ = id_and_action(call)
-        outcome = Handled(self.own_answer(call)) if id in self._batches else super().handle(call)
+        outcome = self._outcome(call)
         if isinstance(outcome, Forwarding):
             return outcome
         result = outcome.result
         if call.entry.record.source:  # a cassette answered
             self.follow(call, result)
-        return Handled(result._replace(body=self._with_own_urls(call, result.body)))
+        body = _with_own_urls(call, result.body)
+        return Handled(result._replace(body=body))
+
+    def _outcome(self, call: Call) -> Outcome:
+        id, _ = id_and_action(call)
+        if id in self._batches:  # no other source can know it
+            return Handled(self.own_answer(call))
+        return super().handle(call)
 
     def rewriter(self, call: Call) -> Callable[[bytes], bytes]:
         base_url = to_bytes(_own_url(call.operation.sent))
         return lambda body: _RESULTS_URL.sub(lambda match: match[1] + base_url, body)
 
-    def _with_own_urls(self, call: Call, body: object) -> object:
-        if isinstance(body, dict) and isinstance(body.get("data"), list):
-            return {**body, "data": [self._with_own_urls(call, each) for each in body["data"]]}
-        if isinstance(body, dict) and body.get("results_url"):
-            return {**body, "results_url": f"{_own_url(call.operation.sent)}{BATCHES}/{body.get('id')}/results"}
-        return body
-
-    def own_answer(self, call: Call) -> Result:
-        (id, action), method = id_and_action(call), call.operation.sent.method
-        if not id:
-            return (
-                self._create(call)
-                if method == "POST"
-                else self._list(call)
-                if method == "GET"
-                else super().own_answer(call)
-            )
-        if (method, action) == ("GET", "") and id in self._last_state:  # one more poll than was recorded
-            return self._last_state[id]
-        handlers = {("GET", ""): self._poll, ("GET", "/results"): self._results}
-        handlers |= {("POST", "/cancel"): self._cancel, ("DELETE", ""): self._delete}
-        if (method, action) not in handlers or (id not in self._batches and id in self._followed):
-            return super().own_answer(call)
-        if id not in self._batches:
-            return error_result(404, f"No message batch has the id {id[:100]}.", call.request_id)
-        self._expire(self._batches[id])
-        return handlers[method, action](call, self._batches[id])
-
-    def _create(self, call: Call) -> Result:
-        state = self.state
-        if fault := state.why_unreadable(call) or check_batch(call.operation.json or {}):
-            return state.refuse(call, [fault])
-        id, plan = make_id("msgbatch_01", to_bytes(call.request_id)), self.plans.popleft() if self.plans else Plan()
-        batch = self._batches[id] = Batch(id, call.arrived_at, plan, {})
-        for custom_id, inner in open_entries(state, call, id, recorded=False):
-            batch.results[custom_id] = None
-            obstacle = state.why_unreadable(inner)
-            inner = inner if obstacle else state.check(inner)
-            if obstacle or any(map(state.policy.refuses, inner.review.hits)):
-                self._close(batch, custom_id, inner, state.refuse(inner, [obstacle] if obstacle else inner.review.hits))
-            else:
-                state.note(inner, inner.review.hits)
-                batch.waiting[custom_id] = inner._replace(review=inner.review._replace(hits=()))
-        if len(self._batches) > (state.settings.history or len(self._batches)):
-            self._release(self._batches.pop(next(iter(self._batches))))
-        self._reserve(batch)
-        return self._described(call, batch)
-
-    def _reserve(self, batch: Batch) -> None:
-        self._reservations[batch.id] = self.responder.script.reserve(inner for _, inner in _due(batch))
-
-    def _release(self, batch: Batch) -> None:
-        if give_back := self._reservations.pop(batch.id, None):
-            give_back()
-
-    def _close(self, batch: Batch, custom_id: str, inner: Call, result: Result) -> None:
-        batch.results[custom_id] = entry = entry_result(result, inner.request_id)
-        self.state.journal.amend(inner.entry, response=entry.get("message"), result=result)
-
-    def _run(self, batch: Batch, *, only_if_scripted: bool = False) -> None:
-        self._release(batch)
-        for custom_id, inner in _due(batch):
-            outcome = self.responder.answer(inner, live=False)
-            if outcome is None and not only_if_scripted:
-                outcome = self.responder.refuse_unanswered(inner)
-            if isinstance(outcome, Handled):
-                self._close(batch, custom_id, batch.waiting.pop(custom_id), outcome.result)
-
-    def _end(self, batch: Batch, fate: str | None = None) -> None:
-        """Entries that are still waiting meet the `fate`, or else get their replies."""
-        self._release(batch)
-        if fate is None:
-            self._run(batch)
-        for custom_id, inner in batch.waiting.items():
-            kind = fate or ("expired" if custom_id in batch.plan.expired else "canceled")
-            batch.results[custom_id] = {"type": kind}
-            self.state.journal.amend(inner.entry, source=f"none: it was {kind}")
-        batch.waiting.clear()
-        batch.end(self.state.clock.now())
-
-    def _expire(self, batch: Batch) -> None:
-        if batch.ended_at is None and self.state.clock.now() >= batch.created_at + LIFETIME:
-            self._end(batch, "canceled" if batch.cancel_initiated_at else "expired")
+    def follow(self, call: Call, result: Result) -> None:
+        self._followed.follow(call, result, predicted=self.responder.upstream is not None)
+        id, action = id_and_action(call)
+        if result.status != 200 or not id or action:
+            return
+        method = call.operation.sent.method
+        if method == "GET":
+            self._last_polls[id] = result
+        elif method == "DELETE":
+            self._last_polls.pop(id, None)
 
     def conclude(self) -> None:
         """A test may create a batch and never look at it again. The replies that it scripted then count as used."""
@@ -153,51 +97,170 @@ class BatchesRoute(Route):
             if not batch.cancel_initiated_at:
                 self._run(batch, only_if_scripted=True)
 
-    def _described(self, call: Call, batch: Batch) -> Result:
-        return Result(200, batch.describe(call.arrived_at, f"{BATCHES}/{batch.id}/results"))
+    def own_answer(self, call: Call) -> Result:
+        id, action = id_and_action(call)
+        method = call.operation.sent.method
+        if not id:
+            if method == "POST":
+                return self._create(call)
+            if method == "GET":
+                return self._list(call)
+            return super().own_answer(call)
+        if method == "GET" and not action and id in self._last_polls:  # one more poll than was recorded
+            return self._last_polls[id]
+
+        handlers = {
+            ("GET", ""): self._poll,
+            ("GET", "/results"): self._results,
+            ("POST", "/cancel"): self._cancel,
+            ("DELETE", ""): self._delete,
+        }
+        handler = handlers.get((method, action))
+        batch = self._batches.get(id)
+        if handler is None or (batch is None and id in self._followed):
+            return super().own_answer(call)
+        if batch is None:
+            return error_result(404, f"No message batch has the id {id[:100]}.", call.request_id)
+        self._expire(batch)
+        return handler(call, batch)
+
+    # The operations
+
+    def _create(self, call: Call) -> Result:
+        state = self.state
+        obstacle = state.why_unreadable(call) or check_batch(call.operation.json or {})
+        if obstacle:
+            return state.refuse(call, [obstacle])
+        id = make_id("msgbatch_01", to_bytes(call.request_id))
+        plan = self.plans.popleft() if self.plans else Plan()
+        batch = Batch(id, call.arrived_at, plan, {})
+        self._batches[id] = batch
+        for custom_id, entry_call in open_entries(state, call, id, recorded=False):
+            self._admit(batch, custom_id, entry_call)
+
+        most_kept = state.settings.history
+        if most_kept and len(self._batches) > most_kept:
+            oldest_id = next(iter(self._batches))
+            self._release(self._batches.pop(oldest_id))
+        self._reserve(batch)
+        return self._described(call, batch)
 
     def _poll(self, call: Call, batch: Batch) -> Result:
         batch.polls += 1
-        if batch.ended_at is None and (batch.cancel_initiated_at or batch.polls > batch.plan.polls):
-            self._end(batch, "canceled" if batch.cancel_initiated_at else None)
+        if batch.ended_at is None:
+            if batch.cancel_initiated_at:
+                self._end(batch, "canceled")
+            elif batch.polls > batch.plan.polls:
+                self._end(batch)
         return self._described(call, batch)
 
     def _list(self, call: Call) -> Result:
         def describe(id: str) -> Json:
             batch = self._batches[id]
             self._expire(batch)
-            batch.listings += 1  # an app may poll by listing, so every listing but the first counts as one
-            return as_dict((self._poll if batch.listings > 1 else self._described)(call, batch).body)
+            batch.listings += 1
+            if batch.listings > 1:  # an app may poll by listing
+                return as_dict(self._poll(call, batch).body)
+            return as_dict(self._described(call, batch).body)
 
         query = dict(parse_qsl(call.operation.sent.query))
+        newest_first = list(reversed(self._batches))
         try:
-            return Result(200, listings.page(list(reversed(self._batches)), query, describe, "batch"))
+            return Result(200, listings.page(newest_first, query, describe, "batch"))
         except ValueError as error:
             return error_result(400, str(error), call.request_id)
 
     def _cancel(self, call: Call, batch: Batch) -> Result:
         if batch.ended_at is not None:
-            return error_result(400, f"Message Batch {batch.id} has ended, so it cannot be canceled.", call.request_id)
-        batch.cancel_initiated_at = batch.cancel_initiated_at or call.arrived_at
+            message = f"Message Batch {batch.id} has ended, so it cannot be canceled."
+            return error_result(400, message, call.request_id)
+        if not batch.cancel_initiated_at:
+            batch.cancel_initiated_at = call.arrived_at
         self._release(batch)
         return self._described(call, batch)
 
     def _delete(self, call: Call, batch: Batch) -> Result:
         if batch.ended_at is None:
-            return error_result(400, f"Message Batch {batch.id} cannot be deleted until it has ended.", call.request_id)
+            message = f"Message Batch {batch.id} cannot be deleted until it has ended."
+            return error_result(400, message, call.request_id)
         del self._batches[batch.id]
         # Recordings have `id`, and the SDK's type has `message_batch_id`.
-        return Result(200, {"id": batch.id, "message_batch_id": batch.id, "type": "message_batch_deleted"})
+        body = {"id": batch.id, "message_batch_id": batch.id, "type": "message_batch_deleted"}
+        return Result(200, body)
 
     def _results(self, call: Call, batch: Batch) -> Result:
         if batch.ended_at is None or batch.is_archived(call.arrived_at):
-            return error_result(404, f"Message Batch {batch.id} has no available results.", call.request_id)
+            message = f"Message Batch {batch.id} has no available results."
+            return error_result(404, message, call.request_id)
         return Result(200, batch.lines(), None, {"content-type": "application/x-jsonl"})
 
-    def follow(self, call: Call, result: Result) -> None:
-        self._followed.follow(call, result, predicted=self.responder.upstream is not None)
-        (id, action), method = id_and_action(call), call.operation.sent.method
-        if result.status == 200 and id and not action:
-            self._last_state |= {id: result} if method == "GET" else {}
-            if method == "DELETE":
-                self._last_state.pop(id, None)
+    def _described(self, call: Call, batch: Batch) -> Result:
+        results_path = f"{BATCHES}/{batch.id}/results"
+        return Result(200, batch.describe(call.arrived_at, results_path))
+
+    # The life of a batch
+
+    def _admit(self, batch: Batch, custom_id: str, call: Call) -> None:
+        """Checks an entry. One that is refused has its result at once, and any other waits."""
+        state = self.state
+        batch.results[custom_id] = None
+        if obstacle := state.why_unreadable(call):
+            self._close(batch, custom_id, call, state.refuse(call, [obstacle]))
+            return
+        call = state.check(call)
+        hits = call.review.hits
+        if any(map(state.policy.refuses, hits)):
+            self._close(batch, custom_id, call, state.refuse(call, hits))
+            return
+        state.note(call, hits)
+        already_noted = call.review._replace(hits=())
+        batch.waiting[custom_id] = call._replace(review=already_noted)
+
+    def _reserve(self, batch: Batch) -> None:
+        calls = [call for _, call in batch.due()]
+        self._reservations[batch.id] = self.responder.script.reserve(calls)
+
+    def _release(self, batch: Batch) -> None:
+        if give_back := self._reservations.pop(batch.id, None):
+            give_back()
+
+    def _run(self, batch: Batch, *, only_if_scripted: bool = False) -> None:
+        self._release(batch)
+        for custom_id, call in batch.due():
+            outcome = self.responder.answer(call, live=False)
+            if outcome is None and not only_if_scripted:
+                outcome = self.responder.refuse_unanswered(call)
+            if isinstance(outcome, Handled):
+                del batch.waiting[custom_id]
+                self._close(batch, custom_id, call, outcome.result)
+
+    def _close(self, batch: Batch, custom_id: str, call: Call, result: Result) -> None:
+        shown = entry_result(result, call.request_id)
+        batch.results[custom_id] = shown
+        self.state.journal.amend(call.entry, response=shown.get("message"), result=result)
+
+    def _expire(self, batch: Batch) -> None:
+        """Ends the batch if its time is up."""
+        if batch.ended_at is not None or self.state.clock.now() < batch.created_at + LIFETIME:
+            return
+        if batch.cancel_initiated_at:
+            self._end(batch, "canceled")
+        else:
+            self._end(batch, "expired")
+
+    def _end(self, batch: Batch, fate: str | None = None) -> None:
+        """Entries that are still waiting meet the `fate`. With none, they get their replies, or what the plan says."""
+        self._release(batch)
+        if fate is None:
+            self._run(batch)
+        for custom_id, call in batch.waiting.items():
+            if fate:
+                kind = fate
+            elif custom_id in batch.plan.expired:
+                kind = "expired"
+            else:
+                kind = "canceled"
+            batch.results[custom_id] = {"type": kind}
+            self.state.journal.amend(call.entry, source=f"none: it was {kind}")
+        batch.waiting.clear()
+        batch.end(self.state.clock.now())

@@ -8,7 +8,7 @@ from ...api.results import Result, error_result
 from ...api.values import Json
 from ...checks.rule import Hit, hit
 from ...checks.rules.envelope import check_auth
-from ...replies.script import Failure
+from ...replies.script import ErrorReply
 from ..composer import seen_in
 from ..responder import Outcome, Responder
 from ..state import Call, Handled, State
@@ -32,15 +32,17 @@ class Route:
 
     def own_answer(self, call: Call) -> Result:
         """For an operation that neither a cassette nor the upstream answers."""
-        method, path = call.operation.sent.method, call.operation.path
+        method = call.operation.sent.method
+        path = call.operation.path
         if "/v1/" not in path and method != "POST":  # a browser or a health probe, and no client's mistake
-            return Failure(404).result(call.request_id)
+            return ErrorReply(404).result(call.request_id)
         cassette = self.responder.cassette
         if cassette and (reason := cassette.explain_miss(call)):
             return self.state.refuse(call, [hit("no-reply", text=reason)])
         return self.state.refuse(call, [hit("route-unsupported", route=f"{method} {path[:200]}")])
 
     def missing_key(self, call: Call) -> Hit | None:
+        """Why the call is to be refused for its credentials, if it is."""
         policy = self.state.policy
         if call.request.recorded or policy.mode == "off":
             return None

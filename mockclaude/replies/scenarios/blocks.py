@@ -1,4 +1,7 @@
-"""The blocks of the scenario format, and their shorthands."""
+"""The blocks of the scenario format, and their shorthands.
+
+A model's name and docstring are published in the JSON Schema.
+"""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -102,13 +105,19 @@ class ApiBlock(Strict):
 
 
 def _block_tag(value: Any) -> str | None:
+    if isinstance(value, str):
+        return HIDDEN_TAG + "str"
     if isinstance(value, dict):
-        return next((HIDDEN_TAG + key for key in ("type", *SHORTHANDS) if key in value), None)
-    return HIDDEN_TAG + "str" if isinstance(value, str) else None
+        for key in ("type", *SHORTHANDS):
+            if key in value:
+                return HIDDEN_TAG + key
+    return None
 
 
 def _to_block(value: Any) -> Json | list[Json]:
     match value:
+        case str():
+            return builders.to_block(value)
         case Text():
             return builders.text(value.text)
         case Thinking():
@@ -124,10 +133,12 @@ def _to_block(value: Any) -> Json | list[Json]:
             name = next(key for key in SHORTHANDS if key in arguments)
             built: Json | list[Json] = getattr(server, name)(arguments.pop(name), **arguments)
             return built
-    return builders.to_block(value if isinstance(value, str) else dict(value))
+    return builders.to_block(dict(value))
 
 
 def checked(function: Callable[[Any], Any]) -> AfterValidator:
+    """Converts a value with the function. Pydantic reports only a ValueError, so a TypeError is made one."""
+
     def validate(value: Any) -> Any:
         try:
             return function(value)
@@ -138,6 +149,7 @@ def checked(function: Callable[[Any], Any]) -> AfterValidator:
 
 
 def union(tag_of: Callable[[Any], str | None], expected: str) -> Discriminator:
+    """Picks one member of a union by its tag, so that errors are about that member alone."""
     return Discriminator(tag_of, custom_error_type="form", custom_error_message=f"expected {expected}")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from difflib import get_close_matches
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, Tag, ValidationError, WrapValidator
@@ -12,7 +13,7 @@ from ...api.results import Fault
 from ...api.schema import HIDDEN_TAG, visible_path
 from ...api.values import Json
 from .. import builders
-from ..script import Failure, Point, Reply, Step, Subject, ending
+from ..script import ErrorReply, Point, Reply, ScriptStep, Subject, ending
 from ..shapes import NAMES, check_shape
 from .blocks import SHORTHANDS, Block, Cite, ServerTool, Strict, ToolUse, checked, union
 from .scenario import Conversation
@@ -20,41 +21,63 @@ from .scenario import Conversation
 VERSION = 1
 _PYDANTICS_OWN_STEP = re.compile(r"literal\['start',.*\]|\[key\]")
 _IF_TEXT = "If that is meant as text, put it in quotes"
+_COLON_NEEDS_QUOTES = "Text with a colon in it needs quotes"
 
 Place = tuple[str | int, ...]
 
 
 class ScenarioError(InvalidValue):
+    """What is wrong with a scenario. `place` is the keys and indexes that lead to it."""
+
     def __init__(self, place: Place, cause: str) -> None:
-        super().__init__(f"{'.'.join(map(str, place)) or 'top level'}: {cause}")
+        path = ".".join(map(str, place))
+        super().__init__(f"{path or 'top level'}: {cause}")
         self.place = place
 
 
-def _kind(value: Any) -> str | None:
-    return HIDDEN_TAG + type(value).__name__ if isinstance(value, str | list | dict) else None
+def _tag_among(value: Any, *kinds: type) -> str | None:
+    """The tag of a union's member, from the type of the value. None if it is of another kind."""
+    if isinstance(value, kinds):
+        return HIDDEN_TAG + type(value).__name__
+    return None
 
 
-# A scenario written in Python may hold functions and patterns where a file holds text.
-_OR_PYTHON = WrapValidator(lambda value, check: value if callable(value) or hasattr(value, "search") else check(value))
+def _reply_tag(value: Any) -> str | None:
+    if isinstance(value, dict) and "error" in value:
+        return HIDDEN_TAG + "error"
+    return _tag_among(value, str, list, dict)
+
+
+def _unless_python(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """A scenario written in Python may hold functions and patterns where a file holds text."""
+    if callable(value) or hasattr(value, "search"):
+        return value
+    return validate(value)
+
+
+_OR_PYTHON = WrapValidator(_unless_python)
 
 Content = Annotated[
     Annotated[str, Tag("~str")] | Annotated[list[Block], Tag("~list")],
-    union(lambda value: None if isinstance(value, dict) else _kind(value), "text or a list of blocks"),
+    union(lambda value: _tag_among(value, str, list), "text or a list of blocks"),
     _OR_PYTHON,
 ]
 When = Annotated[
     Annotated[str, Tag("~str")] | Annotated[dict[Subject, Annotated[str, _OR_PYTHON]], Tag("~dict")],
-    union(lambda value: None if isinstance(value, list) else _kind(value), "text, or a mapping such as {user: text}"),
+    union(lambda value: _tag_among(value, str, dict), "text, or a mapping such as {user: text}"),
     _OR_PYTHON,
 ]
 
 
-class _Step(Strict):
+# A model's name and docstring are published in the JSON Schema.
+
+
+class _ReplyOrError(Strict):
     when: When | None = Field(None, description="Text that the user's last message, or a tool result, must hold.")
     times: int | None = Field(1, ge=1, description="How often it is used; null is any number of times.")
 
 
-class Message(_Step):
+class Message(_ReplyOrError):
     content: Content
     stop_reason: str | None = None
     usage: dict[str, Any] = Field({}, description="Replaces parts of the estimated usage.")
@@ -68,7 +91,7 @@ class Message(_Step):
     fields: dict[str, Any] = Field({}, description="Other top-level fields of the message, such as container.")
 
 
-class Error(_Step):
+class Error(_ReplyOrError):
     error: int = Field(ge=400, le=599, description="The HTTP status.")
     message: str | None = None
     error_code: str | None = None
@@ -76,16 +99,29 @@ class Error(_Step):
     headers: dict[str, str] = Field({})
 
 
-def _to_step(value: Any) -> Step:
+def _to_step(value: Any) -> ScriptStep:
     when: Any = getattr(value, "when", None)
     if isinstance(value, Error):
-        failure = Failure(value.error, value.message, value.error_code, value.retry_after, value.headers)
-        return Step(failure, when, value.times)
-    message = value if isinstance(value, Message) else Message.model_construct(content=value)
-    content = message.content if callable(message.content) else builders.to_blocks(message.content)
-    options = message.model_dump(exclude={"content", "when", "times", "stop_details", "fields"})
-    options["stop_reason"], options["fields"] = ending(message.stop_reason, message.stop_details, message.fields)
-    return Step(Reply(content, **options), when, message.times)
+        error = ErrorReply(
+            value.error,
+            value.message,
+            value.error_code,
+            value.retry_after,
+            value.headers,
+        )
+        return ScriptStep(error, when, value.times)
+    if not isinstance(value, Message):  # content alone
+        value = Message.model_construct(content=value)
+    return ScriptStep(_to_reply(value), when, value.times)
+
+
+def _to_reply(message: Message) -> Reply:
+    content: Any = message.content
+    if not callable(content):
+        content = builders.to_blocks(content)
+    stop_reason, fields = ending(message.stop_reason, message.stop_details, message.fields)
+    options = message.model_dump(exclude={"content", "when", "times", "stop_reason", "stop_details", "fields"})
+    return Reply(content, stop_reason, fields=fields, **options)
 
 
 Replies = list[
@@ -94,10 +130,7 @@ Replies = list[
         | Annotated[list[Block], Tag("~list")]
         | Annotated[Message, Tag("~dict")]
         | Annotated[Error, Tag("~error")],
-        union(
-            lambda value: "~error" if isinstance(value, dict) and "error" in value else _kind(value),
-            "text, a list of blocks, or a mapping with content or error",
-        ),
+        union(_reply_tag, "text, a list of blocks, or a mapping with content or error"),
         checked(_to_step),
     ]
 ]
@@ -119,20 +152,21 @@ class Scenario(Strict):
 
 
 def parse_scenario(document: object, name: str) -> list[Conversation]:
+    """Raises ScenarioError. `name` is what messages call the scenario."""
     if isinstance(document, list):
         document = {"replies": document}
-    if isinstance(document, dict) and type(document.get("version")) is int and document["version"] > VERSION:
-        raise ScenarioError(("version",), f"this release reads version {VERSION}. Upgrade mockclaude to read this file")
+    _check_version(document)
     try:
         scenario: Any = Scenario.model_validate(document)
     except ValidationError as failure:
+        errors = failure.errors()
         # A misspelt key also shows up as a missing one, and the misspelling is the cause.
-        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        raise _explain(error) from None
-    found = [
-        Conversation(f"conversation {number} of {name}", branch.replies, branch.when)
-        for number, branch in enumerate(scenario.conversations, 1)
-    ]
+        unknown_keys = [error for error in errors if error["type"] == "extra_forbidden"]
+        raise _explain((unknown_keys or errors)[0]) from None
+
+    found = []
+    for number, branch in enumerate(scenario.conversations, 1):
+        found.append(Conversation(f"conversation {number} of {name}", branch.replies, branch.when))
     if scenario.replies:
         found.append(Conversation(name, scenario.replies))
     if not found:
@@ -140,31 +174,59 @@ def parse_scenario(document: object, name: str) -> list[Conversation]:
     return found
 
 
+def _check_version(document: object) -> None:
+    if not isinstance(document, dict):
+        return
+    version = document.get("version")
+    if type(version) is int and version > VERSION:
+        cause = f"this release reads version {VERSION}. Upgrade mockclaude to read this file"
+        raise ScenarioError(("version",), cause)
+
+
 def _explain(error: ErrorDetails) -> ScenarioError:
     place = tuple(step for step in visible_path(error) if not _PYDANTICS_OWN_STEP.fullmatch(str(step)))
-    cause, value = error["msg"].removeprefix("Value error, "), error["input"]
-    if error["type"] == "extra_forbidden":
-        models: list[type[Strict]] = [Scenario, Message, Error, ToolUse, Cite, *ServerTool.__subclasses__()]
-        keys = {name for model in models for name in model.model_fields}
-        key = str(error["loc"][-1])
-        close = get_close_matches(key, keys - {key}, n=1)
-        cause = "unknown key" + (f"; did you mean {close[0]!r}?" if close else "")
-        if key in (*SHORTHANDS, "type"):
-            cause = "blocks go in a list under content, one block to an item"
-        elif " " in key or (not close and isinstance(value, str)):
-            cause = "unknown key. Text with a colon in it needs quotes"
-        elif not key.islower() and not isinstance(value, list | dict):  # as in "Note: three" or "Answer: 3"
-            cause += f"{'' if close else '.'} Text with a colon in it needs quotes"
-        if "quotes" not in cause and place[0] in ("replies", "conversations"):  # as in {"answer": 3}
-            stop = "" if cause.endswith("?") else "."
-            cause += f"{stop} {_IF_TEXT}"
-    elif error["type"] == "int_type" and place[-1] == "error":  # as in {"error": "not found"}
-        cause = f"expected an HTTP status; got {value!r:.60}. {_IF_TEXT}"
-    elif error["type"] == "model_type":
-        cause = "expected a mapping with replies"
-    elif error["type"] in ("form", "string_type"):
-        cause += f"; got {value!r:.60}. {_IF_TEXT}"
+    cause = error["msg"].removeprefix("Value error, ")
+    value = error["input"]
+    match error["type"]:
+        case "extra_forbidden":
+            cause = _explain_unknown_key(str(error["loc"][-1]), value)
+            if "quotes" not in cause and place[0] in ("replies", "conversations"):  # as in {"answer": 3}
+                cause = _followed_by(cause, _IF_TEXT)
+        case "int_type" if place[-1] == "error":  # as in {"error": "not found"}
+            cause = f"expected an HTTP status; got {value!r:.60}. {_IF_TEXT}"
+        case "model_type":
+            cause = "expected a mapping with replies"
+        case "form" | "string_type":
+            cause += f"; got {value!r:.60}. {_IF_TEXT}"
     return ScenarioError(place, cause)
+
+
+def _explain_unknown_key(key: str, value: object) -> str:
+    if key in (*SHORTHANDS, "type"):
+        return "blocks go in a list under content, one block to an item"
+    close = get_close_matches(key, _known_keys() - {key}, n=1)
+    cause = "unknown key"
+    if " " in key or (not close and isinstance(value, str)):
+        return _followed_by(cause, _COLON_NEEDS_QUOTES)
+    if close:
+        cause += f"; did you mean {close[0]!r}?"
+    if not key.islower() and not isinstance(value, list | dict):  # as in "Note: three" or "Answer: 3"
+        return _followed_by(cause, _COLON_NEEDS_QUOTES)
+    return cause
+
+
+def _known_keys() -> set[str]:
+    keys: set[str] = set()
+    models: list[type[Strict]] = [Scenario, Message, Error, ToolUse, Cite, *ServerTool.__subclasses__()]
+    for model in models:
+        keys.update(model.model_fields)
+    return keys
+
+
+def _followed_by(sentence: str, another: str) -> str:
+    if sentence.endswith("?"):
+        return f"{sentence} {another}"
+    return f"{sentence}. {another}"
 
 
 def json_schema() -> Json:

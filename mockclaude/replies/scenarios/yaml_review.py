@@ -39,14 +39,40 @@ class Place(Enum):
 
 _MAY_BE_TEXT = frozenset({Place.REPLY, Place.CONTENT, Place.BLOCK, Place.WHEN, Place.TEXT})
 _TEXT_OF_A_BLOCK = (
-    *("text", "thinking", "think", "raw", "cite", "source", "quote", "title"),
-    *("web_search", "tool_search", "code_execution", "stdout", "stderr", "result", "error"),
+    "text",
+    "thinking",
+    "think",
+    "raw",
+    "cite",
+    "source",
+    "quote",
+    "title",
+    "web_search",
+    "tool_search",
+    "code_execution",
+    "stdout",
+    "stderr",
+    "result",
+    "error",
 )
 # The place of each key's value, and of a list's items. Any other is a setting.
 _VALUES = {
-    Place.SCENARIO: {"conversations": Place.SCENARIO, "replies": Place.REPLIES, "when": Place.WHEN},
-    Place.REPLY: {"content": Place.CONTENT, "when": Place.WHEN, "message": Place.TEXT, "stop_details": Place.DATA},
-    Place.BLOCK: {"input": Place.DATA, "results": Place.DATA, **dict.fromkeys(_TEXT_OF_A_BLOCK, Place.TEXT)},
+    Place.SCENARIO: {
+        "conversations": Place.SCENARIO,
+        "replies": Place.REPLIES,
+        "when": Place.WHEN,
+    },
+    Place.REPLY: {
+        "content": Place.CONTENT,
+        "when": Place.WHEN,
+        "message": Place.TEXT,
+        "stop_details": Place.DATA,
+    },
+    Place.BLOCK: {
+        "input": Place.DATA,
+        "results": Place.DATA,
+        **dict.fromkeys(_TEXT_OF_A_BLOCK, Place.TEXT),
+    },
     Place.WHEN: dict.fromkeys(("user", "system", "tool_result", "context"), Place.TEXT),
 }
 _ITEMS = {

@@ -17,73 +17,101 @@ _NEEDS_ESCAPES = re.compile("[\x85\u2028\u2029]")  # YAML reads these as line br
 _LEFT_OPEN = ("while scanning a quoted scalar", "while parsing a flow sequence", "while parsing a flow mapping")
 _KEY_AND_ODD_SPACE = re.compile("[a-z_]+:\u00a0")  # pasted from a web page, it would turn a key into text
 _Safe: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_Loader: Any = type("_Loader", (_Safe,), {"yaml_implicit_resolvers": {}})
 # Only what JSON would also read as a number, a boolean or null.
-for _tag, _pattern in {
+_IMPLICIT_TAGS = {
     "bool": "true|false|True|False",
     "null": "null|~|",
     "int": "-?(0|[1-9][0-9]*)",
     "float": r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?",
     "merge": "<<",
-}.items():
-    _Loader.add_implicit_resolver(STANDARD_TAG + _tag, re.compile(f"(?:{_pattern})$"), None)
+}
+
+
+def _make_loader() -> Any:
+    loader: Any = type("_Loader", (_Safe,), {"yaml_implicit_resolvers": {}})
+    for tag, pattern in _IMPLICIT_TAGS.items():
+        loader.add_implicit_resolver(STANDARD_TAG + tag, re.compile(f"(?:{pattern})$"), None)
+    return loader
+
+
+_Loader = _make_loader()
 
 
 @dataclass
-class _Open:
-    anchor: str | None
-    keys: set[str] | None  # None for a list
+class _Extent:
+    """How much a node holds, as far as it has been read."""
+
+    anchor: str | None = None
+    keys: set[str] | None = None  # only a mapping has any
     children: int = 0
     # With aliases expanded:
     nodes: int = 1
     size: int = 0
     depth: int = 1
 
+    def add(self, child: "_Extent") -> None:
+        self.children += 1
+        self.nodes += child.nodes
+        self.size += child.size
+        self.depth = max(self.depth, child.depth + 1)
+        if self.nodes > MAX_YAML_NODES or self.size > MAX_FILE_BYTES or self.depth > MAX_DEPTH:
+            limits = f"{MAX_YAML_NODES:,} values, {MAX_FILE_BYTES >> 20} MB or {MAX_DEPTH} levels"
+            raise InvalidValue(f"with its aliases expanded, it is over the limit of {limits}")
+
+    def note_if_key(self, text: str) -> None:
+        """For the scalar that is to be its next child."""
+        if self.keys is None or self.children % 2:
+            return
+        if text in self.keys:
+            raise InvalidValue(f"the key {text!r:.60} appears twice")
+        self.keys.add(text)
+
+
+class _Survey:
+    """Measures a document from the parser's events, so that nothing is built or expanded."""
+
+    def __init__(self) -> None:
+        self.last_keys: set[str] = set()  # of the collection that ended last
+        self._open = [_Extent()]
+        self._anchors: dict[str, _Extent] = {}
+
+    def see(self, event: yaml.Event) -> None:
+        if isinstance(event, yaml.ScalarEvent):
+            if not event.style and _KEY_AND_ODD_SPACE.match(event.value):
+                raise InvalidValue("a no-break space follows the colon. Use a plain one, or quote the text")
+            self._open[-1].note_if_key(event.value)
+            self._complete(_Extent(event.anchor, size=len(event.value)))
+        elif isinstance(event, yaml.CollectionStartEvent):
+            self._open.append(_Extent(event.anchor))
+            if isinstance(event, yaml.MappingStartEvent):
+                self._open[-1].keys = set()
+            if len(self._open) > MAX_DEPTH:
+                raise InvalidValue(TOO_DEEP)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            node = self._open.pop()
+            self.last_keys = node.keys or set()
+            self._complete(node)
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise InvalidValue(f"*{event.anchor} refers to nothing complete. Text that starts with * needs quotes")
+            self._complete(self._anchors[event.anchor])
+
+    def _complete(self, node: _Extent) -> None:
+        if node.anchor:
+            self._anchors[node.anchor] = node
+        self._open[-1].add(node)
+
 
 def survey(text: str) -> set[str]:
     """The top-level keys. Raises ValueError for a duplicate key, or for a document that expands past the limits."""
-    stack = [_Open(None, None)]
-    anchors: dict[str, _Open] = {}
-    top: set[str] = set()
+    measured = _Survey()
     for event in yaml.parse(text, _Safe):
-        line = event.start_mark.line + 1 if event.start_mark else 0
-        if isinstance(event, yaml.CollectionStartEvent):
-            stack.append(_Open(event.anchor, set() if isinstance(event, yaml.MappingStartEvent) else None))
-            if len(stack) > MAX_DEPTH:
-                raise InvalidValue(f"line {line}: {TOO_DEEP}")
-            continue
-        if isinstance(event, yaml.CollectionEndEvent):
-            node = stack.pop()
-            top = node.keys or set()
-        elif isinstance(event, yaml.ScalarEvent):
-            node, keys = _Open(event.anchor, None, size=len(event.value)), stack[-1].keys
-            if not event.style and _KEY_AND_ODD_SPACE.match(event.value):
-                raise InvalidValue(
-                    f"line {line}: a no-break space follows the colon. Use a plain one, or quote the text"
-                )
-            if keys is not None and stack[-1].children % 2 == 0:
-                if event.value in keys:
-                    raise InvalidValue(f"line {line}: the key {event.value!r:.60} appears twice")
-                keys.add(event.value)
-        elif isinstance(event, yaml.AliasEvent):
-            if event.anchor not in anchors:
-                raise InvalidValue(
-                    f"line {line}: *{event.anchor} refers to nothing complete. Text that starts with * needs quotes"
-                )
-            node = anchors[event.anchor]
-        else:
-            continue
-        if node.anchor:
-            anchors[node.anchor] = node
-        parent = stack[-1]
-        parent.children += 1
-        parent.nodes += node.nodes
-        parent.size += node.size
-        parent.depth = max(parent.depth, node.depth + 1)
-        if parent.nodes > MAX_YAML_NODES or parent.size > MAX_FILE_BYTES or parent.depth > MAX_DEPTH:
-            limits = f"{MAX_YAML_NODES:,} values, {MAX_FILE_BYTES >> 20} MB or {MAX_DEPTH} levels"
-            raise InvalidValue(f"line {line}: with its aliases expanded, it is over the limit of {limits}")
-    return top
+        try:
+            measured.see(event)
+        except InvalidValue as error:
+            line = event.start_mark.line + 1 if event.start_mark else 0
+            raise InvalidValue(f"line {line}: {error}") from None
+    return measured.last_keys
 
 
 def compose(text: str) -> yaml.Node | None:
@@ -97,13 +125,15 @@ def construct(root: yaml.Node) -> Any:
 
 
 def aliases_in(text: str) -> set[str]:
-    return {str(event.anchor) for event in yaml.parse(text, _Safe) if isinstance(event, yaml.AliasEvent)}
+    events = yaml.parse(text, _Safe)
+    return {str(event.anchor) for event in events if isinstance(event, yaml.AliasEvent)}
 
 
 def dump(value: Any) -> str:
     # Quoted by both sets of rules, so that this loader and any other read the same.
     dumper: Any = type("_Dumper", (yaml.SafeDumper,), {})
-    dumper.add_implicit_resolver(STANDARD_TAG + "float", re.compile(r"-?[0-9.]+[eE][-+]?[0-9]+$"), list("-0123456789"))
+    with_exponent = re.compile(r"-?[0-9.]+[eE][-+]?[0-9]+$")
+    dumper.add_implicit_resolver(STANDARD_TAG + "float", with_exponent, list("-0123456789"))
     dumper.add_representer(str, _represent_text)
     dumper.ignore_aliases = lambda self, data: True
     text: str = yaml.dump(value, Dumper=dumper, sort_keys=False, allow_unicode=True, width=110)
@@ -128,8 +158,11 @@ def line_of(text: str, place: Sequence[str | int]) -> int | None:
     line = None
     for step in place:
         if isinstance(node, yaml.MappingNode):
-            key, node = next(((key, value) for key, value in node.value if key.value == step), (None, None))
-            line = key.start_mark.line + 1 if key else line
+            pairs = [(key, value) for key, value in node.value if key.value == step]
+            if not pairs:
+                break
+            key, node = pairs[0]
+            line = key.start_mark.line + 1
         elif isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
             node = node.value[step]
             line = node.start_mark.line + 1
@@ -137,6 +170,7 @@ def line_of(text: str, place: Sequence[str | int]) -> int | None:
 
 
 def explain(error: yaml.YAMLError, text: str) -> str:
+    """The parser's error, with its line and the likely remedy."""
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return " ".join(str(error).split())
     cause = " ".join(filter(None, (error.context, error.problem)))
@@ -152,4 +186,6 @@ def explain(error: yaml.YAMLError, text: str) -> str:
         cause += ". Indent with spaces, not tabs"
     elif not shown.startswith("```"):  # a Markdown fence is no part of any text
         cause += ". Text that starts with punctuation, or holds some inside [ ] or { }, needs quotes around all of it"
-    return f"line {line + 1}: {cause}" + (f". It reads {excerpt(shown)}" if shown else "")
+    if shown:
+        cause += f". It reads {excerpt(shown)}"
+    return f"line {line + 1}: {cause}"

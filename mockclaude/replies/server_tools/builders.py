@@ -11,26 +11,56 @@ ANY_TOOL_SEARCH = "tool_search"  # stands for the variant that the request decla
 
 
 def web_search(
-    query: str, results: Iterable[str | Mapping[str, Any]] | None = None, *, error: str | None = None
+    query: str,
+    results: Iterable[str | Mapping[str, Any]] | None = None,
+    *,
+    error: str | None = None,
 ) -> list[Json]:
-    """A search. Each result is a URL, or a dict with any of `url`, `title` and `page_age`; there is one by default.
+    """A web search: the call and its results. The request should declare the web search tool.
 
-    >>> blocks = web_search("weather in Paris", ["https://example.com/paris"])
+    >>> claude.reply(web_search("weather in Paris", ["https://example.com/paris"]), cite("It is 31°C."))
+
+    Args:
+        query: What Claude searches for.
+        results: What it finds. Each is a URL, or a dict with any of `url`, `title` and `page_age`, and the rest is made
+            up. There is one by default; give an empty list for none.
+        error: The code of an error to give in place of the results, such as "max_uses_exceeded".
     """
-    found = [{}] if results is None else _each("results", results, (str, Mapping))
-    content = [{"type": "web_search_result", **({"url": each} if isinstance(each, str) else each)} for each in found]
-    return _use("web_search", {"query": _string("query", query)}, content, error)
+    if results is None:
+        results = [{}]
+    content = []
+    for result in _list_of("results", results, (str, Mapping)):
+        if isinstance(result, str):
+            result = {"url": result}
+        content.append({"type": "web_search_result", **result})
+    input = {"query": _string("query", query)}
+    return _call_and_result("web_search", input, content, error)
 
 
-def web_fetch(url: str, text: str | None = None, *, title: str | None = None, error: str | None = None) -> list[Json]:
-    """A fetch of a page that holds `text`.
+def web_fetch(
+    url: str,
+    text: str | None = None,
+    *,
+    title: str | None = None,
+    error: str | None = None,
+) -> list[Json]:
+    """A fetch of a web page: the call and its result. The request should declare the web fetch tool.
 
-    >>> blocks = web_fetch("https://example.com/paris", "It is 31°C.", title="Paris")
+    >>> claude.reply(web_fetch("https://example.com/paris", "It is 31°C.", title="Paris"), "It is hot.")
+
+    Args:
+        url: The page's address. Nothing is fetched.
+        text: What the page holds. By default, a sentence that names the URL.
+        title: The page's title. By default, the URL.
+        error: The code of an error to give in place of the page, such as "url_not_accessible".
     """
-    document: Json = {} if text is None else {"source": {"data": _string("text", text)}}
+    document: Json = {}
+    if text is not None:
+        document["source"] = {"data": _string("text", text)}
     if title is not None:
         document["title"] = _string("title", title)
-    return _use("web_fetch", {"url": _string("url", url)}, {"url": url, "content": document}, error)
+    input = {"url": _string("url", url)}
+    return _call_and_result("web_fetch", input, {"url": url, "content": document}, error)
 
 
 def code_execution(
@@ -42,24 +72,43 @@ def code_execution(
     files: Iterable[str] = (),
     error: str | None = None,
 ) -> list[Json]:
-    """A command in the API's container. Nothing is run. `files` are the ids of those that it made.
+    """A command in the API's container: the call and its result. The request should declare code execution.
 
-    >>> blocks = code_execution("python -c 'print(6 * 7)'", "42")
+    >>> claude.reply(code_execution("python -c 'print(6 * 7)'", "42"), "The answer is 42.")
+
+    Args:
+        command: The shell command, or the code for the version of the tool that has only Python. Nothing is run.
+        stdout: What it printed.
+        stderr: What it printed to standard error.
+        return_code: Its exit status.
+        files: The ids of the files that it made. `MockClaude.provide_file` makes one that can be downloaded.
+        error: The code of an error to give in place of the output, such as "execution_time_exceeded".
     """
     if type(return_code) is not int:
         raise InvalidType(f"return_code must be a whole number; got {return_code!r:.80}")
-    output = {"stdout": _string("stdout", stdout), "stderr": _string("stderr", stderr), "return_code": return_code}
-    made = [{"file_id": file} for file in _each("files", files, (str,))]
-    return _use("bash_code_execution", {"command": _string("command", command)}, {**output, "content": made}, error)
+    output = {
+        "stdout": _string("stdout", stdout),
+        "stderr": _string("stderr", stderr),
+        "return_code": return_code,
+        "content": [{"file_id": id} for id in _list_of("files", files, (str,))],
+    }
+    input = {"command": _string("command", command)}
+    return _call_and_result("bash_code_execution", input, output, error)
 
 
 def tool_search(query: str, tools: Iterable[str] = (), *, error: str | None = None) -> list[Json]:
-    """A search among the request's deferred tools, which finds those named.
+    """A search among the request's deferred tools: the call and its result.
 
-    >>> blocks = tool_search("weather", ["get_weather"])
+    >>> claude.reply(tool_search("weather", ["get_weather"]), tool_use("get_weather", {"location": "Paris"}))
+
+    Args:
+        query: What Claude searches for. It is sent as the `pattern` if the request declares only the regex variant.
+        tools: The names of the tools that it finds, which the request should declare.
+        error: The code of an error to give in place of the tools, such as "unavailable".
     """
-    references = [{"tool_name": name} for name in _each("tools", tools, (str,))]
-    return _use(ANY_TOOL_SEARCH, {"query": _string("query", query)}, {"tool_references": references}, error)
+    references = [{"tool_name": name} for name in _list_of("tools", tools, (str,))]
+    input = {"query": _string("query", query)}
+    return _call_and_result(ANY_TOOL_SEARCH, input, {"tool_references": references}, error)
 
 
 def mcp_call(
@@ -70,37 +119,53 @@ def mcp_call(
     server: str | None = None,
     error: str | None = None,
 ) -> list[Json]:
-    """A call of an MCP server's tool; by default, of the request's first server. `error` is a failure's text.
+    """A call that the API makes to an MCP server's tool, and its result.
 
-    >>> blocks = mcp_call("search_issues", {"label": "bug"}, "No issues.", server="tracker")
+    >>> claude.reply(mcp_call("search_issues", {"label": "bug"}, "No issues.", server="tracker"), "All clear.")
+
+    Args:
+        name: The tool.
+        input: Its arguments; none by default.
+        result: The text that it returns.
+        server: The name of one of the request's `mcp_servers`. By default, the first.
+        error: The text of a failure, which takes the place of `result` and sets `is_error`.
     """
-    call = {"type": "mcp_tool_use", "name": name, "input": dict(input) if isinstance(input, Mapping) else input or {}}
+    if isinstance(input, Mapping):
+        input = dict(input)
+    call = {"type": "mcp_tool_use", "name": name, "input": input or {}}
     said = _string("result", result) if error is None else _string("error", error)
-    content = [{"type": "text", "text": said}] if said else []
-    return to_blocks(
-        [
-            call if server is None else {**call, "server_name": _string("server", server)},
-            {"type": "mcp_tool_result", "is_error": error is not None, "content": content},
-        ]
-    )
+    if server is not None:
+        call["server_name"] = _string("server", server)
+    content = []
+    if said:
+        content.append({"type": "text", "text": said})
+    outcome = {"type": "mcp_tool_result", "is_error": error is not None, "content": content}
+    return to_blocks([call, outcome])
 
 
 def cite(text: str, source: str | None = None, *, quote: str | None = None) -> Json:
-    """Text that cites a search result, a fetched page or a document: the latest, or the one at this URL or title.
+    """Text that cites a search result, a fetched page or a document from earlier in the conversation or the reply.
 
-    >>> block = cite("It is 31°C.", "https://example.com/paris", quote="Paris: 31°C and sunny")
+    >>> claude.reply("The forecast says ", cite("it is 31°C.", "https://example.com/paris", quote="Paris: 31°C"))
+
+    Args:
+        text: What Claude says.
+        source: The URL or the title of what is cited. By default, the latest thing that can be.
+        quote: The passage that is cited. By default, `text`. A document is quoted only for what it really says.
     """
-    citation = {"cited_text": _string("text", text) if quote is None else _string("quote", quote)}
+    cited_text = _string("text", text) if quote is None else _string("quote", quote)
+    citation = {"cited_text": cited_text}
     if source is not None:
         citation["source"] = _string("source", source)
     return to_block({"citations": [citation], "type": "text", "text": text})
 
 
-def _use(name: str, input: Json, content: object, error: str | None) -> list[Json]:
+def _call_and_result(name: str, input: Json, content: object, error: str | None) -> list[Json]:
     kind = f"{name}_tool_result"
     if error is not None:
         content = {"type": f"{kind}_error", "error_code": _string("error", error)}
-    return to_blocks([{"type": "server_tool_use", "name": name, "input": input}, {"type": kind, "content": content}])
+    call = {"type": "server_tool_use", "name": name, "input": input}
+    return to_blocks([call, {"type": kind, "content": content}])
 
 
 def _string(name: str, value: object) -> str:
@@ -109,11 +174,13 @@ def _string(name: str, value: object) -> str:
     return value
 
 
-def _each(name: str, values: Any, kinds: tuple[type, ...]) -> list[Any]:
-    items = list(values) if isinstance(values, Iterable) and not isinstance(values, kinds) else [values]
+def _list_of(name: str, values: Any, kinds: tuple[type, ...]) -> list[Any]:
+    """One value may stand for a list of one."""
+    if isinstance(values, kinds) or not isinstance(values, Iterable):
+        values = [values]
+    items = list(values)
     for item in items:
         if not isinstance(item, kinds):
-            raise InvalidType(
-                f"{name} must hold {'strings or dicts' if Mapping in kinds else 'strings'}; got {item!r:.80}"
-            )
+            wanted = "strings or dicts" if Mapping in kinds else "strings"
+            raise InvalidType(f"{name} must hold {wanted}; got {item!r:.80}")
     return items

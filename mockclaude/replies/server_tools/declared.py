@@ -8,21 +8,45 @@ from ...checks.rule import Hit, hit
 from .builders import ANY_TOOL_SEARCH
 
 CODE_CALLS = ("code_execution", "bash_code_execution", "text_editor_code_execution")
-_REGEX, _BM25 = "tool_search_tool_regex", "tool_search_tool_bm25"
-_NAMES = ("web_search", "web_fetch", "code_execution", _REGEX, _BM25, "advisor")
+
+_REGEX_SEARCH = "tool_search_tool_regex"
+_BM25_SEARCH = "tool_search_tool_bm25"
+_NAMES = (
+    "web_search",
+    "web_fetch",
+    "code_execution",
+    _REGEX_SEARCH,
+    _BM25_SEARCH,
+    "advisor",
+)
 _PYTHON_ONLY = "code_execution_20250522"
 _FILTERS_WITH_CODE = "20260209"  # web tools from this version on bring code execution with them
+_MOST_LISTED = 20
 
 
 def server_tools(request: Request) -> dict[str, Json]:
     """By name. A client's own tool may have such a name, so the type decides."""
-    tools = request.declared_tools()
-    return {name: tools[name] for name in _NAMES if name in tools and as_str(tools[name].get("type")).startswith(name)}
+    declared = request.declared_tools()
+    found = {}
+    for name in _NAMES:
+        tool = declared.get(name)
+        if tool and as_str(tool.get("type")).startswith(name):
+            found[name] = tool
+    return found
 
 
 def mcp_servers(request: Request) -> list[str]:
-    names = [as_dict(server).get("name") for server in as_list(request.fields.get("mcp_servers"))]
-    return [name for name in map(as_str, names) if name]
+    names = []
+    for server in as_list(request.fields.get("mcp_servers")):
+        if name := as_str(as_dict(server).get("name")):
+            names.append(name)
+    return names
+
+
+def tool_listing(request: Request) -> str:
+    """The request's tools, for a message."""
+    names = list(request.declared_tools())
+    return ", ".join(names[:_MOST_LISTED]) or "no tools"
 
 
 def as_declared(request: Request, content: list[Json]) -> list[Json]:
@@ -30,59 +54,114 @@ def as_declared(request: Request, content: list[Json]) -> list[Json]:
     if not any(block["type"] in ("server_tool_use", "mcp_tool_use") for block in content):
         return content
     tools = server_tools(request)
-    python_only = tools.get("code_execution", {}).get("type") == _PYTHON_ONLY
+    is_python_only = tools.get("code_execution", {}).get("type") == _PYTHON_ONLY
     fitted = []
     for block in content:
-        kind, name = block["type"], block.get("name")
-        if kind == "mcp_tool_use" and "server_name" not in block:
-            block = {**block, "server_name": next(iter(mcp_servers(request)), "")}
-        elif kind == "server_tool_use" and name == ANY_TOOL_SEARCH:
-            by_pattern = {"name": _REGEX, "input": {"pattern": block["input"].get("query")}}
-            block = {**block, **(by_pattern if _REGEX in tools and _BM25 not in tools else {"name": _BM25})}
-        elif python_only and kind == "server_tool_use" and name == "bash_code_execution":
-            block = {**block, "name": "code_execution", "input": {"code": block["input"].get("command")}}
-        elif python_only and kind == "bash_code_execution_tool_result":
-            block = _without_bash(block)
-            if isinstance(block.get("content"), dict):
-                block["content"] = _without_bash(block["content"])
+        if block["type"] == "mcp_tool_use" and "server_name" not in block:
+            first_server = next(iter(mcp_servers(request)), "")
+            block = {**block, "server_name": first_server}
+        elif _is_call_of(ANY_TOOL_SEARCH, block):
+            block = _as_declared_search(block, tools)
+        elif is_python_only:
+            block = _as_python(block)
         fitted.append(block)
     return fitted
 
 
+def _is_call_of(name: str, block: Json) -> bool:
+    return bool(block["type"] == "server_tool_use" and block.get("name") == name)
+
+
+def _as_declared_search(call: Json, tools: dict[str, Json]) -> Json:
+    if _REGEX_SEARCH in tools and _BM25_SEARCH not in tools:
+        pattern = call["input"].get("query")
+        return {**call, "name": _REGEX_SEARCH, "input": {"pattern": pattern}}
+    return {**call, "name": _BM25_SEARCH}
+
+
+def _as_python(block: Json) -> Json:
+    """For the first version of code execution, which has no shell."""
+    if _is_call_of("bash_code_execution", block):
+        code = block["input"].get("command")
+        return {**block, "name": "code_execution", "input": {"code": code}}
+    if block["type"] == "bash_code_execution_tool_result":
+        block = _without_bash(block)
+        if isinstance(block.get("content"), dict):
+            block["content"] = _without_bash(block["content"])
+    return block
+
+
 def _without_bash(part: Json) -> Json:
-    return {key: as_str(value).removeprefix("bash_") if key == "type" else value for key, value in part.items()}
+    copy = dict(part)
+    if "type" in copy:
+        copy["type"] = as_str(copy["type"]).removeprefix("bash_")
+    return copy
 
 
 def undeclared(request: Request, content: list[Json]) -> Iterator[Hit]:
+    """For each server tool that is called, or tool that is found, and that the request lacks."""
     if "compaction" in request.history.features:  # a summary may carry tools
         return
     for block in content:
-        names, known = [], None
-        if block["type"] == "server_tool_use" and not _may_call(request, block["name"]):
-            names = [block["name"]]
-        elif block["type"] == "mcp_tool_use" and block["server_name"] not in (servers := mcp_servers(request)):
-            if servers or not (request.has_unlisted_tools or "tool_addition" in request.history.features):
-                names = [f"{block['server_name']}/{block['name']}".lstrip("/")]
-                known = f"the MCP servers {', '.join(servers[:20])}" if servers else "no MCP servers"
-        elif block["type"] == "tool_search_tool_result" and not request.has_unlisted_tools:
-            references = map(as_dict, as_list(as_dict(block.get("content")).get("tool_references")))
-            names = [each.get("tool_name") for each in references]
-            names = [name for name in map(as_str, names) if name not in request.declared_tools()]
-        for name in names:
-            yield hit("tool-not-declared", "tools", name=name, declared=known or _listing(request, name))
+        if block["type"] == "server_tool_use":
+            if not _may_call(request, block["name"]):
+                yield _undeclared_tool(request, block["name"])
+        elif block["type"] == "mcp_tool_use":
+            yield from _undeclared_server(request, block)
+        elif block["type"] == "tool_search_tool_result":
+            yield from _undeclared_finds(request, block)
 
 
-def _listing(request: Request, name: str) -> str:
-    tools = request.declared_tools()
-    return f"{name} only as a tool of its own" if name in tools else ", ".join(list(tools)[:20]) or "no tools"
+def _undeclared_tool(request: Request, name: str) -> Hit:
+    listing = tool_listing(request)
+    if name in request.declared_tools():
+        listing = f"{name} only as a tool of its own"
+    return hit("tool-not-declared", "tools", name=name, declared=listing)
+
+
+def _undeclared_server(request: Request, call: Json) -> Iterator[Hit]:
+    servers = mcp_servers(request)
+    if call["server_name"] in servers:
+        return
+    if servers:
+        listing = f"the MCP servers {', '.join(servers[:_MOST_LISTED])}"
+    elif request.has_unlisted_tools or "tool_addition" in request.history.features:
+        return
+    else:
+        listing = "no MCP servers"
+    name = f"{call['server_name']}/{call['name']}".lstrip("/")
+    yield hit("tool-not-declared", "tools", name=name, declared=listing)
+
+
+def _undeclared_finds(request: Request, result: Json) -> Iterator[Hit]:
+    if request.has_unlisted_tools:
+        return
+    references = as_dict(result.get("content")).get("tool_references")
+    for reference in as_list(references):
+        name = as_str(as_dict(reference).get("tool_name"))
+        if name not in request.declared_tools():
+            yield _undeclared_tool(request, name)
 
 
 def _may_call(request: Request, name: str) -> bool:
     tools = server_tools(request)
-    if name in tools or any("toolset" in kind and kind != "mcp_toolset" for kind in request.tools.built_in):
+    built_in = request.tools.built_in
+    if name in tools:
+        return True
+    if any("toolset" in kind and kind != "mcp_toolset" for kind in built_in):
         return True
     if name in CODE_CALLS:
-        versions = (tools[web]["type"].rpartition("_")[2] for web in ("web_search", "web_fetch") if web in tools)
-        return "code_execution" in tools or any(version >= _FILTERS_WITH_CODE for version in versions)
+        return _has_code_execution(tools)
+    if name in _NAMES:
+        return False
     # A tool that is newer than we are may make calls under any name.
-    return name not in _NAMES and bool(name in request.declared_tools() or request.tools.built_in)
+    return name in request.declared_tools() or bool(built_in)
+
+
+def _has_code_execution(tools: dict[str, Json]) -> bool:
+    for name in ("web_search", "web_fetch"):
+        if name in tools:
+            version = tools[name]["type"].rpartition("_")[2]
+            if version >= _FILTERS_WITH_CODE:
+                return True
+    return "code_execution" in tools

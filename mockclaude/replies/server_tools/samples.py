@@ -16,7 +16,9 @@ _MOST_FOUND = 5
 
 def usable(request: Request) -> list[str]:
     """The names that `sample` takes: of server tools, and of MCP servers."""
-    return [*server_tools(request), *(name for name in mcp_servers(request) if name not in request.declared_tools())]
+    declared = request.declared_tools()
+    servers = [name for name in mcp_servers(request) if name not in declared]
+    return [*server_tools(request), *servers]
 
 
 def sample(request: Request, name: str, said: str = "") -> list[Json]:
@@ -25,10 +27,10 @@ def sample(request: Request, name: str, said: str = "") -> list[Json]:
     if name == "web_search":
         return builders.web_search(query, [{}, {}])
     if name == "web_fetch":
-        url = _URL.search(said)
-        return builders.web_fetch(url[0] if url else f"{site(request, name)}/{_TOPIC.replace(' ', '-')}")
+        return builders.web_fetch(_url_to_fetch(request, said))
     if name == "code_execution":
-        return as_declared(request, builders.code_execution(f"python3 --version  # {_TOPIC}", "Python 3.11.12\n"))
+        use = builders.code_execution(f"python3 --version  # {_TOPIC}", "Python 3.11.12\n")
+        return as_declared(request, use)
     if name == "advisor":
         advice = {"type": "advisor_result", "text": "Go ahead.", "stop_reason": "end_turn"}
         return [
@@ -36,30 +38,59 @@ def sample(request: Request, name: str, said: str = "") -> list[Json]:
             {"type": "advisor_tool_result", "content": advice},
         ]
     if name in server_tools(request):
-        deferred = [each for each, tool in request.declared_tools().items() if tool.get("defer_loading")]
-        call, result = builders.tool_search(query, deferred[:_MOST_FOUND])
-        return [
-            {**call, "name": name, "input": {"pattern": re.escape(query)} if "regex" in name else call["input"]},
-            result,
-        ]
-    toolset = next((tool for tool in request.tools.items if tool.get("mcp_server_name") == name), {})
-    enabled = (tool for tool, config in as_dict(toolset.get("configs")).items() if as_dict(config).get("enabled", True))
-    return builders.mcp_call(next(enabled, "search"), {"query": query}, "Done.", server=name)
+        return _tool_search(request, name, query)
+    return builders.mcp_call(_mcp_tool(request, name), {"query": query}, "Done.", server=name)
+
+
+def _url_to_fetch(request: Request, said: str) -> str:
+    if url := _URL.search(said):
+        return url[0]
+    page = _TOPIC.replace(" ", "-")
+    return f"{site(request, 'web_fetch')}/{page}"
+
+
+def _tool_search(request: Request, variant: str, query: str) -> list[Json]:
+    declared = request.declared_tools()
+    deferred = [name for name, tool in declared.items() if tool.get("defer_loading")]
+    call, result = builders.tool_search(query, deferred[:_MOST_FOUND])
+    call["name"] = variant
+    if "regex" in variant:
+        call["input"] = {"pattern": re.escape(query)}
+    return [call, result]
+
+
+def _mcp_tool(request: Request, server: str) -> str:
+    """The first that the server's toolset enables by name, or else a likely one."""
+    toolsets = (tool for tool in request.tools.items if tool.get("mcp_server_name") == server)
+    configs = as_dict(next(toolsets, {}).get("configs"))
+    for name, config in configs.items():
+        if as_dict(config).get("enabled", True):
+            return name
+    return "search"
 
 
 def results_due(request: Request, content: list[Json], *, automatic: bool) -> list[Json]:
     """The results that a reply opens with, for calls left waiting. A script answers the calls that it made itself."""
-    if not (so_far := turn_so_far(request)):
-        return []
+    for_its_own_calls = {result_type(block) for block in content if "input" in block}
+    scripted = {block["type"] for block in content} - for_its_own_calls
     due = []
-    scripted = {block["type"] for block in content} - {result_type(call) for call in content if "input" in call}
-    for call in open_calls(so_far):
+    for call in open_calls(turn_so_far(request)):
         kind = result_type(call)
-        samples = [sample(request, name) for name in usable(request)]
-        ours = next((pair for pair in samples if pair[1]["type"] == kind), None)
-        if kind not in scripted and (automatic or (ours and ours[0]["input"] == call.get("input"))):
-            result = ours[1] if ours else {"type": kind, "content": {"error_code": "unavailable"}}
+        if kind in scripted:
+            continue
+        sample_call, result = _sample_with_result(request, kind)
+        was_a_sample = sample_call is not None and sample_call["input"] == call.get("input")
+        if automatic or was_a_sample:
             if kind in ("web_fetch_tool_result", "mcp_tool_result"):  # these are completed from their call
                 result = {"type": kind}
             due.append({**result, "tool_use_id": call.get("id")})
     return due
+
+
+def _sample_with_result(request: Request, kind: str) -> tuple[Json | None, Json]:
+    """If the request has no tool with such a result, there is no call, and the result is an error."""
+    for name in usable(request):
+        call, result = sample(request, name)
+        if result["type"] == kind:
+            return call, result
+    return None, {"type": kind, "content": {"error_code": "unavailable"}}
