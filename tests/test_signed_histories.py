@@ -2,9 +2,8 @@
 
 import json
 import marshal
-import runpy
+import subprocess
 import sys
-from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -18,27 +17,15 @@ from tests.test_properties import ANY_TEXT, json_values
 SAVED = json.loads((ROOT / "tests/data/signed_0.1.0.json").read_text(encoding="utf-8"))
 
 
-@pytest.fixture(params=["this Python", "another Python"])
-def any_python(request):
-    dumps, loads = marshal.dumps, marshal.loads
-    if request.param == "this Python":
-        yield
-        return
-    with (
-        patch("marshal.dumps", lambda value, version=2: b"!" + dumps(value, 2)),
-        patch("marshal.loads", lambda data: loads(data[1:])),
-    ):
-        yield
-
-
 @pytest.mark.parametrize("saved", SAVED, ids=lambda saved: saved["request"]["model"])
-def test_it_verifies(saved, any_python):
+def test_it_verifies(saved):
     claude = MockClaude(auto=True)
-    assert post(claude, saved["request"]).status_code == 200
+    response = post(claude, saved["request"])
+    assert response.status_code == 200, response.text
     assert claude.findings == []
 
 
-def test_it_is_still_bound_to_its_prefix(any_python):
+def test_it_is_still_bound_to_its_prefix():
     claude = MockClaude(auto=True)
     post(claude, {**SAVED[0]["request"], "system": "Another."})
     assert rules(claude) == ["prefix-mismatch"]
@@ -50,7 +37,17 @@ def test_the_hashed_form_is_the_one_that_release_used(value):
     assert values.write(value) == values.stable_bytes(value) == marshal.dumps(value, 2)
 
 
-@pytest.mark.parametrize("saved", SAVED, ids=lambda saved: saved["request"]["model"])
-def test_it_is_the_same_on_a_python_whose_marshal_has_changed(saved, any_python):
-    loaded_there = runpy.run_path(values.__file__)
-    assert loaded_there["stable_bytes"](saved) == values.write(saved)
+def test_it_verifies_on_a_python_whose_marshal_has_changed():
+    program = """
+import marshal
+dumps, loads = marshal.dumps, marshal.loads
+marshal.dumps = lambda value, version=2: b"!" + dumps(value, 2)
+marshal.loads = lambda data: loads(bytes(data).removeprefix(b"!"))
+
+from tests import test_signed_histories as here
+for saved in here.SAVED:
+    here.test_it_verifies(saved)
+here.test_it_is_still_bound_to_its_prefix()
+"""
+    # -B, or the changed form would be written to .pyc files.
+    subprocess.run([sys.executable, "-B", "-c", program], cwd=ROOT, check=True)

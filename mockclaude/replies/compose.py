@@ -151,7 +151,7 @@ def finish_content(review: Review, draft: Draft, id_seed: bytes) -> tuple[list[J
         block = content[index]
         field = token_field(block)
         if not as_str(block.get(field)):
-            units = REDACTED_UNITS
+            units: float = REDACTED_UNITS
             if block["type"] == "thinking":
                 units = text_units(drafted[index]["thinking"])
             key_like = draft.style.key_like_signatures

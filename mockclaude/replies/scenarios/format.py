@@ -1,8 +1,8 @@
 """The scenario format. Its models validate files, and are the source of the published JSON Schema."""
 
 import re
-from difflib import get_close_matches
 from collections.abc import Callable
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, Tag, ValidationError, WrapValidator
