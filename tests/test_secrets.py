@@ -1,10 +1,12 @@
 """A distinct secret is planted in each place, and every output is searched for all of them."""
 
+import gc
 import html
 import json
 import re
 import signal
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -236,3 +238,25 @@ def test_a_secret_is_found_however_it_is_escaped(middle, escape):
     secrets.note({}, body={"token": secret})
     with secrets.in_force():
         assert MARK not in hide_credentials(escape(secret))
+
+
+@pytest.mark.parametrize("hide", [hide_credentials, hide_keys, hide_quoted])
+def test_outside_any_double_the_secrets_of_all_are_hidden(hide):
+    first, second = Secrets(), Secrets()
+    first.note({"x-api-key": "zq7-first-gateway"})
+    second.note({"x-api-key": "zq7-second-gateway"})
+    text = "zq7-first-gateway and zq7-second-gateway"
+    assert hide(text) == "[scrubbed] and [scrubbed]"
+    with first.in_force():
+        assert hide(text) == "[scrubbed] and zq7-second-gateway"
+    del first
+    gc.collect()
+    assert hide(text) == "zq7-first-gateway and [scrubbed]"
+
+
+def test_another_thread_hides_what_a_double_has_met():
+    claude = MockClaude(auto=True, scrub=[r"ZQ7-\d+"])
+    client = claude.client(api_key="zq7-thread-gateway")
+    client.messages.create(model="claude-sonnet-4-6", max_tokens=9, messages=[{"role": "user", "content": "Hi"}])
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(hide_keys, "zq7-thread-gateway, ZQ7-12").result() == "[scrubbed], [scrubbed]"

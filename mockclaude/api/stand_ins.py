@@ -11,7 +11,7 @@ from collections.abc import Callable
 from hashlib import shake_128
 from typing import Any
 
-from .secrets.words import UUID
+from .secrets.forms import UUID
 from .values import Json, to_bytes
 
 _OPENING = 4  # characters that say which generation of model made it, and nothing else

@@ -1,11 +1,15 @@
-"""Where credentials are found: in headers, queries, URLs and the fields of a body."""
+"""Credentials that are told by their place: a header, a query, a URL or a field of a body.
+
+The `is_*` functions judge a name, the `in_*` functions read the credentials out of a place, and the `safe_*` functions
+give it back without them. With `every`, each value counts whatever its name.
+"""
 
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote, unquote_plus
 
 from ..values import to_bytes
@@ -35,22 +39,26 @@ _GRANTS_NOTHING = re.compile(
 _ONLY_INFORMS = re.compile(r"rate-?limit|token-count|-authenticate$")  # headers of a response
 _URL_FIELD = re.compile(r"(^|_)(url|uri|endpoint)$")
 _KEY_IN_PATH = re.compile(r"(?<=/)(?=[\w=-]*[0-9])(?=[\w=-]*[A-Za-z0-9]{12})[\w=-]{20,}(?![^/])")
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]")
 _URL = re.compile(r"([^/?#]*//)?(?:([^/?#]*)@)?([^?#]*)(?:\?([^#]*))?(?:#(.*))?", re.DOTALL)
 
 
 class Credential(NamedTuple):
+    """A value that stood where a credential goes."""
+
     text: str
     certain: bool  # a cookie or a user's name, say, may be an ordinary word
 
 
 def snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name[-64:]).lower()
+    return _WORD_BREAK.sub("_", name[-64:]).lower()
 
 
 @lru_cache(maxsize=1024)
 def is_secret_field(name: str) -> bool:
-    name = snake_case(name)
-    return bool(_SECRET_FIELD.search(name)) and not _GRANTS_NOTHING.search(name)
+    if is_cursor(name):
+        return False
+    return bool(_SECRET_FIELD.search(snake_case(name)))
 
 
 @lru_cache(maxsize=1024)
@@ -68,8 +76,11 @@ def is_cursor(name: str) -> bool:
 @lru_cache(maxsize=1024)
 def is_secret_parameter(name: str) -> bool:
     """Of a query, a cookie or a header, where a bare `key` is a credential too."""
-    words = snake_case(name)
-    return is_secret_field(name) or bool(_SECRET_PARAMETER.search(words) and not _GRANTS_NOTHING.search(words))
+    if is_cursor(name):
+        return False
+    if is_secret_field(name):
+        return True
+    return bool(_SECRET_PARAMETER.search(snake_case(name)))
 
 
 @lru_cache(maxsize=1024)
@@ -79,7 +90,9 @@ def is_url_field(name: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def is_secret_header(name: str) -> bool:
-    return bool(SECRET_HEADER.search(name)) and not is_cursor(name) and not _ONLY_INFORMS.search(name)
+    if is_cursor(name) or _ONLY_INFORMS.search(name):
+        return False
+    return bool(SECRET_HEADER.search(name))
 
 
 @lru_cache(maxsize=256)
@@ -88,16 +101,34 @@ def in_header(name: str, value: str) -> tuple[Credential, ...]:
         value = value.partition(";")[0]
     if "cookie" in name:
         return tuple(_in_pairs(value.split(";"), every=True))
+
     scheme, _, rest = value.strip().partition(" ")
     if scheme.isalpha() and not rest and len(scheme) < 12:  # a stand-in, such as "invalid"
         return ()
-    found = [Credential(rest.strip() or scheme, is_secret_parameter(name))]
+
+    text = rest.strip() or scheme
+    found = [Credential(text, is_secret_parameter(name))]
     if scheme.lower() == "basic":
         with suppress(ValueError):
             found += _in_userinfo(b64decode(rest).decode())
     elif "," in value:  # a signature's parameters, or a header sent twice
-        found += _in_pairs((rest if "=" in rest else value).split(","), every=True)
+        pairs = rest if "=" in rest else value
+        found += _in_pairs(pairs.split(","), every=True)
     return tuple(found)
+
+
+def in_secret_field(value: str) -> Iterator[Credential]:
+    if " " in value:  # such as "Bearer ..."
+        yield from in_header("authorization", value)
+    yield Credential(value, certain=True)
+
+
+def in_metadata(metadata: object) -> Iterator[Credential]:
+    if not isinstance(metadata, dict):
+        return
+    user_id = metadata.get("user_id")
+    if isinstance(user_id, str):
+        yield Credential(user_id, certain=False)
 
 
 def in_query(query: str, *, every: bool = False) -> Iterator[Credential]:
@@ -108,17 +139,25 @@ def _in_pairs(pairs: list[str], *, every: bool) -> Iterator[Credential]:
     for pair in pairs:
         name, _, value = pair.strip().partition("=")
         certain = is_secret_parameter(unquote(name))
-        if certain or every:
-            value = (value if value.strip("=") or certain else pair).strip(' "')
-            yield from (Credential(form, certain) for form in {value, unquote(value), unquote_plus(value)})
+        if not (certain or every):
+            continue
+        if not certain and not value.strip("="):  # no name at all, or base64 with its padding
+            value = pair
+        value = value.strip(' "')
+        for form in {value, unquote(value), unquote_plus(value)}:
+            yield Credential(form, certain)
 
 
 def _in_userinfo(userinfo: str) -> Iterator[Credential]:
     user, _, password = map(unquote, userinfo.partition(":"))
-    yield Credential(user, not password)  # alone, it is a token
-    yield Credential(password, True)
-    yield Credential(f"{user}:{password}" if password else "", False)
-    yield Credential(b64encode(to_bytes(f"{user}:{password}")).decode(), True)  # as HTTP sends it
+    login = f"{user}:{password}"
+    yield Credential(user, certain=not password)  # alone, it is a token
+    if password:
+        yield Credential(password, certain=True)
+        yield Credential(login, certain=False)
+
+    as_http_sends_it = b64encode(to_bytes(login)).decode()
+    yield Credential(as_http_sends_it, certain=True)
 
 
 def _url_parts(url: str) -> tuple[str, ...]:
@@ -132,30 +171,14 @@ def in_url(url: str, *, every: bool = False) -> Iterator[Credential]:
     """`every` is for an MCP server, which may give its key any name, or put it in the path."""
     _, userinfo, place, query, fragment = _url_parts(url)
     if every:
-        yield from (Credential(segment, False) for segment in _KEY_IN_PATH.findall(place))
+        for segment in _KEY_IN_PATH.findall(place):
+            yield Credential(segment, certain=False)
     if userinfo:
         yield from _in_userinfo(userinfo)
     yield from in_query(f"{query}&{fragment}", every=every)
 
 
-def in_body(value: Any, in_mcp: bool = False) -> Iterator[Credential]:
-    if isinstance(value, list):
-        for item in value:
-            yield from in_body(item, in_mcp)
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            if isinstance(item, str):
-                if is_secret_field(name):
-                    yield from in_header("authorization", item) if " " in item else ()
-                    yield Credential(item, True)
-                elif is_url_field(name):
-                    yield from in_url(item, every=in_mcp or is_mcp(name))
-            elif name not in CONVERSATION and isinstance(item, dict | list):
-                if name == "metadata" and isinstance(item, dict) and isinstance(item.get("user_id"), str):
-                    yield Credential(item["user_id"], False)
-                yield from in_body(item, in_mcp or is_mcp(name))
-
-
+@lru_cache(maxsize=1024)
 def is_mcp(name: str) -> bool:
     return name.startswith("mcp_server")
 
@@ -165,21 +188,29 @@ def _plain_placeholder(secret: str) -> str:
 
 
 def safe_query(query: str, *, every: bool = False, hide: Callable[[str], str] = _plain_placeholder) -> str:
-    def safe(pair: str) -> str:
+    pairs = []
+    for pair in query.split("&"):
         name, _, value = pair.partition("=")
         if value.strip("="):
-            return f"{name}={hide(value)}" if every or is_secret_parameter(unquote(name)) else pair
-        return hide(pair) if every and pair else pair
-
-    return "&".join(map(safe, query.split("&")))
+            if every or is_secret_parameter(unquote(name)):
+                pair = f"{name}={hide(value)}"
+        elif every and pair:
+            pair = hide(pair)
+        pairs.append(pair)
+    return "&".join(pairs)
 
 
 def safe_url(url: str, *, every: bool = False, hide: Callable[[str], str] = _plain_placeholder) -> str:
     scheme, userinfo, place, query, fragment = _url_parts(url)
     if every:
         place = _KEY_IN_PATH.sub(lambda key: hide(key[0]), place)
-    safe = f"{scheme}{hide(userinfo)}@{place}" if userinfo else scheme + place
-    for mark, part in (("?", query), ("#", fragment)):
-        if part:
-            safe += mark + safe_query(part, every=every, hide=hide)
+
+    safe = scheme
+    if userinfo:
+        safe += hide(userinfo) + "@"
+    safe += place
+    if query:
+        safe += "?" + safe_query(query, every=every, hide=hide)
+    if fragment:
+        safe += "#" + safe_query(fragment, every=every, hide=hide)
     return safe

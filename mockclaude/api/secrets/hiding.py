@@ -6,38 +6,50 @@ a URL. `Secrets.find` says where they are, for a cassette. The functions hide th
     hide_credentials   a conversation: only what cannot be an ordinary word
     hide_keys          our own words: short and doubtful values as well, and the user's patterns
     hide_quoted        someone else's error: also whatever is labelled as a credential, seen before or not
+
+Inside `Secrets.in_force`, they hide what that one double has met. Anywhere else, they cannot tell whose text it is, so
+they hide what every living `Secrets` has met. Forgetting `in_force` can thus hide too much, and never too little.
 """
 
 import re
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache
 from threading import Lock, RLock
 from typing import Any
 from urllib.parse import unquote
+from weakref import ref
 
-from . import credentials, token_formats, variables
+from . import credentials, forms
 from .credentials import PLACEHOLDER as PLACEHOLDER
 from .credentials import Credential
-from .known_values import Known, by_value
-from .real_keys import AT_IMPORT
-from .spans import ANY_PLACEHOLDER, merged, replaced
-from .spans import Found as Found
-from .tool_inputs import secrets_in_input
-from .urls_in_text import secrets_in_urls
-from .words import UUID, is_ordinary
+from .known_values import (
+    ANY_PLACEHOLDER,
+    AT_IMPORT,
+    Known,
+    Value,
+    by_value,
+    known_credential,
+    merged,
+    replaced,
+    secret_values,
+)
+from .known_values import Found as Found
 
 _MOST_REMEMBERED = 512  # of those that requests carry, which may be new each time
 _SHORTEST_FORM = len("/?pwd=1234")
 _TOOL_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _OPAQUE_FIELDS = frozenset({"signature", "encrypted_content", "encrypted_index", "encrypted_stdout"})
 
-_ORGANISATION = re.compile(rf"(\borg(?:ani[sz]ation)?(?:[ _-]?(?:id|uuid))?\W{{1,8}}){UUID.pattern}", re.IGNORECASE)
+_ORGANISATION = re.compile(
+    rf"(\borg(?:ani[sz]ation)?(?:[ _-]?(?:id|uuid))?\W{{1,8}}){forms.UUID.pattern}", re.IGNORECASE
+)
 _USERINFO = re.compile(r"(:(?:\\{0,3}/){2})[^\s/?#\"<>]{1,512}@")
 _LABEL = re.compile(r"(?<![\w-])([\w-]{1,64})(?:\\{0,3}[\"']|&quot;)?(?:: ?| ?= ?|%3D)\[?(?:\\{0,3}[\"']|&quot;)?")
 _VALUE = re.compile(r"(?:(?:Bearer|Basic|Token) )?[^\s\"'\\&,;<>()\[\]{}]+")
+_WORD_OF_PROSE = re.compile(r"[A-Za-z][a-z_]{0,30}[.:]?")
 _COOKIES = re.compile(r"[^\s\"'\\;=<]+=[^\s\"'\\;<]*(?:; ?[^\s\"'\\;=<]+=[^\s\"'\\;<]*)*")
 _AFTER_SCHEME = re.compile(r"\b(Bearer|Basic) ([\w.~+/=-]{8,})")
 
@@ -51,16 +63,18 @@ class Secrets:
         self._recent: OrderedDict[Credential, Known] = OrderedDict()  # the most recently used last
         self._lasting: dict[str, Known] = {}  # from the environment and from conversations
         self._plain_variables: dict[str, Known] = {}  # values such as "dummy"
-        self._environment: tuple[variables.Value, ...] = ()
+        self._environment: tuple[Value, ...] = ()
         self._lock = Lock()  # a server's sessions share one, and its log reads from another thread
+        _living[ref(self, _living.pop)] = None
 
     def note(self, headers: Mapping[str, str], query: str = "", body: object = None) -> None:
         """Learns the credentials that a request or a response carries outside its conversation."""
-        found = list(credentials.in_body(body))
+        found = list(_credentials_in_body(body))
         for name in filter(credentials.is_secret_header, headers):
             found += credentials.in_header(name, headers[name])
-        if credentials.ORGANISATION_HEADER in headers:
-            found.append(Credential(headers[credentials.ORGANISATION_HEADER], True))
+        organisation = headers.get(credentials.ORGANISATION_HEADER)
+        if organisation is not None:
+            found.append(Credential(organisation, certain=True))
         if query:
             found += credentials.in_query(query)
         self._remember(found)
@@ -70,11 +84,16 @@ class Secrets:
 
     def note_environment(self) -> None:
         """Learns the values of the variables that are named like secrets."""
-        values = variables.secret_values()
+        values = secret_values()
         if values is self._environment:
             return
-        for text, distinct in values:
-            self._keep(Known.of_variable(text), self._lasting if distinct else self._plain_variables)
+
+        for value in values:
+            known = Known.of_variable(value.text)
+            if value.distinct:
+                self._keep(known, self._lasting)
+            else:
+                self._keep(known, self._plain_variables)
         self._environment = values
 
     def note_conversation(self, value: Any) -> None:
@@ -87,7 +106,7 @@ class Secrets:
                 self.note_conversation(item)
         elif isinstance(value, dict):
             if value.get("type") in _TOOL_CALLS:
-                for text in secrets_in_input(value.get("input")):
+                for text in forms.secrets_in_input(value.get("input")):
                     self._keep(Known.of_conversation(text), self._lasting)
             for name, item in value.items():
                 if not _is_opaque(name, value):
@@ -95,14 +114,14 @@ class Secrets:
 
     def _remember(self, found: Iterable[Credential]) -> None:
         with self._lock:
-            for each in found:
-                if each in self._recent:
-                    self._recent.move_to_end(each)
-                elif _can_be_told_apart(each.text):
-                    self._recent[each] = Known.of_credential(each)
+            for credential in found:
+                if credential in self._recent:
+                    self._recent.move_to_end(credential)
+                elif _can_be_told_apart(credential.text):
+                    self._recent[credential] = known_credential(credential)
                     self.learned += 1
-                    if len(self._recent) > _MOST_REMEMBERED:
-                        self._recent.popitem(last=False)
+                if len(self._recent) > _MOST_REMEMBERED:
+                    self._recent.popitem(last=False)
 
     def _keep(self, known: Known, among: dict[str, Known]) -> None:
         with self._lock:
@@ -120,54 +139,90 @@ class Secrets:
             self.note_environment()
             with self._lock:
                 known += self._plain_variables.values()
-        known += self._known(doubtful=False)
-        found = [*by_value(text, known), *_by_form(text, kept_list=True)]
+        known += self.known(doubtful=False)
+
+        found = by_value(text, known)
+        found += _by_form(text, kept_list=True)
         for pattern in self.patterns:
-            found += [Found(*match.span(), "value") for match in pattern.finditer(text)]
+            for match in pattern.finditer(text):
+                found.append(Found(*match.span(), "value"))
         return merged(found, text)
 
     def hide(self, text: str, *, doubtful: bool) -> str:
-        """Only the values that it has learned."""
-        return replaced(by_value(text, self._known(doubtful=doubtful)), text)
+        """Hides only the values that it has learned."""
+        found = by_value(text, self.known(doubtful=doubtful))
+        return replaced(found, text)
 
-    def _known(self, *, doubtful: bool) -> list[Known]:
+    def known(self, *, doubtful: bool) -> list[Known]:
+        """The values that it has learned. A doubtful one may also be an ordinary word."""
         with self._lock:
-            recent = [each for each in self._recent.values() if doubtful or each.unmistakable]
-            return [*recent, *self._lasting.values()]
+            known = list(self._recent.values())
+            if not doubtful:
+                known = [each for each in known if each.unmistakable]
+            known += self._lasting.values()
+        return known
 
-    def in_force(self, lock: "RLock | None" = None) -> AbstractContextManager[None]:
-        """Inside, this module's functions hide these as well, and the lock is held."""
-        return _InForce(self, lock)
-
-
-class _InForce:
-    """Every request enters one, and a generator would take three times as long."""
-
-    def __init__(self, secrets: Secrets, lock: "RLock | None") -> None:
-        self._secrets, self._lock = secrets, lock
-
-    def __enter__(self) -> None:
-        if self._lock:
-            self._lock.acquire()
-        self._token = _in_force.set(self._secrets)
-
-    def __exit__(self, *exception: object) -> None:
-        if self._lock:
-            self._lock.release()
-        _in_force.reset(self._token)
+    @contextmanager
+    def in_force(self, lock: "RLock | None" = None) -> Iterator[None]:
+        """Inside, the `hide_*` functions go by these secrets alone, and the lock is held."""
+        with lock or nullcontext():
+            token = _in_force.set(self)
+            try:
+                yield
+            finally:
+                _in_force.reset(token)
 
 
 _in_force: ContextVar[Secrets | None] = ContextVar("secrets", default=None)
+# The oldest first. Unlike a WeakSet, it can be copied while another thread adds to it.
+_living: dict[ref[Secrets], None] = {}
 
 
 def secrets_in_force() -> Secrets | None:
     return _in_force.get()
 
 
+def _secrets_to_hide() -> list[Secrets]:
+    in_force = _in_force.get()
+    if in_force is not None:
+        return [in_force]
+
+    living = []
+    for reference in _living.copy():
+        secrets = reference()
+        if secrets is not None:
+            living.append(secrets)
+    return living
+
+
+def _credentials_in_body(value: Any, in_mcp: bool = False) -> Iterator[Credential]:
+    """Those outside the conversation, such as an MCP server's token."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _credentials_in_body(item, in_mcp)
+    if not isinstance(value, dict):
+        return
+
+    for name, item in value.items():
+        if isinstance(item, str):
+            if credentials.is_secret_field(name):
+                yield from credentials.in_secret_field(item)
+            elif credentials.is_url_field(name):
+                every = in_mcp or credentials.is_mcp(name)
+                yield from credentials.in_url(item, every=every)
+        elif name not in credentials.CONVERSATION and isinstance(item, dict | list):
+            if name == "metadata":
+                yield from credentials.in_metadata(item)
+            inside_mcp = in_mcp or credentials.is_mcp(name)
+            yield from _credentials_in_body(item, inside_mcp)
+
+
 def _can_be_told_apart(text: str) -> bool:
     if text in PLACEHOLDER or ANY_PLACEHOLDER.fullmatch(text):
         return False
-    return len(text) >= (8 if text.isalpha() else 6)
+    if text.isalpha():
+        return len(text) >= 8
+    return len(text) >= 6
 
 
 def _is_opaque(name: str, block: dict[str, Any]) -> bool:
@@ -178,41 +233,69 @@ def _is_opaque(name: str, block: dict[str, Any]) -> bool:
 
 def _given_away(text: str) -> Iterator[str]:
     """The secrets that a URL or a label around them shows to be such, without JSON's escapes."""
-    values = [text[start:end] for start, end in token_formats.labelled_tokens(text)]
-    values += [unquote(text[start:end]) for start, end, reusable in secrets_in_urls(text) if reusable]
-    return (value.replace("\\", "") for value in values if not is_ordinary(value))
+    values = []
+    for start, end in forms.labelled_tokens(text):
+        values.append(text[start:end])
+    for start, end, reusable in forms.secrets_in_urls(text):
+        if reusable:
+            values.append(unquote(text[start:end]))
+
+    for value in values:
+        if not forms.is_ordinary(value):
+            yield value.replace("\\", "")
 
 
 @lru_cache(maxsize=32)  # a notice shows the same text for request after request
 def _by_form(text: str, *, kept_list: bool) -> list[Found]:
     if len(text) < _SHORTEST_FORM:
         return []
-    tokens = [*token_formats.tokens(text, kept_list=kept_list), *token_formats.labelled_tokens(text)]
-    found = [Found(*span, "token") for span in tokens]
-    return found + [Found(start, end, "secret") for start, end, _ in secrets_in_urls(text)]
+
+    found = []
+    for start, end in forms.tokens(text, kept_list=kept_list):
+        found.append(Found(start, end, "token"))
+    for start, end in forms.labelled_tokens(text):
+        found.append(Found(start, end, "token"))
+    for start, end, _ in forms.secrets_in_urls(text):
+        found.append(Found(start, end, "secret"))
+    return found
 
 
 def hide_patterns(text: str, patterns: Iterable[re.Pattern[str]]) -> str:
-    """Text passes through more than once, so what is hidden already is left as it is."""
     for pattern in patterns:
-        hidden = {at for found in ANY_PLACEHOLDER.finditer(text) for at in range(*found.span())}
-
-        def replacement(match: re.Match[str], hidden: set[int] = hidden) -> str:
-            return match[0] if hidden.issuperset(range(*match.span())) else PLACEHOLDER
-
-        text = pattern.sub(replacement, text)
+        text = _hide_pattern(text, pattern)
     return text
 
 
+def _hide_pattern(text: str, pattern: re.Pattern[str]) -> str:
+    """Text passes through more than once, so what is hidden already is left as it is."""
+    hidden: set[int] = set()
+    for placeholder in ANY_PLACEHOLDER.finditer(text):
+        hidden.update(range(*placeholder.span()))
+
+    def replacement(match: re.Match[str]) -> str:
+        if hidden.issuperset(range(*match.span())):
+            return match[0]
+        return PLACEHOLDER
+
+    return pattern.sub(replacement, text)
+
+
 def hide_credentials(text: str, *, doubtful: bool = False) -> str:
-    secrets = _in_force.get()
-    known = secrets._known(doubtful=doubtful) if secrets else []
-    return replaced([*by_value(text, known + AT_IMPORT), *_by_form(text, kept_list=False)], text)
+    known = set(AT_IMPORT)
+    for secrets in _secrets_to_hide():
+        known.update(secrets.known(doubtful=doubtful))
+
+    found = by_value(text, known)
+    found += _by_form(text, kept_list=False)
+    return replaced(found, text)
 
 
 def hide_keys(text: str, *, doubtful: bool = True) -> str:
-    secrets = _in_force.get()
-    return hide_patterns(hide_credentials(text, doubtful=doubtful), secrets.patterns if secrets else ())
+    text = hide_credentials(text, doubtful=doubtful)
+    patterns: list[re.Pattern[str]] = []
+    for secrets in _secrets_to_hide():
+        patterns += secrets.patterns
+    return hide_patterns(text, dict.fromkeys(patterns))
 
 
 def hide_in_conversation(text: str) -> str:
@@ -220,27 +303,47 @@ def hide_in_conversation(text: str) -> str:
 
 
 def hide_quoted(text: str) -> str:
-    """Without the user's patterns."""
-    text = _USERINFO.sub(rf"\1{PLACEHOLDER}@", hide_credentials(text, doubtful=True))
+    """Leaves out the user's patterns."""
+    text = hide_credentials(text, doubtful=True)
+    text = _USERINFO.sub(rf"\1{PLACEHOLDER}@", text)
     text = _ORGANISATION.sub(rf"\1{PLACEHOLDER}", text)
-    text = _AFTER_SCHEME.sub(lambda match: match[0] if _is_prose(match[2]) else f"{match[1]} {PLACEHOLDER}", text)
-    parts, done = [], 0
+    text = _AFTER_SCHEME.sub(_hide_after_scheme, text)
+    return _hide_labelled(text)
+
+
+def _hide_after_scheme(match: re.Match[str]) -> str:
+    scheme, value = match.groups()
+    if _is_prose(value):
+        return match[0]
+    return f"{scheme} {PLACEHOLDER}"
+
+
+def _hide_labelled(text: str) -> str:
+    """Hides the value in `api_key=...`, `"token": "..."` and the like."""
+    parts = []
+    done = 0
     for label in _LABEL.finditer(text):
-        if label.start() >= done and credentials.is_secret_parameter(label[1]):
-            value = (_COOKIES if "cookie" in label[1].lower() else _VALUE).match(text, label.end())
-            if value and not _is_prose(value[0]):
-                parts += [text[done : value.start()], PLACEHOLDER]
-                done = value.end()
+        name = label[1]
+        if label.start() < done or not credentials.is_secret_parameter(name):
+            continue
+        pattern = _COOKIES if "cookie" in name.lower() else _VALUE
+        value = pattern.match(text, label.end())
+        if value and not _is_prose(value[0]):
+            parts += [text[done : value.start()], PLACEHOLDER]
+            done = value.end()
     return "".join(parts) + text[done:]
 
 
 def _is_prose(value: str) -> bool:
     """As in "x-api-key: required" and "unknown key: max_tokens"."""
-    return len(value) < 8 or bool(re.fullmatch(r"[A-Za-z][a-z_]{0,30}[.:]?", value))
+    return len(value) < 8 or bool(_WORD_OF_PROSE.fullmatch(value))
 
 
 def safe_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: PLACEHOLDER if credentials.SECRET_HEADER.search(name) else hide_in_conversation(hide_quoted(value))
-        for name, value in headers.items()
-    }
+    safe = {}
+    for name, value in headers.items():
+        if credentials.SECRET_HEADER.search(name):
+            safe[name] = PLACEHOLDER
+        else:
+            safe[name] = hide_in_conversation(hide_quoted(value))
+    return safe
