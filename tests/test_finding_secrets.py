@@ -246,7 +246,7 @@ def test_repetitive_text_takes_linear_time(unit):
 
 def test_showing_a_token_does_not_import_the_kept_list():
     program = (
-        "import sys, mockclaude; from mockclaude.common.secrets import hide_keys;"
+        "import sys, mockclaude; from mockclaude.api.secrets.hiding import hide_keys;"
         "print(hide_keys(sys.argv[1]), 'detect_secrets' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", program, TOKENS["github"]], capture_output=True, text=True, check=True)

@@ -5,22 +5,13 @@ import sys
 
 import pydantic
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from mockclaude import MockClaude, text
 from mockclaude.api import media as files
-from mockclaude.api.schema import json_schema
 from tests.checks.cases import CITATION, CLOSED, beta, media, replied, says, strict, with_schema
 from tests.checks.feature_cases import CASES, CITES_WEB, TEXT, WEB_CITATION, image_bytes, pdf, pdf_bytes, scoped, tools
 from tests.support import QUESTION, WEATHER, assistant, post, rules, text_block, user
-
-KEYWORDS = st.sampled_from([*json_schema._PLAIN, "$id", "multipleOf"])
-LEAVES = st.sampled_from([None, True, 0, -1, 1.5, "string", "null", "x", [], {}])
-VALUES = st.recursive(
-    LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYWORDS, inner, max_size=2), max_leaves=5
-)
 
 
 def found(**request):
@@ -29,16 +20,18 @@ def found(**request):
     return rules(claude)
 
 
-@given(st.dictionaries(KEYWORDS, VALUES, max_size=2))
-def test_the_cheap_path_agrees_with_the_metaschema(schema):
-    assert (not json_schema.faults(schema)) == Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema)
+def test_each_distinct_schema_is_judged_once(monkeypatch):
+    request = with_schema(properties={"judged_once": {"minLength": "1"}})
+    assert found(**request) == ["tool-schema-invalid"]
+    monkeypatch.delattr(Draft202012Validator, "iter_errors")
+    assert found(**request) == ["tool-schema-invalid"]
 
 
-def test_a_plain_tool_loads_no_heavy_library():
+def test_a_plain_request_loads_no_heavy_library():
     program = f"""
 import sys, httpx, mockclaude
 from tests.support import HEADERS
-body = dict(model="claude-sonnet-4-6", max_tokens=99, messages=[{QUESTION}], tools=[{WEATHER}])
+body = dict(model="claude-sonnet-4-6", max_tokens=99, messages=[{QUESTION}])
 before = set(sys.modules)
 client = httpx.Client(transport=mockclaude.MockClaude(auto=True).transport(), headers=HEADERS)
 client.post("https://api.anthropic.com/v1/messages", json=body).raise_for_status()

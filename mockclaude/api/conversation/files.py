@@ -11,6 +11,7 @@ from ..values import dumps, to_bytes
 
 MOST_KEPT_BYTES = 256 * 1024 * 1024
 MOST_FILES = 100_000
+_UNKNOWN_TYPE = "application/octet-stream"
 
 
 @dataclass(frozen=True)
@@ -33,60 +34,91 @@ class File:
 
 
 class Files:
-    """A deleted file stays, since its id must be refused and a test may still want to read it."""
+    """The files of one double.
+
+    A deleted file stays, since its id must be refused and a test may still want to read it.
+    """
 
     def __init__(self, now: Callable[[], float]) -> None:
         self.now = now
         self.has_other_issuer = False  # a cassette or the upstream gives out ids too
         self.by_id: dict[str, File] = {}
         self._droppable: dict[str, int] = {}  # sizes of the uploads whose content is kept, oldest first
-        self._uploaded_bytes = self._provided_bytes = self._count = 0
+        self._uploaded_bytes = 0
+        self._provided_bytes = 0
+        self._count = 0
 
     def upload(self, content: bytes, filename: str, mime_type: str, lifetime: int | None) -> File:
         return self._add(content, filename, mime_type, None, lifetime, downloadable=False)
 
     def provide(self, content: object, filename: object = None, mime_type: object = None, id: object = None) -> File:
-        """A file such as a tool makes. Raises ValueError."""
-        content = content.encode() if isinstance(content, str) else content
+        """A file such as a tool makes. Raises InvalidValue."""
+        if isinstance(content, str):
+            content = content.encode()
         if not isinstance(content, bytes | bytearray):
             raise InvalidValue(f"a file's content is bytes or text; got {type(content).__name__}")
-        name, kind, chosen = _text("filename", filename), _text("mime_type", mime_type), _text("id", id)
-        if "/" in chosen:
-            raise InvalidValue(f"an id is part of a URL, so it cannot hold a slash; got {chosen!r}")
-        if chosen in self.by_id:
-            raise InvalidValue(f"there is already a file with the id {chosen!r}")
+
+        filename = _text("filename", filename)
+        mime_type = _text("mime_type", mime_type)
+        id = _text("id", id)
+        if "/" in id:
+            raise InvalidValue(f"an id is part of a URL, so it cannot hold a slash; got {id!r}")
+        if id in self.by_id:
+            raise InvalidValue(f"there is already a file with the id {id!r}")
         if self._provided_bytes + len(content) > MOST_KEPT_BYTES:
             raise InvalidValue(f"provided files may hold {MOST_KEPT_BYTES >> 20} MB in all")
-        return self._add(bytes(content), name, kind, chosen, None, downloadable=True)
+        return self._add(bytes(content), filename, mime_type, id, None, downloadable=True)
 
     def delete(self, id: str) -> None:
         self.by_id[id] = replace(self.by_id[id], deleted=True)
 
     def _add(
-        self, content: bytes, filename: str, mime_type: str, id: str | None, lifetime: int | None, *, downloadable: bool
+        self,
+        content: bytes,
+        filename: str,
+        mime_type: str,
+        id: str | None,
+        lifetime: int | None,
+        *,
+        downloadable: bool,
     ) -> File:
-        mime_type = mime_type or mimetypes.guess_type(filename)[0] or "application/octet-stream"
-        known = mime_type != "application/octet-stream"
-        filename = filename or f"unnamed{(known and mimetypes.guess_extension(mime_type)) or ''}"
+        if not mime_type:
+            mime_type = mimetypes.guess_type(filename)[0] or _UNKNOWN_TYPE
+        if not filename:
+            filename = "unnamed" + _extension(mime_type)
+
         self._count += 1
-        size, now = len(content), self.now()
-        if not id:  # it follows from the file, not from the order of arrival, unless the same one comes again
-            source = to_bytes(dumps([filename, mime_type, size, crc32(content)]))
-            id = make_id("file_011C", source)
-            id = make_id("file_011C", b"%b%d" % (source, self._count)) if id in self.by_id else id
+        size = len(content)
+        now = self.now()
         fits = self._provided_bytes + size <= MOST_KEPT_BYTES
-        expires_at = None if lifetime is None else now + lifetime
         file = File(
-            id, filename, mime_type, content if fits else None, size, downloadable, now, expires_at, self._count
+            id=id or self._new_id(content, filename, mime_type),
+            filename=filename,
+            mime_type=mime_type,
+            content=content if fits else None,
+            size_bytes=size,
+            downloadable=downloadable,
+            created_at=now,
+            expires_at=None if lifetime is None else now + lifetime,
+            number=self._count,
         )
-        self.by_id[id] = file
+
+        self.by_id[file.id] = file
         if downloadable:
             self._provided_bytes += size
         elif fits:
-            self._droppable[id] = size
+            self._droppable[file.id] = size
             self._uploaded_bytes += size
         self._make_room()
         return file
+
+    def _new_id(self, content: bytes, filename: str, mime_type: str) -> str:
+        """It follows from the file, not from the order of arrival, unless the same one comes again."""
+        source = to_bytes(dumps([filename, mime_type, len(content), crc32(content)]))
+        id = make_id("file_011C", source)
+        if id in self.by_id:
+            id = make_id("file_011C", b"%b%d" % (source, self._count))
+        return id
 
     def _make_room(self) -> None:
         """An upload cannot be downloaded, so no client can tell that its content is gone."""
@@ -97,7 +129,14 @@ class Files:
         if len(self.by_id) > MOST_FILES:
             oldest = self.by_id.pop(next(iter(self.by_id)))
             self._uploaded_bytes -= self._droppable.pop(oldest.id, 0)
-            self._provided_bytes -= oldest.size_bytes if oldest.downloadable else 0
+            if oldest.downloadable:
+                self._provided_bytes -= oldest.size_bytes
+
+
+def _extension(mime_type: str) -> str:
+    if mime_type == _UNKNOWN_TYPE:
+        return ""
+    return mimetypes.guess_extension(mime_type) or ""
 
 
 def _text(name: str, value: object) -> str:

@@ -19,7 +19,6 @@ import marshal
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import islice
 from operator import is_
 from typing import Any, Generic, NamedTuple, TypeVar
 from weakref import WeakValueDictionary, ref
@@ -28,15 +27,17 @@ from ..blocks import block_digest, blocks_of
 from ..size import Size, size_of
 from ..values import Json, as_dict, as_str, digest, freeze
 
-# One copy of a value that request after request repeats, with all that was worked out from it.
-
-
 T = TypeVar("T")
 _KEPT_ALIVE = 64  # the next test is likely to have the same tools and system prompt
-_LONGEST_KEPT = 256 << 10
+_LONGEST_KEPT = 256 * 1024
+_FROZEN_LIST_HEADER = len(freeze([]))
+_NO_SIZE = Size()
+_no_child = type(None)  # called, it gives None, as a dead reference does
 
 
 class Interned(Generic[T]):
+    """Keeps one copy of a value that request after request repeats, with all that was worked out from it."""
+
     def __init__(self, read: Callable[[Any, bytes], T]) -> None:
         """`read` takes the JSON and its frozen form."""
         self._read = read
@@ -46,18 +47,17 @@ class Interned(Generic[T]):
     def __call__(self, raw: Any) -> T:
         """The whole process may come to share `raw`, so nobody may change it afterwards."""
         key = freeze(raw)
-        if (found := self._known.get(key)) is None:
+        found = self._known.get(key)
+        if found is None:
             found = self._known.setdefault(key, self._read(raw, key))
             if len(key) <= _LONGEST_KEPT:
                 self._newest.append(found)
         return found
 
 
-_FROZEN_LIST_HEADER = len(freeze([]))
-_NO_SIZE = Size()
-
-
 class Message:
+    """One message, with all that follows from it alone. `raw` is its JSON, and `key` the frozen form of that."""
+
     __slots__ = ("__weakref__", "blocks", "digest", "digests", "features", "key", "raw", "role", "size")
 
     def __init__(self, raw: Any, key: bytes) -> None:
@@ -77,6 +77,7 @@ class Message:
 
 @lru_cache(maxsize=256)
 def _shared(features: frozenset[str]) -> frozenset[str]:
+    """An equal set that is already in memory, if there is one."""
     return features
 
 
@@ -112,23 +113,36 @@ def speaks(message: Message) -> bool:
     """Whether the user says more in it than tool results."""
     if message.role != "user":
         return False
-    return "tool_result" not in message.features or any(block["type"] != "tool_result" for block in message.blocks)
+    if "tool_result" not in message.features:
+        return True
+    return any(block["type"] != "tool_result" for block in message.blocks)
 
 
 class History:
     """A conversation up to and including `message`. `History()` is an empty one, and the root of a new tree."""
 
     __slots__ = (
-        *("__weakref__", "_known", "digest", "features", "latest_child", "length", "markers", "message", "parent"),
-        *("_expected", "size", "spoken", "user_side"),
+        "__weakref__",
+        "_expected",
+        "_known",
+        "digest",
+        "features",
+        "latest_child",
+        "length",
+        "markers",
+        "message",
+        "parent",
+        "size",
+        "spoken",
+        "user_side",
     )
 
     def __init__(self, parent: "History | None" = None, message: Message = NO_MESSAGE) -> None:
         self.parent: History = parent or self
         self.message = message
-        self._known: WeakValueDictionary[object, History] = parent._known if parent else WeakValueDictionary()
-        self.latest_child: Callable[[], History | None] = type(None)  # only a guess at what comes next
+        self.latest_child: Callable[[], History | None] = _no_child  # only a guess at what comes next
         self._expected: tuple[list[Any], ref[History]] | None = None
+
         self.length: int = 0
         self.spoken: int = 0  # the length up to the last message in which the user speaks
         self.digest: bytes = b""
@@ -136,39 +150,59 @@ class History:
         self.size: Size = _NO_SIZE
         self.features: frozenset[str] = frozenset()
         self.markers: int = 0  # messages that hold a cache marker
-        if parent is not None:
-            self.length = parent.length + 1
-            self.spoken = self.length if speaks(message) else parent.spoken
-            self.digest = digest(parent.digest, message.role.encode("utf-8", "replace"), message.digest)
-            self.user_side = digest(parent.user_side, message.digest) if message.role == "user" else parent.user_side
-            self.size = parent.size.plus(message.size)
-            self.features = _shared(parent.features | message.features)
-            self.markers = parent.markers + ("cache_control" in message.features)
+        if parent is None:
+            # Every link of the tree, by its parent and its message.
+            self._known: WeakValueDictionary[object, History] = WeakValueDictionary()
+            return
+
+        self._known = parent._known
+        self.length = parent.length + 1
+        role = message.role.encode("utf-8", "replace")
+        self.digest = digest(parent.digest, role, message.digest)
+        self.size = parent.size.plus(message.size)
+        self.features = _shared(parent.features | message.features)
+
+        self.spoken = parent.spoken
+        if speaks(message):
+            self.spoken = self.length
+        self.user_side = parent.user_side
+        if message.role == "user":
+            self.user_side = digest(parent.user_side, message.digest)
+        self.markers = parent.markers
+        if "cache_control" in message.features:
+            self.markers += 1
 
     def expect(self, raw_messages: list[Any], end: "History") -> None:
         """Says that these very objects lead from here to `end`. `extend` checks that, so it needs no lock."""
         self._expected = raw_messages, ref(end)
 
     def extend(self, raw_messages: list[Any]) -> "History":
+        """This history, followed by these messages."""
         history = self
         if self._expected:
             known, end = self._expected
             if len(known) <= len(raw_messages) and all(map(is_, known, raw_messages)):
                 history = end() or self
         rest = raw_messages[history.length - self.length :]
+
         # A frozen list is its frozen items end to end, so a message that followed here before is found by comparing.
-        frozen, offset = freeze(rest) if len(rest) > 1 else b"", _FROZEN_LIST_HEADER
+        frozen = freeze(rest) if len(rest) > 1 else b""
+        offset = _FROZEN_LIST_HEADER
         for raw in rest:
             link = history.latest_child()
             if link is None or not frozen.startswith(link.message.key, offset):
                 link = history.then(intern_message(raw))
                 history.latest_child = ref(link)
-            history, offset = link, offset + len(link.message.key)
+            history = link
+            offset += len(link.message.key)
         return history
 
     def then(self, message: Message) -> "History":
         key = (self, message)
-        return self._known.get(key) or self._known.setdefault(key, History(self, message))
+        link = self._known.get(key)
+        if link is None:
+            link = self._known.setdefault(key, History(self, message))
+        return link
 
     @property
     def path(self) -> str:
@@ -184,23 +218,44 @@ class History:
         link = self
         while link.length > self.spoken:
             link = link.parent
-        return link if link.length else EMPTY
+        if not link.length:
+            return EMPTY
+        return link
 
     def before_summary(self) -> "History":
         """The messages that the latest compaction block stands for. The API does not read them."""
-        for link in self.backwards() if "compaction" in self.features else ():
-            if any(map(is_summary, link.message.blocks)):
-                return link.parent
+        if "compaction" in self.features:
+            for link in self.backwards():
+                if any(map(is_summary, link.message.blocks)):
+                    return link.parent
         return EMPTY
 
     def summary(self) -> Json:
         """The latest compaction block that has content; empty if there is none."""
-        links = self.backwards() if "compaction" in self.features else ()
-        return next((block for link in links for block in reversed(link.message.blocks) if is_summary(block)), {})
+        if "compaction" in self.features:
+            for link in self.backwards():
+                for block in reversed(link.message.blocks):
+                    if is_summary(block):
+                        return block
+        return {}
 
     def links(self, start: int = 0) -> list["History"]:
         """One link for each message from index `start` on."""
-        return list(islice(self.backwards(), max(0, self.length - start)))[::-1]
+        start = max(0, start)
+        links = []
+        link = self
+        while link.length > start:
+            links.append(link)
+            link = link.parent
+        links.reverse()
+        return links
+
+    def blocks(self) -> list[Json]:
+        """The blocks of all its messages."""
+        blocks = []
+        for link in self.links():
+            blocks += link.message.blocks
+        return blocks
 
 
 EMPTY = History()
@@ -224,12 +279,17 @@ class Turn:
     __slots__ = ("before", "links", "placed_blocks", "role")
 
     def __init__(self, first: History) -> None:
-        self.role, self.before = first.message.role, first.parent
-        self.links, self.placed_blocks = [first], placed_blocks_of(first)
+        self.role = first.message.role
+        self.before = first.parent
+        self.links = [first]
+        self.placed_blocks = placed_blocks_of(first)
 
     @property
     def digest(self) -> bytes:
-        return digest(*[part for link in self.links for part in link.message.digests])
+        parts = []
+        for link in self.links:
+            parts += link.message.digests
+        return digest(*parts)
 
     def of_type(self, kind: str) -> list[PlacedBlock]:
         return [placed for placed in self.placed_blocks if placed.block["type"] == kind]
@@ -241,28 +301,38 @@ def placed_blocks_of(link: History) -> list[PlacedBlock]:
 
 def takes_a_turn(message: Message) -> bool:
     """System messages and empty assistant messages stand outside the alternation."""
-    return message.role == "user" or (message.role == "assistant" and bool(message.blocks))
+    if message.role == "assistant":
+        return bool(message.blocks)
+    return message.role == "user"
 
 
 def turns_of(links: list[History]) -> list[Turn]:
     turns: list[Turn] = []
     for link in links:
-        if takes_a_turn(link.message):
-            after_system = link.message.role == "assistant" and link.parent.message.role == "system"
-            if not turns or turns[-1].role != link.message.role or after_system:
-                turns.append(Turn(link))
-            else:
-                turns[-1].links.append(link)
-                turns[-1].placed_blocks += placed_blocks_of(link)
+        if not takes_a_turn(link.message):
+            continue
+        role = link.message.role
+        answers_system = role == "assistant" and link.parent.message.role == "system"
+        if turns and turns[-1].role == role and not answers_system:
+            turns[-1].links.append(link)
+            turns[-1].placed_blocks += placed_blocks_of(link)
+        else:
+            turns.append(Turn(link))
     return turns
 
 
 def folded_position(link: History) -> tuple[int, int]:
     """The index of a message, and of its first block, once the API has folded each turn into one message."""
-    index, offset, size, role = -1, 0, 0, ""
+    index = -1
+    role = ""
+    first_block = 0
+    blocks_in_turn = 0
     for earlier in link.links():
         message = earlier.message
         if index < 0 or message.role not in (role, "system"):
-            index, size, role = index + 1, 0, message.role
-        offset, size = size, size + len(message.blocks)
-    return index, offset
+            index += 1
+            role = message.role
+            blocks_in_turn = 0
+        first_block = blocks_in_turn
+        blocks_in_turn += len(message.blocks)
+    return index, first_block

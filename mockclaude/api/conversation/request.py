@@ -3,19 +3,18 @@
 from collections.abc import Mapping
 from copy import copy, deepcopy
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 from .. import betas
 from ..blocks import text_of
 from ..clients import context_in, said_by_the_user
-from ..models import THINKING_TYPES, ModelTable
+from ..models import THINKING_TYPES, Model, ModelTable
 from ..size import Size, size_of_schema, total
 from ..token_weights import built_in_size
 from ..values import Json, as_dict, as_int, as_list, as_str, digest, dumps, fingerprint
 from .history import History, Interned, Message, intern_message, speaks, takes_a_turn, with_nested
 
-# A request's tool list, shared between the requests that repeat it.
+NO_SYSTEM = Message({"role": "system", "content": None}, b"")
 
 
 def is_custom(tool: Json) -> bool:
@@ -24,7 +23,8 @@ def is_custom(tool: Json) -> bool:
 
 def definition(tool: Json) -> Json:
     """What the model is told about a tool."""
-    kept = {key: value for key, value in tool.items() if value is not None and key != "cache_control"}
+    kept = {key: value for key, value in tool.items() if value is not None}
+    kept.pop("cache_control", None)
     if is_custom(tool):
         kept.pop("type", None)
     if kept.get("defer_loading") is False:
@@ -37,23 +37,42 @@ def _size(tool: Json) -> Size:
         return Size()
     if not is_custom(tool):
         return built_in_size(as_str(tool.get("type")))
+
     shown = {"name": tool.get("name"), "description": tool.get("description") or ""}
-    return size_of_schema(shown | {key: tool[key] for key in ("input_schema", "input_examples") if tool.get(key)})
+    for key in ("input_schema", "input_examples"):
+        if tool.get(key):
+            shown[key] = tool[key]
+    return size_of_schema(shown)
 
 
 class Tools:
+    """A request's tool list, shared between the requests that repeat it."""
+
     def __init__(self, raw: Any) -> None:
         self.raw = raw
         self.items = [as_dict(tool) for tool in as_list(raw)]
-        self.by_name = {as_str(tool.get("name")): tool for tool in self.items if "name" in tool}
         self.digests = [fingerprint(definition(tool)) for tool in self.items]
         self.digest = digest(*self.digests)
-        self.length = sum(len(dumps(definition(tool))) for tool in self.items if not tool.get("defer_loading"))
         self.sizes = [_size(tool) for tool in self.items]
         self.size = total(self.sizes)
-        self.built_in = [as_str(tool.get("type")) for tool in self.items if not is_custom(tool)]
-        self.deferred = {as_str(tool.get("name")) for tool in self.items if tool.get("defer_loading")}
-        self.marked = any(tool.get("cache_control") is not None for tool in self.items)
+
+        self.by_name: dict[str, Json] = {}
+        self.built_in: list[str] = []  # their types
+        self.deferred: set[str] = set()  # their names
+        self.length = 0  # of the definitions that are not deferred, as JSON
+        self.marked = False  # whether any has a cache marker
+        for tool in self.items:
+            name = as_str(tool.get("name"))
+            if "name" in tool:
+                self.by_name[name] = tool
+            if not is_custom(tool):
+                self.built_in.append(as_str(tool.get("type")))
+            if tool.get("defer_loading"):
+                self.deferred.add(name)
+            else:
+                self.length += len(dumps(definition(tool)))
+            if tool.get("cache_control") is not None:
+                self.marked = True
 
 
 _interned = Interned(lambda raw, key: Tools(raw))
@@ -61,10 +80,26 @@ NO_TOOLS = Tools(None)
 
 
 def intern_tools(raw: Any) -> Tools:
-    return NO_TOOLS if raw is None else _interned(raw)
+    if raw is None:
+        return NO_TOOLS
+    return _interned(raw)
 
 
-NO_SYSTEM = Message({"role": "system", "content": None}, b"")
+def _betas_in(headers: Mapping[str, str]) -> frozenset[str]:
+    header = headers.get("anthropic-beta")
+    if not header:
+        return frozenset()
+    names = map(str.strip, header.split(","))
+    return frozenset(filter(None, names))
+
+
+def _thinking_mode(thinking: Json, model: Model) -> str:
+    asked = as_str(thinking.get("type"))
+    if asked in THINKING_TYPES:
+        return asked
+    if asked == "auto":
+        return "adaptive"
+    return model.default_thinking
 
 
 @dataclass
@@ -80,10 +115,35 @@ class Thread:
 
 
 class Request:
+    """One request, with the parts that rules and replies ask about already read.
+
+    A part that is missing or of the wrong type reads as empty: it is for the rules to object. `fields` is the body
+    without its messages, which are in `history`. `mode` is the type of thinking that applies, asked for or not.
+    """
+
     __slots__ = (
-        *("batched", "betas", "counting", "fields", "first_sent", "headers", "history", "mode", "model", "model_name"),
-        *("models", "recorded", "system", "thinking", "thread", "tool_choice", "tools"),
-        *("forces_tool", "new_version", "output_config", "output_format", "stream"),
+        "batched",
+        "betas",
+        "counting",
+        "fields",
+        "first_sent",
+        "forces_tool",
+        "headers",
+        "history",
+        "mode",
+        "model",
+        "model_name",
+        "models",
+        "new_version",
+        "output_config",
+        "output_format",
+        "recorded",
+        "stream",
+        "system",
+        "thinking",
+        "thread",
+        "tool_choice",
+        "tools",
     )
 
     def __init__(
@@ -99,45 +159,53 @@ class Request:
         batched: bool = False,
     ) -> None:
         """`history` is its whole conversation, with what is stored in the `thread` that it continues."""
-        self.history, self.thread = history, thread
-        self.headers = headers
-        self.counting, self.batched = counting, batched
+        self.history = history
+        self.thread = thread
+        self.counting = counting
+        self.batched = batched
         self.recorded = recorded  # recorders strip headers, so a missing one proves nothing
-        names = headers.get("anthropic-beta")
-        self.betas = frozenset(filter(None, map(str.strip, names.split(",")))) if names else frozenset[str]()
-        self.model_name = as_str(body.get("model"))
+
+        self.headers = headers
+        self.betas = _betas_in(headers)
+        self.new_version = headers.get("anthropic-version") == betas.NEW_VERSION
+
         self.models = models
+        self.model_name = as_str(body.get("model"))
         self.model = models.get(self.model_name)
         self.thinking = as_dict(body.get("thinking"))
+        self.mode = _thinking_mode(self.thinking, self.model)
         self.tool_choice = as_dict(body.get("tool_choice"))
         self.forces_tool = self.tool_choice.get("type") in ("any", "tool")
         self.output_config = as_dict(body.get("output_config"))
         self.output_format = as_dict(self.output_config.get("format") or body.get("output_format"))
         self.stream = body.get("stream") is True
-        self.new_version = headers.get("anthropic-version") == betas.NEW_VERSION
-        asked = self.thinking.get("type")
-        self.mode: str = (
-            asked if asked in THINKING_TYPES else "adaptive" if asked == "auto" else self.model.default_thinking
-        )
 
         # The large parts are swapped for shared copies, so that keeping a request costs little.
-        self.fields = fields = dict(body)
-        self.first_sent = thread.history.length if thread else 0
+        self.fields = dict(body)
         if isinstance(body.get("messages"), list):
-            fields["messages"] = []
-        self.system: Message = thread.system if thread else NO_SYSTEM
-        self.tools: Tools = thread.tools if thread else intern_tools(body.get("tools"))
-        if not thread and "tools" in body:
-            fields["tools"] = self.tools.raw
-        if not thread and "system" in body:
+            self.fields["messages"] = []
+
+        if thread:
+            self.first_sent = thread.history.length
+            self.system: Message = thread.system
+            self.tools: Tools = thread.tools
+            return
+
+        self.first_sent = 0
+        self.tools = intern_tools(body.get("tools"))
+        if "tools" in body:
+            self.fields["tools"] = self.tools.raw
+        self.system = NO_SYSTEM
+        if "system" in body:
             self.system = intern_message({"role": "system", "content": body["system"]})
-            fields["system"] = self.system.raw["content"]
+            self.fields["system"] = self.system.raw["content"]
 
     def body(self) -> Json:
         """A copy of the body as it was sent."""
         body = deepcopy(self.fields)
         if body.get("messages") == []:
-            body["messages"] = [link.message.copy() for link in self.history.links(self.first_sent)]
+            sent = self.history.links(self.first_sent)
+            body["messages"] = [link.message.copy() for link in sent]
         return body
 
     def with_fields(self, **fields: object) -> "Request":
@@ -147,8 +215,10 @@ class Request:
         return changed
 
     def may_have_beta(self, *names: str) -> bool:
-        """A beta that we do not know could be the successor of any that we do."""
-        return self.recorded or not self.betas.isdisjoint(names) or not self.betas <= betas.KNOWN
+        if self.recorded or not self.betas.isdisjoint(names):
+            return True
+        # A beta that we do not know could be the successor of any that we do.
+        return not self.betas <= betas.KNOWN
 
     @property
     def uses_cache(self) -> bool:
@@ -164,12 +234,17 @@ class Request:
     @property
     def context_edits(self) -> list[Json]:
         management = self.fields.get("context_management")
-        return list(map(as_dict, as_list(as_dict(management).get("edits")))) if management else []
+        if not management:
+            return []
+        edits = as_list(as_dict(management).get("edits"))
+        return [as_dict(edit) for edit in edits]
 
     @property
     def context_window(self) -> int | None:
         window = self.model.context
-        return max(window, 1_000_000) if window and betas.CONTEXT_1M in self.betas else window
+        if window and betas.CONTEXT_1M in self.betas:
+            return max(window, 1_000_000)
+        return window
 
     @property
     def thinks(self) -> bool:
@@ -184,30 +259,44 @@ class Request:
     @property
     def display(self) -> str:
         display = as_str(self.thinking.get("display")) or self.model.default_display
-        return "omitted" if display == "titles" and not self.stream else display
+        if display == "titles" and not self.stream:
+            return "omitted"
+        return display
 
     def declared_tools(self) -> dict[str, Json]:
         """By name: the `tools` list, and the definitions that system messages or a summary add."""
-        tools = self.tools.by_name
-        if "tool_addition" in self.history.features or "compaction" in self.history.features:
-            blocks = [*map(as_dict, as_list(self.history.summary().get("tool_changes")))]
-            if "tool_addition" in self.history.features:
-                blocks += [block for link in self.history.links() for block in link.message.blocks]
-            added = (as_dict(as_dict(block.get("tool")).get("definition")) for block in blocks)
-            tools = tools | {as_str(tool.get("name")): tool for tool in added if tool}
+        features = self.history.features
+        if "tool_addition" not in features and "compaction" not in features:
+            return self.tools.by_name
+
+        blocks = list(as_list(self.history.summary().get("tool_changes")))
+        if "tool_addition" in features:
+            blocks += self.history.blocks()
+
+        tools = dict(self.tools.by_name)
+        for block in blocks:
+            addition = as_dict(as_dict(block).get("tool"))
+            tool = as_dict(addition.get("definition"))
+            if tool:
+                tools[as_str(tool.get("name"))] = tool
         return tools
 
     @property
     def has_unlisted_tools(self) -> bool:
         """Whether a toolset, an MCP server or a summary brings tools whose names the request does not give."""
-        toolsets = any("toolset" in kind for kind in self.tools.built_in)
-        return toolsets or bool(self.fields.get("mcp_servers")) or self.summary_may_hide_tools
+        if any("toolset" in kind for kind in self.tools.built_in):
+            return True
+        if self.fields.get("mcp_servers"):
+            return True
+        return self.summary_may_hide_tools
 
     @property
     def summary_may_hide_tools(self) -> bool:
         """A signed summary lists the tools that were added before it. What becomes of them under another is unknown."""
         summary = self.history.summary()
-        return bool(summary) and not summary.get("signature") and self.may_have_beta(*betas.TOOL_CHANGES)
+        if not summary or summary.get("signature"):
+            return False
+        return self.may_have_beta(*betas.TOOL_CHANGES)
 
     def last_turn(self) -> list[History]:
         """The messages of the final turn."""
@@ -223,7 +312,12 @@ class Request:
         """The blocks of a final assistant turn, which the reply continues."""
         if self.history.message.role == "user":
             return []
-        return [block for link in self.last_turn() if link.message.role == "assistant" for block in link.message.blocks]
+
+        blocks = []
+        for link in self.last_turn():
+            if link.message.role == "assistant":
+                blocks += link.message.blocks
+        return blocks
 
     def turn_start(self) -> History:
         """The last message in which the user said more than tool results. A tool loop is one turn."""
@@ -233,9 +327,11 @@ class Request:
         """What the user last said, without the context that the client added."""
         link = self.turn_start()
         while link.length:
-            said = said_by_the_user(link.message.blocks)
-            opens_a_turn = link.parent.message.role == "assistant" and "tool_result" not in link.message.features
-            if said or opens_a_turn or not link.message.blocks:
+            message = link.message
+            said = said_by_the_user(message.blocks)
+            follows_assistant = link.parent.message.role == "assistant"
+            opens_a_turn = follows_assistant and "tool_result" not in message.features
+            if said or opens_a_turn or not message.blocks:
                 return text_of(said)
             link = link.parent.last_spoken()
         return ""
@@ -243,20 +339,38 @@ class Request:
     @staticmethod
     def context_of(link: History) -> list[str]:
         """The texts in a message that are neither the user's nor the assistant's."""
-        texts = [as_str(block.get("text")) for block in with_nested(link.message.blocks)]
-        if link.message.role == "user":
-            return [found for text in texts for found in context_in(text)]
-        return texts if link.message.role == "system" else []
+        found = []
+        for block in with_nested(link.message.blocks):
+            text = as_str(block.get("text"))
+            if link.message.role == "user":
+                found += context_in(text)
+            elif link.message.role == "system":
+                found.append(text)
+        return found
 
     def latest_context(self) -> list[str]:
         """The context that came after the assistant's last message."""
-        links = list(takewhile(lambda link: link.message.role != "assistant", self.history.backwards()))
-        return [text for link in reversed(links) for text in self.context_of(link)]
+        start = self.history
+        while start.length and start.message.role != "assistant":
+            start = start.parent
+
+        found = []
+        for link in self.history.links(start.length):
+            found += self.context_of(link)
+        return found
 
     def tool_results(self) -> list[Json]:
-        return [block for link in self.last_turn() for block in link.message.blocks if block["type"] == "tool_result"]
+        results = []
+        for link in self.last_turn():
+            for block in link.message.blocks:
+                if block["type"] == "tool_result":
+                    results.append(block)
+        return results
 
     @property
     def in_tool_loop(self) -> bool:
+        """Whether the final turn is the user's, and holds only tool results."""
         messages = [link.message for link in self.last_turn()]
-        return bool(messages) and messages[0].role == "user" and not any(map(speaks, messages))
+        if not messages or messages[0].role != "user":
+            return False
+        return not any(map(speaks, messages))
