@@ -1,1 +1,1 @@
-"""Facts about the Messages API, with no state."""
+"""Facts about the Messages API, its values, and what the model would see of a request."""

@@ -1,4 +1,9 @@
-"""The agent programs that we know, as their traffic shows them: Claude Code 2.1.358 and opencode 1.19.5."""
+"""The agent programs that we know, as their traffic shows them: Claude Code 2.1.358 and opencode 1.19.5.
+
+`CLIENTS` is the table. The functions after it tell which client sent a request and what for, and tell what the user
+said from the *context* that a client adds, such as the date and the git status. The patterns for context apply whoever
+sent the request, since a gateway or a recorder may have removed the headers.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -35,6 +40,8 @@ class Instructions(NamedTuple):
 
 
 class Client(NamedTuple):
+    """One agent program: how to know it, and what it adds to a conversation of its own accord."""
+
     name: str
     user_agent: str
     system_openings: tuple[str, ...] = ()  # recordings keep no headers
@@ -186,27 +193,28 @@ CLIENTS = (
 # The API takes this block off the front of the system prompt before the model, the cache or a signature sees it.
 ATTRIBUTION = "x-anthropic-billing-header:"
 
-
-# Telling what the user said from the context that a client adds, such as the date and the git status.
-#
-# The patterns apply whoever sent the request, since a gateway or a recorder may have removed the headers.
-
-
 RUN_FIELDS = frozenset(name for client in CLIENTS for name in client.run_fields)
 _SKILL_OPENINGS = tuple(opening for client in CLIENTS for opening in client.skill_openings)
+_SIDE_REQUESTS = [side for client in CLIENTS for side in client.side_requests]
+_SIDE_OPENINGS = tuple(side.system or side.opening for side in _SIDE_REQUESTS)
 
 
 @cache
 def _context() -> list[re.Pattern[str]]:
     """Kept apart, because a pattern that opens with plain text is searched for many times faster than a union."""
-    return list(map(re.compile, dict.fromkeys(pattern for client in CLIENTS for pattern in client.context)))
+    patterns: list[str] = []
+    for client in CLIENTS:
+        patterns += client.context
+    return [re.compile(pattern) for pattern in dict.fromkeys(patterns)]
 
 
 def _without(patterns: list[re.Pattern[str]], text: str) -> str:
     rest = text
     for pattern in patterns:
         rest = pattern.sub("", rest)
-    return text if len(rest) == len(text) else rest.strip()
+    if len(rest) == len(text):
+        return text
+    return rest.strip()
 
 
 def without_context(text: str) -> str:
@@ -215,13 +223,17 @@ def without_context(text: str) -> str:
 
 def without_run_details(client: Client, text: str) -> str:
     """What should be the same in another run: on another day, in another directory."""
-    return _without(list(map(re.compile, client.run_details)), without_context(text))
+    patterns = [re.compile(pattern) for pattern in client.run_details]
+    return _without(patterns, without_context(text))
 
 
 def context_in(text: str) -> list[str]:
     if text.startswith(_SKILL_OPENINGS):
         return [text]
-    return [found for pattern in _context() for found in pattern.findall(text)]
+    found = []
+    for pattern in _context():
+        found += pattern.findall(text)
+    return found
 
 
 def instructions_in(client: Client, text: str) -> list[str]:
@@ -239,9 +251,15 @@ def instructions_in(client: Client, text: str) -> list[str]:
 
 def own_part(block: Json) -> Json | None:
     """The block itself if it holds no context, and None if it holds nothing else."""
-    text = as_str(block.get("text")) if block["type"] == "text" else ""
-    rest = without_context(text) if text else text
-    return block if len(rest) == len(text) else {**block, "text": rest} if rest else None
+    if block["type"] != "text":
+        return block
+    text = as_str(block.get("text"))
+    rest = without_context(text)
+    if len(rest) == len(text):
+        return block
+    if not rest:
+        return None
+    return {**block, "text": rest}
 
 
 def own_parts(blocks: Iterable[Json]) -> list[Json]:
@@ -249,8 +267,12 @@ def own_parts(blocks: Iterable[Json]) -> list[Json]:
 
 
 def said_by_the_user(blocks: Iterable[Json]) -> list[Json]:
-    said = (block for block in blocks if block["type"] != "tool_result")
-    return own_parts(block for block in said if not as_str(block.get("text")).startswith(_SKILL_OPENINGS))
+    said = []
+    for block in blocks:
+        is_skill = as_str(block.get("text")).startswith(_SKILL_OPENINGS)
+        if block["type"] != "tool_result" and not is_skill:
+            said.append(block)
+    return own_parts(said)
 
 
 def is_attribution(block: Json) -> bool:
@@ -258,16 +280,12 @@ def is_attribution(block: Json) -> bool:
     return text.startswith(ATTRIBUTION) and "\n" not in text.strip()
 
 
-# Which client sent a request, and what for.
-
-
-_SIDE_REQUESTS = [side for client in CLIENTS for side in client.side_requests]
-_SIDE_OPENINGS = tuple(side.system or side.opening for side in _SIDE_REQUESTS)
-_SUB_AGENT_HEADERS = [client.sub_agent_header for client in CLIENTS]
-
-
 def client_of(headers: Mapping[str, str], system: list[Json]) -> Client | None:
-    opening, user_agent = as_str(system[0].get("text")) if system else "", headers.get("user-agent", "")
+    user_agent = headers.get("user-agent", "")
+    opening = ""
+    if system:
+        opening = as_str(system[0].get("text"))
+
     for client in CLIENTS:
         by_header = user_agent.startswith(client.user_agent) or client.session_header in headers
         if by_header or opening.startswith(client.system_openings):
@@ -277,17 +295,25 @@ def client_of(headers: Mapping[str, str], system: list[Json]) -> Client | None:
 
 def sub_agent_id(headers: Mapping[str, str]) -> str:
     """Empty for the main agent."""
-    return next(filter(None, map(headers.get, _SUB_AGENT_HEADERS)), "")
+    for client in CLIENTS:
+        id = headers.get(client.sub_agent_header)
+        if id:
+            return id
+    return ""
 
 
 def side_request(system: list[Json], last_message: list[Json]) -> SideRequest | None:
-    for block in (*system, *last_message):
-        if as_str(block.get("text")).startswith(_SIDE_OPENINGS):
-            break
-    else:
+    if not _any_opens_with(system + last_message, _SIDE_OPENINGS):  # as with nearly every request
         return None
+
     for side in _SIDE_REQUESTS:
-        blocks, opening = (system, side.system) if side.system else (last_message, side.opening)
-        if any(as_str(block.get("text")).startswith(opening) for block in blocks):
+        if side.system:
+            if _any_opens_with(system, side.system):
+                return side
+        elif _any_opens_with(last_message, side.opening):
             return side
     return None
+
+
+def _any_opens_with(blocks: list[Json], opening: str | tuple[str, ...]) -> bool:
+    return any(as_str(block.get("text")).startswith(opening) for block in blocks)

@@ -1,4 +1,4 @@
-"""HTTP without I/O: what adapters hand to the core, and what they get back."""
+"""HTTP without I/O: what adapters hand to a double, and what they get back."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,6 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from .values import dumps, to_bytes
-
-# Where the API is, and how much it takes.
-
 
 API_URL = "https://api.anthropic.com"
 MESSAGES = "/v1/messages"
@@ -21,10 +18,15 @@ _LARGER_BODIES = {BATCHES: 256 * 1024 * 1024, "/v1/files": 501 * 1024 * 1024}  #
 
 @lru_cache(maxsize=16)
 def max_body_bytes(path: str) -> int:
-    return next((limit for route, limit in _LARGER_BODIES.items() if path.endswith(route)), MAX_BODY_BYTES)
+    for route, limit in _LARGER_BODIES.items():
+        if path.endswith(route):
+            return limit
+    return MAX_BODY_BYTES
 
 
 class HttpRequest(NamedTuple):
+    """A request as an adapter received it."""
+
     method: str
     path: str
     query: str
@@ -41,11 +43,17 @@ class HttpRequest(NamedTuple):
 
     def located(self) -> "HttpRequest":
         """For use where the code that sent it is no longer on the stack."""
-        origin = self.locate() if self.locate else None
-        return self._replace(locate=partial(str, origin) if origin else None)
+        if self.locate is None:
+            return self
+        origin = self.locate()
+        if not origin:
+            return self._replace(locate=None)
+        return self._replace(locate=partial(str, origin))
 
 
 class Pause(NamedTuple):
+    """Nothing is sent for a while."""
+
     seconds: float
 
 
@@ -58,6 +66,8 @@ Chunk = bytes | Pause | Drop
 
 @dataclass(slots=True)
 class Response:
+    """A response for an adapter to play. Its delays and faults are data, among the chunks."""
+
     status: int
     headers: list[tuple[str, str]]
     chunks: Sequence[Chunk]
@@ -73,7 +83,8 @@ class Response:
 
 
 def json_response(status: int, body: object, headers: Sequence[tuple[str, str]] = ()) -> Response:
-    return Response(status, [("content-type", "application/json"), *headers], [to_bytes(dumps(body))])
+    all_headers = [("content-type", "application/json"), *headers]
+    return Response(status, all_headers, [to_bytes(dumps(body))])
 
 
 class UpstreamResponse(NamedTuple):
@@ -101,5 +112,9 @@ Handler = Callable[[HttpRequest], Response | Forward]
 
 def body_digest(body: bytes) -> str | None:
     """What tells apart bodies that are not kept. A multipart body's random boundary is left out."""
-    boundary = body.partition(b"\r\n")[0] if body.startswith(b"--") else b""
-    return sha256(body.replace(boundary, b"")).hexdigest()[:32] if body else None
+    if not body:
+        return None
+    if body.startswith(b"--"):
+        boundary = body.partition(b"\r\n")[0]
+        body = body.replace(boundary, b"")
+    return sha256(body).hexdigest()[:32]

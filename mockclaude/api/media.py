@@ -1,4 +1,4 @@
-"""What the bytes of an image or a PDF say about it.
+"""What the bytes of an image or a PDF say about it: its format, whether it is sound, and how large it is to a model.
 
 An image's format and size come from its header, which costs no import. Pillow and pypdf are loaded only to read a whole
 file, and never for one that would be dear to unpack.
@@ -7,11 +7,14 @@ file, and never for one that would be dear to unpack.
 import logging
 import re
 import struct
+import zlib
 from base64 import b64decode
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from io import BytesIO
+from math import ceil
 from threading import Lock
 from typing import Any, Literal, NamedTuple
 
@@ -29,6 +32,17 @@ _FEWEST_PIXEL_BYTES = 16
 _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
 _WORDS = re.compile(rb"[ -~]+")
 _PYPDF_LOG = Lock()
+
+# For measuring.
+_PATCH = 28  # pixels a side
+_PAGE = re.compile(rb"/Type\s{0,9}/Page\b")
+_STREAM = re.compile(rb"(?<!end)stream\r?\n")
+_SHOWS_TEXT = re.compile(rb"[)>\]]\s?T[Jj]\s")
+_STRING = re.compile(rb"\(([^()\n]{0,500})\)|<([0-9A-Fa-f]{2,1000})>")
+_MOST_STREAMS = 5_000
+_MOST_STREAM_BYTES = 256 * 1024
+_MOST_INFLATED_BYTES = 32 * 1024 * 1024
+_MOST_CHARACTERS_ON_A_PAGE = 6_000
 
 # "doubtful" is what our reader fails on and a more forgiving one may not.
 Condition = Literal["sound", "doubtful", "broken", "locked"]
@@ -61,9 +75,9 @@ def inline_data(block: Json) -> bytes | None:
 def identify(data: bytes) -> Image | None:
     """Words that a test typed after a file's signature are not taken for a size."""
     if data.startswith(b"\x89PNG\r\n\x1a\n"):
-        return Image("image/png", *(_unpack(">II", data, 16) if data[12:16] == b"IHDR" else ()))
+        return Image("image/png", *_png_size(data))
     if data.startswith((b"GIF87a", b"GIF89a")):
-        return Image("image/gif", *(() if _WORDS.fullmatch(data[6:13]) else _unpack("<HH", data, 6)))
+        return Image("image/gif", *_gif_size(data))
     if data.startswith(b"\xff\xd8"):
         return Image("image/jpeg", *_jpeg_size(data))
     if data.startswith(b"RIFF") and data[8:12] == b"WEBP":
@@ -72,25 +86,48 @@ def identify(data: bytes) -> Image | None:
 
 
 def _unpack(layout: str, data: bytes, offset: int) -> tuple[int, ...]:
-    return struct.unpack_from(layout, data, offset) if len(data) >= offset + struct.calcsize(layout) else ()
+    """Empty if the data ends too soon."""
+    if len(data) < offset + struct.calcsize(layout):
+        return ()
+    return struct.unpack_from(layout, data, offset)
+
+
+def _png_size(data: bytes) -> tuple[int, ...]:
+    if data[12:16] != b"IHDR":
+        return ()
+    return _unpack(">II", data, 16)
+
+
+def _gif_size(data: bytes) -> tuple[int, ...]:
+    if _WORDS.fullmatch(data[6:13]):
+        return ()
+    return _unpack("<HH", data, 6)
 
 
 def _jpeg_size(data: bytes) -> tuple[int, ...]:
     offset = 2
-    while (segment := _unpack(">BBH", data, offset)) and segment[0] == 0xFF:
-        if segment[1] in _JPEG_FRAME_MARKERS:
-            return _unpack(">HH", data, offset + 5)[::-1]
-        offset += 2 + segment[2]
+    while segment := _unpack(">BBH", data, offset):
+        opening, marker, length = segment
+        if opening != 0xFF:
+            break
+        if marker in _JPEG_FRAME_MARKERS:
+            return _unpack(">HH", data, offset + 5)[::-1]  # the height comes first
+        offset += 2 + length
     return ()
 
 
 def _webp_size(data: bytes) -> tuple[int, ...]:
     kind = data[12:16]
     if kind == b"VP8X" and len(data) >= 30:
-        return tuple(int.from_bytes(data[start : start + 3], "little") + 1 for start in (24, 27))
-    if kind == b"VP8L" and (bits := _unpack("<I", data, 21)):
-        return (bits[0] & 0x3FFF) + 1, (bits[0] >> 14 & 0x3FFF) + 1
-    return tuple(side & 0x3FFF for side in _unpack("<HH", data, 26)) if kind == b"VP8 " else ()
+        width = int.from_bytes(data[24:27], "little")
+        height = int.from_bytes(data[27:30], "little")
+        return width + 1, height + 1
+    if kind == b"VP8L" and len(data) >= 25:
+        bits = int.from_bytes(data[21:25], "little")
+        return (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
+    if kind == b"VP8 ":
+        return tuple(side & 0x3FFF for side in _unpack("<HH", data, 26))
+    return ()
 
 
 def _is_placeholder(data: bytes) -> bool:
@@ -101,7 +138,9 @@ def _is_placeholder(data: bytes) -> bool:
 def _is_only_a_header(data: bytes, media_type: str) -> bool:
     """Whether an image ends before its pixels, or just as they begin."""
     data = data.rstrip(b"\0")
-    return len(data) <= _LONGEST_IMAGE_HEADER and _START_OF_PIXELS[media_type] not in data[:-_FEWEST_PIXEL_BYTES]
+    if len(data) > _LONGEST_IMAGE_HEADER:
+        return False
+    return _START_OF_PIXELS[media_type] not in data[:-_FEWEST_PIXEL_BYTES]
 
 
 def _key(data: bytes) -> bytes:
@@ -120,14 +159,17 @@ def image_condition(data: bytes) -> Condition:
     from PIL import Image as pillow
     from PIL import UnidentifiedImageError
 
+    format = header.media_type.removeprefix("image/").upper()
     try:
-        with pillow.open(BytesIO(data), formats=[header.media_type.removeprefix("image/").upper()]) as image:
+        with pillow.open(BytesIO(data), formats=[format]) as image:
             if image.width * image.height <= _MOST_PIXELS_DECODED:
                 image.load()
     except UnidentifiedImageError:
         return "broken"
     except Exception as error:  # a decoder fails in many ways, and some decoders show what they have of a JPEG
-        return "broken" if header.media_type == "image/png" and isinstance(error, OSError) else "doubtful"
+        if header.media_type == "image/png" and isinstance(error, OSError):
+            return "broken"
+        return "doubtful"
     return "sound"
 
 
@@ -156,7 +198,9 @@ def read_pdf(data: bytes) -> Pdf:
         return Pdf("sound")
     except Exception:  # pypdf fails in many ways
         is_stub = len(data) <= _LONGEST_PDF_STUB  # typed into a test, and so no fault of the program
-        return Pdf("doubtful" if is_stub or b"/ObjStm" in data or _PDF_PAGE.search(data) else "broken")
+        if is_stub or b"/ObjStm" in data or _PDF_PAGE.search(data):
+            return Pdf("doubtful")
+        return Pdf("broken")
 
 
 @contextmanager
@@ -170,3 +214,72 @@ def _quiet_pypdf() -> Iterator[None]:
             yield
         finally:
             logger.setLevel(level)
+
+
+class Resolution(NamedTuple):
+    """The most that a model takes of an image."""
+
+    long_edge: int
+    patches: int
+
+
+STANDARD = Resolution(1568, 1568)
+HIGH = Resolution(2576, 4784)
+
+
+def image_tokens(width: int, height: int, limit: Resolution) -> int:
+    """One token for each patch, once the image is scaled down to the largest size within both limits."""
+    short, long = sorted((width, height))
+
+    def patches(long_edge: int) -> int:
+        short_edge = max(1, round(short * long_edge / long))
+        return ceil(long_edge / _PATCH) * ceil(short_edge / _PATCH)
+
+    edges = range(1, min(long, limit.long_edge) + 1)
+    longest_that_fits = bisect_right(edges, limit.patches, key=patches)
+    return patches(longest_that_fits)
+
+
+class PdfSize(NamedTuple):
+    pages: int
+    characters: int
+
+
+def measure_pdf(data: bytes) -> PdfSize:
+    """The text is a rough look at the streams: extracting it would cost more than all the rest of a request."""
+    pages = pdf_pages(data)
+    if not pages:  # a file that does not open still counts
+        pages = max(1, len(_PAGE.findall(data)))
+
+    characters = 0
+    for stream in _streams(data):
+        if _SHOWS_TEXT.search(stream):
+            for plain, digits in _STRING.findall(stream):
+                # A glyph written in hexadecimal usually takes four digits.
+                characters += len(plain) + len(digits) // 4
+    return PdfSize(pages, min(characters, pages * _MOST_CHARACTERS_ON_A_PAGE))
+
+
+def _streams(data: bytes) -> Iterator[bytes]:
+    bytes_left = _MOST_INFLATED_BYTES
+    end = 0
+    for _ in range(_MOST_STREAMS):
+        opening = _STREAM.search(data, end)
+        if not opening or bytes_left <= 0:
+            return
+        start = opening.end()
+        end = data.find(b"endstream", start)
+        if end < 0:
+            return
+        stream = _inflated(data[start : min(end, start + _MOST_STREAM_BYTES)])
+        bytes_left -= len(stream)
+        yield stream
+
+
+def _inflated(stream: bytes) -> bytes:
+    try:
+        return zlib.decompressobj().decompress(stream, _MOST_STREAM_BYTES)
+    except zlib.error:
+        if stream.isascii():  # it was never packed
+            return stream
+        return b""

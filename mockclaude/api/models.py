@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
-from difflib import get_close_matches
 from typing import Any, Literal
 
 from .exceptions import InvalidValue
+from .values import did_you_mean
 
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 THINKING_TYPES = ("adaptive", "between_tools", "disabled", "enabled")
@@ -13,7 +13,7 @@ THINKING_TYPES = ("adaptive", "between_tools", "disabled", "enabled")
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The defaults describe a model we know nothing about: everything is allowed."""
+    """What one model supports. The defaults describe a model we know nothing about: everything is allowed."""
 
     id: str
     aliases: tuple[str, ...] = ()
@@ -158,17 +158,28 @@ class ModelTable:
 
     def __init__(self, overrides: ModelOverrides | None = None) -> None:
         self.description = repr(overrides or {})  # two tables with the same one are the same
-        self._by_name = dict(_BY_NAME) if overrides else _BY_NAME
-        for name, description in (overrides or {}).items():
-            model = self._describe(name, {"like": description} if isinstance(description, str) else dict(description))
-            self._by_name.update(dict.fromkeys((model.id, *model.aliases), model))
+        self._by_name = _BY_NAME
+        if not overrides:
+            return
+
+        self._by_name = dict(_BY_NAME)
+        for name, facts in overrides.items():
+            if isinstance(facts, str):
+                facts = {"like": facts}
+            model = self._describe(name, dict(facts))
+            for each in (model.id, *model.aliases):
+                self._by_name[each] = model
 
     def _describe(self, name: str, facts: dict[str, Any]) -> Model:
         like = facts.pop("like", None)
-        if unknown := sorted(facts.keys() - _FACTS):
-            raise InvalidValue(f"model {name!r}: unknown fact {unknown[0]!r}; use like, {', '.join(sorted(_FACTS))}")
+        unknown = sorted(facts.keys() - _FACTS)
+        if unknown:
+            known = ", ".join(sorted(_FACTS))
+            raise InvalidValue(f"model {name!r}: unknown fact {unknown[0]!r}; use like, {known}")
+
         if like is None:
-            return replace(self._by_name.get(name) or Model(name, lifecycle="active"), **facts)
+            model = self._by_name.get(name) or Model(name, lifecycle="active")
+            return replace(model, **facts)
         if like not in self._by_name:
             raise InvalidValue(f"model {name!r} is to be like {like!r}, which is unknown.{self.suggestion(like)}")
         return _copy_as(name, self._by_name[like], facts)
@@ -182,12 +193,15 @@ class ModelTable:
     def listed(self, stages: Collection[str] = ()) -> list[Model]:
         """The models in these stages of their lifecycle; by default, all but the retired."""
         models = dict.fromkeys(self._by_name.values())
-        return [model for model in models if (model.lifecycle in stages if stages else model.lifecycle != "retired")]
+        if stages:
+            return [model for model in models if model.lifecycle in stages]
+        return [model for model in models if model.lifecycle != "retired"]
 
     def suggestion(self, name: str) -> str:
-        current = [alias for model in self.listed() for alias in (model.id, *model.aliases)]
-        close = get_close_matches(name[:100], current, n=1)
-        return f" Did you mean {close[0]!r}?" if close else ""
+        current = []
+        for model in self.listed():
+            current += [model.id, *model.aliases]
+        return did_you_mean(name, current)
 
 
 def _copy_as(name: str, like: Model, facts: dict[str, Any]) -> Model:
@@ -197,4 +211,6 @@ def _copy_as(name: str, like: Model, facts: dict[str, Any]) -> Model:
 
 def can_read(reader: Model, author: Model) -> bool:
     """Whether `reader` is shown thinking that `author` wrote. A model outside our table is assumed to read all."""
-    return author.readers is None or reader.id == author.id or reader.id in author.readers or reader.id not in _BY_NAME
+    if author.readers is None or reader.id not in _BY_NAME:
+        return True
+    return reader.id == author.id or reader.id in author.readers

@@ -1,4 +1,7 @@
-"""The API's error statuses and envelope."""
+"""What a request is answered with, in the Messages API's words, before any platform gives it a wire format.
+
+That is a `Result`: a message, a stream of events, or one of the API's errors.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
@@ -26,7 +29,12 @@ STATUSES = {
 
 
 def describe(status: int) -> tuple[str, str]:
-    return STATUSES.get(status) or STATUSES[500 if status >= 500 else 400]
+    """The error type and a typical message."""
+    if status in STATUSES:
+        return STATUSES[status]
+    if status >= 500:
+        return STATUSES[500]
+    return STATUSES[400]
 
 
 def is_retried(status: int) -> bool:
@@ -34,8 +42,10 @@ def is_retried(status: int) -> bool:
 
 
 def retry_headers(status: int) -> dict[str, str]:
+    if not is_retried(status):
+        return {"x-should-retry": "false"}
     # The official SDKs prefer retry-after-ms, so their retries take no time.
-    return {"x-should-retry": "true", "retry-after-ms": "1"} if is_retried(status) else {"x-should-retry": "false"}
+    return {"x-should-retry": "true", "retry-after-ms": "1"}
 
 
 def envelope(status: int, message: str, request_id: str | None, details: Json | None = None) -> Json:
@@ -43,9 +53,6 @@ def envelope(status: int, message: str, request_id: str | None, details: Json | 
     if details:
         error["details"] = details
     return {"type": "error", "error": error, "request_id": request_id}
-
-
-# What a request is answered with, in the Messages API's words, before any platform gives it a wire format.
 
 
 Fault = Literal["drop", "end", "error", "stall"]

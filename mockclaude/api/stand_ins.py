@@ -45,7 +45,11 @@ def is_stand_in(text: str) -> bool:
 
 def is_or_stands_for(recorded: str, live: str) -> bool:
     """An app that starts from a stored history sends the real signatures on every run."""
-    return recorded == live or (len(recorded) == len(live) and is_stand_in(recorded) and recorded == stand_in_for(live))
+    if recorded == live:
+        return True
+    if len(recorded) != len(live) or not is_stand_in(recorded):
+        return False
+    return recorded == stand_in_for(live)
 
 
 def holds_an_id(run: str) -> bool:

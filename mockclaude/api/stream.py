@@ -1,4 +1,14 @@
-"""A message as stream events, and stream events as a message."""
+"""A message as stream events, and stream events as a message.
+
+A stream runs:
+
+    message_start             the message, with no content and no stop reason
+      content_block_start     a block, emptied of its text
+      content_block_delta     a piece of that text, any number of times
+      content_block_stop      and so on for each block
+    message_delta             the stop reason, and the final usage
+    message_stop
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,11 +21,14 @@ from .sse import PING
 from .values import Json, as_dict, as_int, as_list, as_str, to_bytes
 
 _STOP_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container", "safeguard_results")
+_LATE_USAGE = ("output_tokens_details", "server_tool_use", "iterations")  # not in message_start
 _DELTA_USAGE = (
-    *("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"),
-    *("output_tokens_details", "server_tool_use", "iterations"),
+    "input_tokens",
+    "cache_creation_input_tokens",
+    "cache_read_input_tokens",
+    "output_tokens",
+    *_LATE_USAGE,
 )
-_LATE_USAGE = ("output_tokens_details", "server_tool_use", "iterations")
 # delta type: (the delta's field, the block's field)
 TEXT_DELTAS = {
     "text_delta": ("text", "text"),
@@ -44,7 +57,10 @@ def opening(block: Json) -> Json:
     """What `content_block_start` carries."""
     kind = block["type"]
     if kind == "text":
-        return {**block, **({"citations": []} if block.get("citations") else {}), "text": ""}
+        start = {**block, "text": ""}
+        if block.get("citations"):
+            start["citations"] = []
+        return start
     if kind == "thinking":
         return {**block, "thinking": "", "signature": ""}
     if kind in CALLS:
@@ -60,34 +76,45 @@ def _deltas(block: Json, style: Style, raw_input: str | None) -> Iterator[Json]:
         yield {**block, "type": "compaction_delta"}
     if kind not in DELTA_OF:
         return
+
     for citation in as_list(block.get("citations")):
         yield {"type": "citations_delta", "citation": citation}
-    text = streamed_text(block) if raw_input is None else raw_input
-    size = style.input_delta_size if kind in CALLS else style.delta_size
-    pieces = [text[start : start + size] for start in range(0, len(text), size)]
-    if kind in CALLS:
-        pieces.insert(0, "")
-    elif kind == "thinking" and (style.empty_last_delta if text else not style.silent_empty_thinking):
-        pieces.append("")
-    extra = {"estimated_tokens": None} if kind == "thinking" and style.token_estimates else {}
-    for piece in pieces:
-        yield {"type": DELTA_OF[kind], TEXT_DELTAS[DELTA_OF[kind]][0]: piece, **extra}
+
+    text = raw_input
+    if text is None:
+        text = streamed_text(block)
+    delta_type = DELTA_OF[kind]
+    field, _ = TEXT_DELTAS[delta_type]
+    for piece in _pieces(kind, text, style):
+        delta: Json = {"type": delta_type, field: piece}
+        if kind == "thinking" and style.token_estimates:
+            delta["estimated_tokens"] = None
+        yield delta
+
     if kind == "thinking":
         yield {"type": "signature_delta", "signature": block.get("signature")}
 
 
+def _pieces(kind: str, text: str, style: Style) -> list[str]:
+    if kind in CALLS:
+        return ["", *_split(text, style.input_delta_size)]
+
+    pieces = _split(text, style.delta_size)
+    if kind == "thinking":
+        if text and style.empty_last_delta:
+            pieces.append("")
+        if not text and not style.silent_empty_thinking:
+            pieces.append("")
+    return pieces
+
+
+def _split(text: str, size: int) -> list[str]:
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
 def to_events(message: Json, style: Style, raw_inputs: Mapping[int, str] = {}) -> list[Json]:
     """`raw_inputs` has, by index, the text of each call whose JSON is unfinished or malformed."""
-    usage = as_dict(message.get("usage"))
-    early_usage = {key: value for key, value in usage.items() if key not in _LATE_USAGE}
-    early_usage["output_tokens"] = min(2, as_int(usage.get("output_tokens")) or 0)
-    stop = {key: message[key] for key in _STOP_FIELDS if key in message}
-    start = {**message, **dict.fromkeys(stop), "content": [], "usage": early_usage}
-    end = {"type": "message_delta", "delta": stop, "usage": {key: usage[key] for key in _DELTA_USAGE if key in usage}}
-    if "context_management" in message:
-        end["context_management"] = start.pop("context_management")
-
-    events: list[Json] = [{"type": "message_start", "message": start}]
+    events = [_message_start(message)]
     for index, block in enumerate(message["content"]):
         events.append({"type": "content_block_start", "index": index, "content_block": opening(block)})
         if index == 0 and style.pings != "never":
@@ -97,55 +124,126 @@ def to_events(message: Json, style: Style, raw_inputs: Mapping[int, str] = {}) -
             if style.pings == "often":
                 events.append(PING)
         events.append({"type": "content_block_stop", "index": index})
-    return [*events, end, {"type": "message_stop"}]
+
+    events.append(_message_delta(message))
+    events.append({"type": "message_stop"})
+    return events
+
+
+def _message_start(message: Json) -> Json:
+    usage = dict(as_dict(message.get("usage")))
+    for key in _LATE_USAGE:
+        usage.pop(key, None)
+    output_tokens = as_int(usage.get("output_tokens")) or 0
+    usage["output_tokens"] = min(2, output_tokens)
+
+    start = {**message, "content": [], "usage": usage}
+    start.pop("context_management", None)
+    for key in _STOP_FIELDS:
+        if key in start:
+            start[key] = None
+    return {"type": "message_start", "message": start}
+
+
+def _message_delta(message: Json) -> Json:
+    usage = as_dict(message.get("usage"))
+    event = {
+        "type": "message_delta",
+        "delta": {key: message[key] for key in _STOP_FIELDS if key in message},
+        "usage": {key: usage[key] for key in _DELTA_USAGE if key in usage},
+    }
+    if "context_management" in message:
+        event["context_management"] = message["context_management"]
+    return event
+
+
+class _StreamedBlock:
+    """A block whose deltas are coming in."""
+
+    def __init__(self, start: Json) -> None:
+        self._block = {**start, "type": as_str(start.get("type"))}
+        self._pieces: dict[str, list[str]] = {}  # by the block's field
+
+    def add(self, delta: Json) -> None:
+        kind = as_str(delta.get("type"))
+        if kind in TEXT_DELTAS:
+            delta_field, block_field = TEXT_DELTAS[kind]
+            piece = as_str(delta.get(delta_field))
+            self._pieces.setdefault(block_field, []).append(piece)
+        elif kind == "citations_delta":
+            earlier = as_list(self._block.get("citations"))
+            self._block["citations"] = [*earlier, delta.get("citation")]
+        elif kind in ("signature_delta", "compaction_delta"):
+            self._block.update(delta, type=self._block["type"])
+
+    def so_far(self) -> Json:
+        block = dict(self._block)
+        for field, pieces in self._pieces.items():
+            text = "".join(pieces)
+            if field == "input":
+                block[field] = parse_input(text, block.get(field))
+            else:
+                block[field] = as_str(block.get(field)) + text
+        return block
 
 
 def to_message(events: list[Json]) -> Json | None:
     """What a faithful client makes of a stream, even of one that was cut. None if it never started."""
     message: Json | None = None
-    blocks: dict[int | None, Json] = {}
-    texts: dict[tuple[int | None, str], list[str]] = {}
+    blocks: dict[int | None, _StreamedBlock] = {}
     for event in events:
-        kind, index = event.get("type"), as_int(event.get("index"))
+        kind = event.get("type")
+        index = as_int(event.get("index"))
         if kind == "message_start":
             message = dict(as_dict(event.get("message")))
-        elif kind == "content_block_start":
-            block = as_dict(event.get("content_block"))
-            blocks[index] = {**block, "type": as_str(block.get("type"))}
-            texts = {key: pieces for key, pieces in texts.items() if key[0] != index}  # a fallback reuses an index
+        elif kind == "content_block_start":  # a fallback reuses an index
+            blocks[index] = _StreamedBlock(as_dict(event.get("content_block")))
         elif kind == "content_block_delta" and index in blocks:
-            delta = as_dict(event.get("delta"))
-            if fields := TEXT_DELTAS.get(as_str(delta.get("type"))):
-                texts.setdefault((index, fields[1]), []).append(as_str(delta.get(fields[0])))
-            elif delta.get("type") == "citations_delta":
-                blocks[index]["citations"] = [*as_list(blocks[index].get("citations")), delta.get("citation")]
-            elif delta.get("type") in ("signature_delta", "compaction_delta"):
-                blocks[index].update(delta, type=blocks[index]["type"])
+            blocks[index].add(as_dict(event.get("delta")))
         elif kind == "content_block_stop" and event.get("incomplete"):
             blocks.pop(index, None)
         elif kind == "message_delta" and message is not None:
-            late_usage = {key: value for key, value in as_dict(event.get("usage")).items() if value is not None}
-            message.update({key: value for key, value in event.items() if key not in ("type", "delta", "usage")})
-            message.update(as_dict(event.get("delta")), usage={**as_dict(message.get("usage")), **late_usage})
+            _apply_message_delta(message, event)
+
     if message is None:
         return None
-    for (index, field), pieces in texts.items():
-        if index in blocks:
-            text, start = "".join(pieces), blocks[index].get(field)
-            blocks[index][field] = parse_input(text, start) if field == "input" else as_str(start) + text
-    return {**message, "content": [*as_list(message.get("content")), *blocks.values()]}
+    streamed = [block.so_far() for block in blocks.values()]
+    message["content"] = as_list(message.get("content")) + streamed
+    return message
+
+
+def _apply_message_delta(message: Json, event: Json) -> None:
+    usage = dict(as_dict(message.get("usage")))
+    for key, value in as_dict(event.get("usage")).items():
+        if value is not None:
+            usage[key] = value
+
+    for key, value in event.items():
+        if key not in ("type", "delta", "usage"):
+            message[key] = value
+    message.update(as_dict(event.get("delta")))
+    message["usage"] = usage
 
 
 def broken_calls(events: list[Json]) -> frozenset[str]:
     """The ids of the calls whose deltas do not add up to JSON."""
-    pieces: dict[str, list[str]] = {}
-    current: list[str] = []
+    by_id: dict[str, list[str]] = {}
+    pieces: list[str] = []
     for event in events:
         if "content_block" in event:
-            current = pieces[as_str(as_dict(event["content_block"]).get("id"))] = []
-        elif piece := as_str(as_dict(event.get("delta")).get("partial_json")):
-            current.append(piece)
-    return frozenset(id for id, texts in pieces.items() if texts and not is_json("".join(texts)))
+            id = as_str(as_dict(event["content_block"]).get("id"))
+            pieces = []
+            by_id[id] = pieces
+        else:
+            delta = as_dict(event.get("delta"))
+            pieces.append(as_str(delta.get("partial_json")))
+
+    broken = set()
+    for id, pieces in by_id.items():
+        text = "".join(pieces)
+        if text and not is_json(text):
+            broken.add(id)
+    return frozenset(broken)
 
 
 def is_json(text: str) -> bool:
@@ -157,6 +255,7 @@ def is_json(text: str) -> bool:
 
 
 def parse_input(text: str, start: Any) -> Any:
+    """As much of a call's input as parses, or else `start`."""
     try:
         return from_json(to_bytes(text), allow_partial=True)
     except ValueError:

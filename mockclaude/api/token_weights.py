@@ -3,8 +3,8 @@
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+from .blocks import Size
 from .models import Model
-from .size import Size
 
 T = TypeVar("T")
 
@@ -94,18 +94,21 @@ _BUILT_IN_TOOLS = {
     "web_search_20250305": (1710, 2425),
 }
 
-# Tokens for each of `text_units` in a reply. Where `max_tokens` cuts a script depends on these, so they stay.
+# Tokens for each of `text_units` in a reply. Where `max_tokens` cuts a script depends on these.
 _REPLY_TEXT = {3.0: 1.094, 4.0: 1.155, 4.5: 1.103, 4.6: 0.912, 4.7: 1.552}
 
 
 class Weights(NamedTuple):
+    """All the costs of one model."""
+
     tokenizer: Tokenizer
     tool_prompt: ToolPrompt
     text: float  # of a reply
 
 
 def row_for(table: dict[float, T], model: Model) -> T:
-    return table[max((start for start in table if start <= model.generation), default=min(table))]
+    reached = [start for start in table if start <= model.generation]
+    return table[max(reached, default=min(table))]
 
 
 @lru_cache(maxsize=64)
@@ -120,5 +123,8 @@ def built_in_size(kind: str) -> Size:
     versions = [each for each in _BUILT_IN_TOOLS if each.rpartition("_")[0] == name]
     if not versions:
         return Size()
-    earlier, newer = _BUILT_IN_TOOLS[max((each for each in versions if each <= kind), default=versions[0])]
+
+    not_later = [each for each in versions if each <= kind]
+    version = max(not_later, default=versions[0])
+    earlier, newer = _BUILT_IN_TOOLS[version]
     return Size(earlier_tokens=earlier, newer_tokens=newer)

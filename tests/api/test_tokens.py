@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from pypdf import PdfWriter
 
 from mockclaude import MockClaude
-from mockclaude.api.media_size import HIGH, STANDARD, image_tokens, measure_pdf
-from mockclaude.api.size import size_of
+from mockclaude.api.blocks import size_of
+from mockclaude.api.media import HIGH, STANDARD, image_tokens, measure_pdf
 from mockclaude.api.token_weights import TOKENIZERS, built_in_size
 from tests.support import WEATHER, post, text_block, user
 

@@ -7,11 +7,11 @@ from functools import cache
 from operator import mul
 from typing import NamedTuple
 
+from mockclaude.api.blocks import Size
 from mockclaude.api.conversation import tokens
 from mockclaude.api.conversation.history import History, with_nested
 from mockclaude.api.conversation.request import Request
 from mockclaude.api.models import ModelTable
-from mockclaude.api.size import Size
 from mockclaude.api.token_weights import TOKENIZERS, Settings, Tokenizer, row_for
 from tests.corpus import measure, reading
 

@@ -23,8 +23,7 @@ from operator import is_
 from typing import Any, Generic, NamedTuple, TypeVar
 from weakref import WeakValueDictionary, ref
 
-from ..blocks import block_digest, blocks_of
-from ..size import Size, size_of
+from ..blocks import Size, block_digest, blocks_of, size_of
 from ..values import Json, as_dict, as_str, digest, freeze
 
 T = TypeVar("T")

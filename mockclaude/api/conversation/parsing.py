@@ -128,8 +128,8 @@ class BodyParser:
 
     def _other_branch(self, fork: History, body: bytes, offset: int) -> History | None:
         children: list[History] = []
-        for reference in (fork.latest_child, *self._forks.get(fork, ())):
-            child = reference()
+        earlier = [reference() for reference in self._forks.get(fork, ())]
+        for child in (fork.latest_child(), *earlier):
             if child and child not in children:
                 children.append(child)
         self._forks[fork] = tuple(map(ref, children[:_MOST_BRANCHES]))

@@ -15,10 +15,9 @@ from weakref import WeakKeyDictionary
 
 from cachetools import FIFOCache
 
-from ..blocks import CALLS, THINKING, is_blank_text
+from ..blocks import CALLS, THINKING, is_blank_text, size_of
 from ..clients import is_attribution
 from ..models import Model
-from ..size import size_of
 from ..values import Json, as_dict, as_list, as_str, digest, fingerprint, freeze, stable_bytes
 from .history import History, Message
 from .request import Request, Tools

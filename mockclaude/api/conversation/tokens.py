@@ -13,9 +13,8 @@ from dataclasses import replace
 from operator import mul
 from typing import NamedTuple
 
-from ..blocks import THINKING, token_of
+from ..blocks import THINKING, Size, size_of, size_of_schema, token_of
 from ..models import Model
-from ..size import Size, size_of, size_of_schema
 from ..token_weights import Settings, weights
 from ..values import Json
 from . import context_edits

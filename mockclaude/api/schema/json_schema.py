@@ -140,4 +140,4 @@ def _misfit(frozen: bytes) -> str | None:
         return None
     if error is None:
         return None
-    return error.message[:200]
+    return str(error.message)[:200]

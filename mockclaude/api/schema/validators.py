@@ -22,8 +22,14 @@ NOT_FOR_COUNTING = frozenset(fields_of("Request").keys() - fields_of("CountReque
 
 # Most requests hold these, so they are built at once and cost no call into Python.
 _COMMON = {
-    *("TextBlock", "ThinkingBlock", "ToolUseBlock", "ToolResultBlock", "DirectCaller"),
-    *("Tool", "InputSchema", "ThinkingConfigAdaptive"),
+    "TextBlock",
+    "ThinkingBlock",
+    "ToolUseBlock",
+    "ToolResultBlock",
+    "DirectCaller",
+    "Tool",
+    "InputSchema",
+    "ThinkingConfigAdaptive",
 }
 _SCALARS: dict[str, tuple[type, Callable[..., Schema]]] = {
     "str": (str, cs.str_schema),
