@@ -7,7 +7,7 @@ never cause a false alarm.
 from weakref import WeakKeyDictionary
 
 from ..blocks import THINKING, after_last, blocks_of, canonical, is_blank_text
-from ..clients import is_attribution
+from ..catalog.clients import is_attribution
 from ..signatures import Prefix
 from ..values import Json, as_dict, as_str, digest, stable_bytes
 from .history import History, Message, is_summary, with_nested

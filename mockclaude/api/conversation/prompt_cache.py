@@ -16,8 +16,8 @@ from weakref import WeakKeyDictionary
 from cachetools import FIFOCache
 
 from ..blocks import CALLS, THINKING, is_blank_text, size_of
-from ..clients import is_attribution
-from ..models import Model
+from ..catalog.clients import is_attribution
+from ..catalog.models import Model
 from ..values import Json, as_dict, as_list, as_str, digest, fingerprint, freeze, stable_bytes
 from .history import History, Message
 from .request import Request, Tools

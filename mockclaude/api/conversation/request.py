@@ -5,11 +5,11 @@ from copy import copy, deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-from .. import betas
 from ..blocks import Size, size_of_schema, text_of, total
-from ..clients import context_in, said_by_the_user
-from ..models import THINKING_TYPES, Model, ModelTable
-from ..token_weights import built_in_size
+from ..catalog import betas
+from ..catalog.clients import context_in, said_by_the_user
+from ..catalog.models import THINKING_TYPES, Model, ModelTable
+from ..catalog.token_weights import built_in_size
 from ..values import Json, as_dict, as_int, as_list, as_str, digest, dumps, fingerprint
 from .history import History, Interned, Message, intern_message, speaks, takes_a_turn, with_nested
 

@@ -14,8 +14,8 @@ from operator import mul
 from typing import NamedTuple
 
 from ..blocks import THINKING, Size, size_of, size_of_schema, token_of
-from ..models import Model
-from ..token_weights import Settings, weights
+from ..catalog.models import Model
+from ..catalog.token_weights import Settings, weights
 from ..values import Json
 from . import context_edits
 from .context_edits import CLEAR_THINKING, CLEAR_TOOL_USES

@@ -1,0 +1,1 @@
+"""What the API and its clients offer this month: models, betas, the costs in tokens, and the agent programs."""
