@@ -74,6 +74,7 @@ class Result(NamedTuple):
     events: list[Json] | None = None  # set if it is streamed
     headers: Mapping[str, str] = {}  # beyond those that the platform always sends
     delivery: Delivery = Delivery()
+    rule: str = ""  # by which the double refused the request
 
 
 def error_result(

@@ -17,8 +17,6 @@ from .rule import Hit, hit
 from .verdict import Verdict
 
 _MOST_FAILURES_KEPT = 1000
-
-
 _LONGEST_BODY_KEPT = 32 << 10  # unlike a `Request`, bytes share nothing with the turns before
 
 
@@ -33,12 +31,18 @@ class Sent(NamedTuple):
     @classmethod
     def of(cls, http: HttpRequest, *, keep_body: bool) -> "Sent":
         is_upload = http.headers.get("content-type", "").startswith("multipart/")
-        keep = keep_body and not is_upload and not http.too_large and len(http.body) <= _LONGEST_BODY_KEPT
-        return cls(http.path, http.query, http.headers, http.body if keep else None)
+        is_long = http.too_large or len(http.body) > _LONGEST_BODY_KEPT
+        body = None
+        if keep_body and not is_upload and not is_long:
+            body = http.body
+        return cls(http.path, http.query, http.headers, body)
 
 
 class Record(NamedTuple):
-    """It shares its values with the ledger, so whoever hands one to a user copies it."""
+    """One request, and what has come of it so far.
+
+    It shares its values with the ledger, so whoever hands one to a user copies it.
+    """
 
     number: int
     method: str
@@ -57,7 +61,9 @@ class Record(NamedTuple):
 
     @property
     def status(self) -> int | None:
-        return self.result.status if self.result else None
+        if self.result is None:
+            return None
+        return self.result.status
 
     @property
     def usage(self) -> Json:
@@ -66,7 +72,7 @@ class Record(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Entry:
-    """A request's line in the journal. Each step of the pipeline puts a fuller record in it."""
+    """A request's line in the journal. Each step of its call puts a fuller record in it."""
 
     record: Record
 
@@ -103,16 +109,20 @@ class Journal:
         return self._read
 
     def acknowledge(self) -> None:
-        self.failures, self.expected = [], set()
+        self.failures = []
+        self.expected = set()
 
     def clear(self) -> None:
         """Failures that nobody has read stay, so that a reset between tests cannot hide them."""
         read = set(map(id, self._read))
-        self.failures = [
-            finding for finding in self.failures if id(finding) not in read and not self.is_expected(finding)
-        ]
-        # A test that starts with a reset needs nothing of what an evicted session lost.
-        self.failures = [finding for finding in self.failures if finding.rule != "session-evicted"]
+        unread = []
+        for finding in self.failures:
+            if id(finding) in read or self.is_expected(finding):
+                continue
+            # A test that starts with a reset needs nothing of what an evicted session lost.
+            if finding.rule != "session-evicted":
+                unread.append(finding)
+        self.failures = unread
         self.expected = set()
         self.entries.clear()
         self.findings.clear()
@@ -157,16 +167,38 @@ class Journal:
 
     def verdict(self, unused: list[Hit]) -> Verdict:
         """`unused` are the hits about what was scripted or recorded, and never used."""
-        # What is left after a refusal is its consequence, and would only bury it.
-        leftovers = [] if self.refused_any else [describe(each) for each in unused if not self.policy.waives(each)]
+        leftovers = self._leftovers(unused)
         everything = [*self.findings, *leftovers]
-        fired = {rule for finding in everything for rule in (finding.rule, *finding.causes)}
-        missing = [
-            describe(hit("expected-not-found", text=f"{rule} was expected, but never fired"))
-            for rule in sorted(self.expected - fired)
-        ]
-        failing = [*self.failures, *filter(self.policy.fails, leftovers)]
-        warnings = [finding for finding in everything if not self.policy.fails(finding)]
-        failures = [finding for finding in failing if not self.is_expected(finding)] + missing
-        notices = [finding for finding in warnings if not self.is_expected(finding)]
+
+        failures = []
+        for finding in [*self.failures, *filter(self.policy.fails, leftovers)]:
+            if not self.is_expected(finding):
+                failures.append(finding)
+        failures += self._expected_in_vain(everything)
+
+        notices = []
+        for finding in everything:
+            if not self.policy.fails(finding) and not self.is_expected(finding):
+                notices.append(finding)
         return Verdict(tuple(failures), tuple(notices), self.requests, self.echoes, self.refused_any)
+
+    def _leftovers(self, unused: list[Hit]) -> list[Finding]:
+        if self.refused_any:  # what is left after a refusal is its consequence, and would only bury it
+            return []
+        leftovers = []
+        for found in unused:
+            if not self.policy.waives(found):
+                leftovers.append(describe(self.policy.explained(found)))
+        return leftovers
+
+    def _expected_in_vain(self, findings: list[Finding]) -> list[Finding]:
+        fired = set()
+        for finding in findings:
+            fired.add(finding.rule)
+            fired.update(finding.causes)
+
+        missing = []
+        for rule in sorted(self.expected - fired):
+            found = hit("expected-not-found", text=f"{rule} was expected, but never fired")
+            missing.append(describe(found))
+        return missing

@@ -37,9 +37,9 @@ from ..api.tables import newest
 from ..api.values import Json, as_dict, as_list, as_str, digest, stable_bytes, to_bytes
 from ..cassette.exchange import Exchange, as_result
 from ..checks.echo.ledger import GivenReply
-from ..checks.findings import Finding
+from ..checks.findings import Finding, to_findings
 from ..checks.journal import Entry, Journal, Record, Sent
-from ..checks.review import Review, Reviewer, to_findings
+from ..checks.review import Review, Reviewer
 from ..checks.rule import Hit
 from ..checks.rules.threads import check_found, is_recovered_from
 from ..checks.table import RULES
@@ -75,9 +75,10 @@ class Answer(NamedTuple):
 
     @classmethod
     def recorded(cls, exchange: Exchange, *, stream: bool) -> "Answer":
-        is_message = exchange.status == 200 and exchange.route == MESSAGES
-        response = exchange.message if is_message else as_dict(exchange.response)
-        return cls(as_result(exchange, stream), response or None)
+        result = as_result(exchange, stream)
+        if exchange.status == 200 and exchange.route == MESSAGES:
+            return cls(result, exchange.message or None)
+        return cls(result, as_dict(exchange.response) or None)
 
 
 class Handled(NamedTuple):
@@ -133,20 +134,25 @@ class State:
     def open(self, operation: Operation, request: Request | None = None) -> Call:
         """Takes the `request` where it has been read already."""
         request = request or self._read(operation)
-        sent, secrets = operation.sent, self.settings.secrets
+        sent = operation.sent
+        secrets = self.settings.secrets
         secrets.note(sent.headers, sent.query, request.fields)
         number = self.journal.next_number()
         record = Record(number, sent.method, operation.path, request, secrets, operation.platform.name)
         entry = self.journal.open(self._with_wire_form(record, operation))
         review = Review(request, self.reviewer.ledger)
-        return Call(operation, entry, self._request_id(operation, request), self.clock.now(), review)
+        request_id = self._request_id(operation, request)
+        return Call(operation, entry, request_id, self.clock.now(), review)
 
     def _read(self, operation: Operation) -> Request:
         body = operation.json or {}
         if operation.model_id in self.settings.models:  # the user has described it under the cloud's name
             body = {**body, "model": operation.model_id}
-        thread, start = None, self._root
-        if "thread" in body and (thread := self._threads.find(body, self.clock.now())):
+        thread = None
+        if "thread" in body:
+            thread = self._threads.find(body, self.clock.now())
+        start = self._root
+        if thread:
             start = thread.history
         return Request(
             body,
@@ -198,9 +204,11 @@ class State:
     def commit(self, call: Call, answer: Answer, *, is_live: bool = False) -> list[GivenReply]:
         """`is_live`: it has just come from the API, or from whatever a watch is looking at."""
         self.journal.amend(call.entry, response=answer.response)
-        request, message = call.request, answer.response or {}
+        request = call.request
+        message = answer.response or {}
         content = message.get("content")
-        if call.operation.path != MESSAGES or answer.result.status != 200 or not isinstance(content, list):
+        is_reply = call.operation.path == MESSAGES and answer.result.status == 200
+        if not is_reply or not isinstance(content, list):
             return []
         if "thread" in request.fields:
             self._threads.store(request, message, self.clock.now())
@@ -230,20 +238,21 @@ class State:
     def learn(self, call: Call, exchange: Exchange, *, delivered: bool = True) -> None:
         """Ends a call with someone else's answer, which the client may not have read whole."""
         answer = Answer.recorded(exchange, stream=exchange.events is not None)
-        _set_undelivered(self.commit(call, answer, is_live=True), not delivered)
+        given = self.commit(call, answer, is_live=True)
+        _set_undelivered(given, not delivered)
         self.journal.amend(call.entry, result=answer.result)
 
     def note(self, call: Call, hits: Sequence[Hit]) -> None:
         """Records the findings of a call that is answered all the same."""
         if hits and not self._earlier_refusal(call):
-            self.journal.add(call.entry, _findings(call, hits))
+            self.journal.add(call.entry, self._findings(call, hits))
 
     def note_predicted(self, call: Call, hits: Sequence[Hit]) -> None:
         """The same where the upstream's answer stands. A rejection is then a notice. A changed echo still counts."""
         if not hits or self._earlier_refusal(call):
             return
         for found in hits:
-            [finding] = _findings(call, [found])
+            [finding] = self._findings(call, [found])
             if finding.verdict == "rejected":
                 finding = replace(finding, verdict="notice")
             self.journal.add(call.entry, [finding])
@@ -252,10 +261,11 @@ class State:
         if earlier := self._earlier_refusal(call):
             return _refusal_result(call, earlier)
         hits = sorted(hits, key=lambda found: not self.policy.refuses(found))
-        first, *rest = _findings(call, hits)
+        first, *rest = self._findings(call, hits)
 
         # A request that cannot be answered at all is refused even where its rule is off.
-        is_waived = self.policy.waives(hits[0]) or (self.policy.mode == "off" and first.verdict == "rejected")
+        is_off = self.policy.mode == "off" and first.verdict == "rejected"
+        is_waived = self.policy.waives(hits[0]) or is_off
         is_recovered = is_recovered_from(first.rule, call.operation.headers)
         if is_waived or is_recovered:
             self.journal.add(call.entry, rest)
@@ -264,7 +274,8 @@ class State:
         if not is_recovered:
             self.journal.refused_any = True
 
-        refusal = _Refusal(first.rule, _refusal_message(first, rest), first.details, first.verdict == "altered")
+        message = _refusal_message(first, rest)
+        refusal = _Refusal(first.rule, message, first.details, is_final=first.verdict == "altered")
         if question := _kept_by_every_retry(call.request):
             self._refusals[question] = refusal
         return _refusal_result(call, refusal)
@@ -276,6 +287,25 @@ class State:
             return _refusal_result(call, earlier)
         return None
 
+    def _findings(self, call: Call, hits: Sequence[Hit]) -> list[Finding]:
+        """Puts hits into the words of the platform that the call came to."""
+        operation = call.operation
+        record = call.entry.record
+        origin = None
+        if operation.sent.locate:
+            origin = operation.sent.locate()
+        explained = [self.policy.explained(found) for found in hits]
+        vocabulary = operation.platform.vocabulary(operation)
+        findings = to_findings(explained, record.number, origin, vocabulary)
+        if not operation.within:
+            return findings
+
+        in_the_batch = []
+        for finding in findings:
+            path = f"{operation.within}.{finding.path}".rstrip(".")
+            in_the_batch.append(replace(finding, path=path, part=record.part))
+        return in_the_batch
+
     def _earlier_refusal(self, call: Call) -> _Refusal | None:
         """Some clients answer a refusal by sending the request again with less in it. Only the first cause is told."""
         if not self._refusals:
@@ -286,21 +316,17 @@ class State:
 def _seals_of_the_api(review: Review, content: list[Json]) -> dict[str, Seal]:
     """The API's own signatures are bound to their request as ours would be."""
     tokens = [token_of(block) for block in content]
-    by_index = review.seal(content, digest(to_bytes("".join(tokens))))
-    return {tokens[index]: seal for index, seal in by_index.items() if tokens[index]}
+    source = digest(to_bytes("".join(tokens)))
+    seals = {}
+    for index, seal in review.seal(content, source).items():
+        if tokens[index]:
+            seals[tokens[index]] = seal
+    return seals
 
 
 def _set_undelivered(given: Sequence[GivenReply], undelivered: bool) -> None:
     for form in given:
         form.undelivered = undelivered
-
-
-def _findings(call: Call, hits: Sequence[Hit]) -> list[Finding]:
-    operation, record = call.operation, call.entry.record
-    findings = to_findings(hits, record.number, operation.sent.locate)
-    if within := operation.within:
-        findings = [replace(each, path=f"{within}.{each.path}".rstrip("."), part=record.part) for each in findings]
-    return [operation.platform.reword(finding, operation) for finding in findings]
 
 
 def _refusal_message(first: Finding, rest: Sequence[Finding]) -> str:
@@ -316,8 +342,10 @@ def _refusal_message(first: Finding, rest: Sequence[Finding]) -> str:
 
 
 def _refusal_result(call: Call, refusal: _Refusal) -> Result:
-    result = error_result(RULES[refusal.rule].status, refusal.message, call.request_id, details=refusal.details)
-    return result._replace(headers={"x-should-retry": "false", "x-mockclaude-rule": refusal.rule})
+    status = RULES[refusal.rule].status
+    result = error_result(status, refusal.message, call.request_id, details=refusal.details)
+    headers = {"x-should-retry": "false", "x-mockclaude-rule": refusal.rule}
+    return result._replace(headers=headers, rule=refusal.rule)
 
 
 def _kept_by_every_retry(request: Request) -> bytes:

@@ -5,17 +5,20 @@ from abc import abstractmethod
 
 from ..api.conversation.parsing import BodyParser
 from ..api.http import HttpRequest
-from ..api.values import as_str
-from ..checks.findings import Finding
+from ..api.values import as_dict, as_str
+from ..checks.findings import MESSAGES_API, Vocabulary
 from .anthropic import Anthropic
-from .bedrock import ID_PREFIXES, as_uuid, without_aws_account
-from .features import SERVER_SIDE
-from .model_ids import explain_opaque, from_bedrock
-from .platform import Operation
+from .bedrock import ID_PREFIXES, RUNTIME_HOST, BedrockRuntime, as_uuid, without_aws_account
+from .model_ids import FOR_AN_OPAQUE_NAME, from_bedrock
+from .platform import SERVER_SIDE, Operation
 from .vertex import without_project
+
+_BEDROCK_MODEL = re.compile(rb'"model": ?"([a-z-]+\.)?anthropic\.claude')
 
 
 class Hosted(Anthropic):
+    """The Messages API at another address."""
+
     hosts: re.Pattern[str]
     prefix: re.Pattern[str]  # of its paths, ahead of /v1/
 
@@ -31,22 +34,38 @@ class Hosted(Anthropic):
     def decode(self, http: HttpRequest, parser: BodyParser) -> Operation | None:
         if not self.recognises(http):
             return None
-        prefix = self.prefix.match(http.path)
-        operation = self.operation(http, http.path[prefix.end() if prefix else 0 :], parser)
-        return operation._replace(model_id=as_str((operation.json or {}).get("model")))
+        path = http.path
+        if prefix := self.prefix.match(path):
+            path = path[prefix.end() :]
+        operation = self.operation(http, path, parser)
+        model_id = as_str(as_dict(operation.json).get("model"))
+        return operation._replace(model_id=model_id)
+
+
+def _is_signed_for(service: str, http: HttpRequest) -> bool:
+    """An AWS signature names its service."""
+    return f"/{service}/" in http.headers.get("authorization", "")
 
 
 class Mantle(Hosted):
-    name, title, id_prefixes = "bedrock", "Bedrock Mantle", ID_PREFIXES
-    lacks = (*SERVER_SIDE, "structured outputs", "URL sources", "fallbacks")
-    hosts, prefix = re.compile(r"bedrock-mantle\.[\w-]+\.api\.aws"), re.compile("(/mantle)?/anthropic(?=/v1/)")
-    _MODEL = re.compile(rb'"model": ?"([a-z-]+\.)?anthropic\.claude')
+    """Bedrock's own endpoint for the Messages API."""
+
+    name = "bedrock"
+    title = "Bedrock Mantle"
+    id_prefixes = ID_PREFIXES
+    lacks: tuple[str, ...] = (*SERVER_SIDE, "structured outputs", "URL sources", "fallbacks")
+    hosts = re.compile(r"bedrock-mantle\.[\w-]+\.api\.aws")
+    prefix = re.compile("(/mantle)?/anthropic(?=/v1/)")
 
     def recognises(self, http: HttpRequest) -> bool:
-        if "/bedrock-mantle/" in http.headers.get("authorization", ""):
+        if _is_signed_for("bedrock-mantle", http):
             return True
-        prefix = self.prefix.match(http.path)
-        return bool(prefix and (prefix[1] or self.hosts.fullmatch(http.host) or self._MODEL.search(http.body)))
+        if not self.prefix.match(http.path):
+            return False
+        # Foundry has the same path.
+        if http.path.startswith("/mantle/") or self.hosts.fullmatch(http.host):
+            return True
+        return bool(_BEDROCK_MODEL.search(http.body))
 
     def decode(self, http: HttpRequest, parser: BodyParser) -> Operation | None:
         operation = super().decode(http, parser)
@@ -59,42 +78,65 @@ class Mantle(Hosted):
         return without_aws_account(text)
 
 
-class Foundry(Hosted):
-    name, title = "foundry", "Foundry, where Azure hosts the deployment,"
-    lacks = (*SERVER_SIDE, "structured outputs")
-    hosts, prefix = (
-        re.compile(r"[\w.-]+\.(services\.ai|openai|cognitiveservices)\.azure\.com"),
-        re.compile("/anthropic(?=/v1/)"),
-    )
+class BedrockMessages(Mantle):
+    """Mantle's format, on the host of `invoke` and Converse. Only what all of Bedrock lacks is known to be missing."""
+
+    title = BedrockRuntime.title
+    lacks = BedrockRuntime.lacks
+    hosts = RUNTIME_HOST
+    prefix = re.compile("/anthropic(?=/v1/)")
 
     def recognises(self, http: HttpRequest) -> bool:
+        if not self.prefix.match(http.path):
+            return False
+        return bool(self.hosts.fullmatch(http.host)) or _is_signed_for("bedrock", http)
+
+
+class Foundry(Hosted):
+    """Microsoft Foundry, where `model` names a deployment."""
+
+    name = "foundry"
+    title = "Foundry, where Azure hosts the deployment,"
+    lacks = (*SERVER_SIDE, "structured outputs")
+    hosts = re.compile(r"[\w.-]+\.(services\.ai|openai|cognitiveservices)\.azure\.com")
+    prefix = re.compile("/anthropic(?=/v1/)")
+
+    def recognises(self, http: HttpRequest) -> bool:
+        if self.prefix.match(http.path):
+            return True
+        # Its client sends the key twice.
         key = http.headers.get("api-key")
-        return bool(self.prefix.match(http.path) or (key and key == http.headers.get("x-api-key")))
+        return bool(key) and key == http.headers.get("x-api-key")
 
     def headers(self, request_id: str, now: float | None) -> dict[str, str]:
         return {"request-id": request_id, "apim-request-id": as_uuid(request_id)}
 
-    def reword(self, finding: Finding, operation: Operation) -> Finding:
-        return finding if operation.model_id.startswith("claude-") else explain_opaque(finding)
+    def vocabulary(self, operation: Operation) -> Vocabulary:
+        if operation.model_id.startswith("claude-"):
+            return MESSAGES_API
+        return FOR_AN_OPAQUE_NAME
 
 
 class ClaudeOnAws(Hosted):
-    name, title = "aws", "Claude Platform on AWS"
-    hosts, prefix = re.compile(r"aws-external-anthropic\.[\w-]+\.api\.aws"), re.compile("")
+    name = "aws"
+    title = "Claude Platform on AWS"
+    hosts = re.compile(r"aws-external-anthropic\.[\w-]+\.api\.aws")
+    prefix = re.compile("")
 
     def recognises(self, http: HttpRequest) -> bool:
-        return bool(self.hosts.fullmatch(http.host)) or "/aws-external-anthropic/" in http.headers.get(
-            "authorization", ""
-        )
+        if self.hosts.fullmatch(http.host):
+            return True
+        return _is_signed_for("aws-external-anthropic", http)
 
     def without_account(self, operation: Operation, text: str) -> str:
         return without_aws_account(text)
 
 
 class GoogleCloud(Hosted):
-    name, title = "google-cloud", "Claude Platform on Google Cloud"
+    name = "google-cloud"
+    title = "Claude Platform on Google Cloud"
     hosts = re.compile(r"claude\.googleapis\.com")
-    prefix = re.compile("/v1\\w*/projects/[^/]+/locations/[^/]+/workspaces/[^/]+/invoke")
+    prefix = re.compile(r"/v1\w*/projects/[^/]+/locations/[^/]+/workspaces/[^/]+/invoke")
 
     def claims(self, host: str, path: str) -> bool:
         return bool(self.hosts.fullmatch(host))

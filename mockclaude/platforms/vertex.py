@@ -9,7 +9,7 @@ from ..api.results import Result
 from ..api.secrets.credentials import ANY_TEXT
 from ..api.values import as_dict, as_list, as_str
 from .anthropic import Anthropic
-from .bedrock import unwrap_version
+from .bedrock import error_message, unwrap_version
 from .model_ids import from_vertex
 from .platform import Operation
 
@@ -29,7 +29,11 @@ def without_project(operation: Operation, text: str) -> str:
 
 
 class Vertex(Anthropic):
-    name, title, max_body_bytes = "vertex", "Vertex", 30 * 1024 * 1024
+    """`rawPredict` and its stream, whose bodies and events are the API's."""
+
+    name = "vertex"
+    title = "Vertex"
+    max_body_bytes = 30 * 1024 * 1024
     id_prefixes = {"msg_011C": "msg_vrtx_01", "toolu_01": "toolu_vrtx_01"}  # noqa: RUF012
     lacks = ("URL sources", "file sources", "code execution", "web fetch", "MCP servers", "fallbacks")
 
@@ -37,24 +41,35 @@ class Vertex(Anthropic):
         return bool(_HOST.fullmatch(host) and _PATH.fullmatch(path))
 
     def decode(self, http: HttpRequest, parser: BodyParser) -> Operation | None:
-        if http.method != "POST" or not (match := _PATH.fullmatch(http.path)):
+        match = _PATH.fullmatch(http.path)
+        if http.method != "POST" or match is None:
             return None
-        counting = match[1] == "count-tokens"
-        operation = self.operation(http, COUNT_TOKENS if counting else MESSAGES, parser)
-        if (body := operation.json) is None:
+        model_id = match[1]
+        path = MESSAGES
+        if model_id == "count-tokens":
+            path = COUNT_TOKENS
+        operation = self.operation(http, path, parser)
+        body = operation.json
+        if body is None:
             return operation
-        model_id = as_str(body.get("model")) if counting else match[1]
+
         headers, hits = unwrap_version(http, body)
-        if names := as_list(body.pop("anthropic_beta", None)):
-            headers["anthropic-beta"] = ",".join([*map(as_str, names), *filter(None, [headers.get("anthropic-beta")])])
+        if path == COUNT_TOKENS:  # it has its model in the body, and needs no version
+            model_id = as_str(body.get("model"))
+            hits = []
+        betas = [as_str(name) for name in as_list(body.pop("anthropic_beta", None))]
+        if betas:
+            if in_the_header := headers.get("anthropic-beta"):
+                betas.append(in_the_header)
+            headers["anthropic-beta"] = ",".join(betas)
         body["model"] = from_vertex(model_id)
-        return operation._replace(headers=headers, hits=[] if counting else hits, model_id=model_id)
+        return operation._replace(headers=headers, hits=hits, model_id=model_id)
 
     def headers(self, request_id: str, now: float | None) -> dict[str, str]:
         return {"request-id": request_id.replace("req_", "req_vrtx_")}
 
     def encode(self, operation: Operation, result: Result, request_id: str, now: float) -> Response:
-        message = as_dict(as_dict(result.body).get("error")).get("message")
+        message = error_message(result)
         if result.status in _GOOGLES and message:
             error = {"code": result.status, "message": message, "status": _GOOGLES[result.status]}
             result = result._replace(body={"error": error})
@@ -62,9 +77,13 @@ class Vertex(Anthropic):
 
     def read(self, operation: Operation, response: UpstreamResponse) -> Result:
         result = super().read(operation, response)
-        error = as_dict(as_dict(next(iter(as_list(result.body)), result.body)).get("error"))  # at times in an array
+        body = result.body
+        if isinstance(body, list) and body:  # an error comes in an array at times
+            body = body[0]
+        error = as_dict(as_dict(body).get("error"))
         if result.status >= 400 and "code" in error:
-            return result._replace(body=results.envelope(result.status, as_str(error.get("message")), None))
+            message = as_str(error.get("message"))
+            return result._replace(body=results.envelope(result.status, message, None))
         return result
 
     def without_account(self, operation: Operation, text: str) -> str:

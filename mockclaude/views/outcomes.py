@@ -29,7 +29,7 @@ def error_of(record: Record) -> Json:
 
 
 def refusing_rule(record: Record) -> str:
-    return record.result.headers.get("x-mockclaude-rule", "") if record.result else ""
+    return record.result.rule if record.result else ""
 
 
 def fault_of(record: Record) -> str:

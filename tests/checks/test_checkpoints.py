@@ -13,7 +13,7 @@ from mockclaude.api import schema
 from mockclaude.api.conversation import prefix, prompt_cache
 from mockclaude.api.conversation.parsing import BodyParser
 from mockclaude.api.http import HttpRequest, Response
-from mockclaude.checks.checkpoints import Checkpoints
+from mockclaude.checks.context import Checkpoints
 from mockclaude.checks.echo.ledger import Ledger
 from tests.support import (
     HEADERS,

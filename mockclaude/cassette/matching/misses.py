@@ -6,6 +6,7 @@ from ...api.conversation.request import Request
 from ...api.secrets.hiding import hide_keys
 from ...api.values import Difference
 from ...checks.findings import contrast, excerpt
+from ...checks.rule import Mention
 from .catalogue import EVERY, Recording, question_kind, route_kind
 from .changes import Change
 from .differences import drift, length_change, question_change
@@ -85,7 +86,7 @@ def ending_of(request: Request) -> str:
 
 
 def describe_drift(change: Difference) -> str:
-    return f"{change.path} differs from the recording{_what_happened(change)}"
+    return Mention.of("", change.path, f" differs from the recording{_what_happened(change)}")
 
 
 def _already_used(used: list[Recording]) -> str:

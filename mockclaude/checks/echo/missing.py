@@ -24,12 +24,12 @@ class Moves:
 
     def explain(self, changes: Iterable[Hit], turn: Turn, reply: GivenReply) -> Hits:
         for change in changes:
-            block = change.values.get("sent") if change.rule.endswith("-dropped") else None
+            block = change.sent if change.rule.endswith("-dropped") else None
             placed = self._find(block, turn, reply) if block else None
             if placed is None:
                 yield change
             elif placed.link.length > turn.before.length or reply.before.user_side == turn.before.user_side:
-                shown = {name: change.values[name] for name in ("kind", "change", "sent")}
+                shown = {"kind": change.values["kind"], "change": change.change, "sent": change.sent}
                 yield hit("echo-block-moved", change.where, **shown, to=placed.path, echoed=placed.block)
             # Otherwise this turn is the part that was moved, and the turn that it left says so.
 

@@ -129,7 +129,7 @@ class Search(NamedTuple):
         if not whole or any(each in owners or belongs(each, turn.before, displaced, self.ledger) for each in sources):
             return None
         tie = self._closest(whole, turn.placed_blocks)
-        explained = [change._replace(values={**change.values, "remedy": _SWAPPED}) for change in tie.changes[:1]]
+        explained = [change.with_remedy(_SWAPPED) for change in tie.changes[:1]]
         return tie._replace(changes=[*explained, *tie.changes[1:]])
 
     def _standing(self, candidates: list[GivenReply]) -> list[GivenReply]:

@@ -80,13 +80,22 @@ class CassetteSource:
     def _objections(self, call: Call, match: Match) -> list[Hit]:
         is_tolerated = not self._settings.refuse_drift or "drift" in self._settings.policy.allow
         rule = "drift" if is_tolerated else "drift-refused"
-        wording = {"labels": ("recorded", "now"), "remedy": self._remedy}
         changes = [] if self._settings.in_order else match.changes
-        hits = [hit(rule, each.path, text=misses.describe_drift(each), change=each, **wording) for each in changes]
+        hits = [
+            hit(
+                rule,
+                each.path,
+                text=misses.describe_drift(each),
+                change=each,
+                labels=("recorded", "now"),
+                remedy=self._remedy,
+            )
+            for each in changes
+        ]
         recorded, reply = match.recording.request, match.recording.exchange.message
         if match.changes and recorded and reply and not any(map(self._refuses, hits)):
             obstacles = refitting.obstacles(reply, recorded, call.request)
-            hits += [each._replace(values={**each.values, "remedy": self._remedy}) for each in obstacles]
+            hits += [each.with_remedy(self._remedy) for each in obstacles]
         return hits
 
     def _refuses(self, found: Hit) -> bool:

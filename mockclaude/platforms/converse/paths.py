@@ -1,4 +1,7 @@
-"""A path in the Messages API's words, as the path of the same thing in the Converse request that was sent."""
+"""A path in the Messages API's words, as the path of the same thing in the Converse request that was sent.
+
+Names differ, and so do indexes: a cachePoint is an item of its own, where `cache_control` is a field of a block.
+"""
 
 from collections.abc import Callable
 
@@ -8,6 +11,14 @@ from .request import ADDITIONAL, INFERENCE, SCHEMA_PATH, is_system_text, is_tool
 from .shape import CONTENT, RESULT, TOOLS, kind_of
 
 Steps = list[str]
+
+BLOCK_TYPES = {
+    "thinking": "reasoningContent",
+    "redacted_thinking": "reasoningContent.redactedContent",
+    "tool_use": "toolUse",
+    "tool_result": "toolResult",
+    "search_result": "searchResult",
+}
 
 _SOURCE = {"source.data": "source.bytes", "source.media_type": "format", "source.type": "source"}
 # An item's kind: {the start of a path in its block: that path in the item}. Other names are the same in both.
@@ -46,39 +57,65 @@ def converse_path(path: str, request: Json) -> str:
     head, *rest = path.split(".")
     additional = as_dict(request.get(ADDITIONAL))
     if head == "messages" and len(rest) > 2 and rest[0].isdecimal() and rest[1] == "content":
-        content = _at(request.get("messages"), rest[0]).get("content")
-        return _join(head, *rest[:2], *_in_list(content, rest[2:], CONTENT, _is_content))
-    if head == "system" and (request.get("system") or head not in additional):
-        return _join(head, *_in_list(request.get("system"), rest, CONTENT, is_system_text))
+        message = _at(request.get("messages"), rest[0])
+        inside = _in_list(message.get("content"), rest[2:], CONTENT, _is_content)
+        return _join("messages", rest[0], "content", *inside)
+    if head == "system" and (request.get("system") or "system" not in additional):
+        inside = _in_list(request.get("system"), rest, CONTENT, is_system_text)
+        return _join("system", *inside)
     if head == "tools":
-        tools = as_list(as_dict(request.get("toolConfig")).get("tools"))
-        own = sum(map(is_tool_spec, tools))
-        if head in additional and rest and rest[0].isdecimal() and int(rest[0]) >= own:
-            return _join(ADDITIONAL, head, str(int(rest[0]) - own), *rest[1:])
-        return _join("toolConfig", head, *_in_list(tools, rest, TOOLS, is_tool_spec))
-    if head in additional and (head != "output_config" or not rest or rest[0] in as_dict(additional[head])):
+        return _in_tools(rest, request)
+    if _is_additional(head, rest, additional):
         return _join(ADDITIONAL, path)
-    return _join(ADDITIONAL, path) if head in ("thinking", "top_k") else _renamed(path, _TOP_LEVEL)
+    return _renamed(path, _TOP_LEVEL)
+
+
+def _in_tools(steps: Steps, request: Json) -> str:
+    """The tools of the additional fields come after those of `toolConfig`."""
+    tools = as_list(as_dict(request.get("toolConfig")).get("tools"))
+    if "tools" in as_dict(request.get(ADDITIONAL)) and steps and steps[0].isdecimal():
+        index = int(steps[0]) - sum(map(is_tool_spec, tools))
+        if index >= 0:
+            return _join(ADDITIONAL, "tools", str(index), *steps[1:])
+    return _join("toolConfig", "tools", *_in_list(tools, steps, TOOLS, is_tool_spec))
+
+
+def _is_additional(field: str, steps: Steps, additional: Json) -> bool:
+    if field in ("thinking", "top_k"):  # Converse has no field of its own for these
+        return True
+    if field not in additional:
+        return False
+    if field == "output_config" and steps:  # it may be split between the two
+        return steps[0] in as_dict(additional[field])
+    return True
 
 
 def _is_content(item: Json) -> bool:
     return item.get("cachePoint") is None
 
 
-def _in_list(items: object, steps: Steps, kinds: frozenset[str], is_block: Callable[[Json], bool]) -> Steps:
+def _in_list(value: object, steps: Steps, kinds: frozenset[str], is_block: Callable[[Json], bool]) -> Steps:
+    """`steps` start with the position of a block, and `value` is the list of items that it came from."""
     if not steps or not steps[0].isdecimal():
         return steps
-    items, position, rest = as_list(items), int(steps[0]), steps[1:]
+    items = as_list(value)
+    position = int(steps[0])
+    rest = steps[1:]
     indexes = [index for index, item in enumerate(items) if is_block(item)]
     if position >= len(indexes):
-        return [str(position + len(items) - len(indexes)), *rest]
+        other_items = len(items) - len(indexes)
+        return [str(position + other_items), *rest]
+
     index = indexes[position]
+    if not rest:
+        return [str(index)]
     if len(rest) > 1 and rest[0] in _TAGS:
         rest = rest[1:]
-    if rest[:1] == ["cache_control"]:
+    if rest[0] == "cache_control":
         return [str(index + 1), "cachePoint", *rest[1:]]
     kind = kind_of(items[index], kinds)
-    return [str(index), kind, *_in_item(kind, as_dict(items[index].get(kind)), rest)] if rest else [str(index)]
+    inside = _in_item(kind, as_dict(items[index].get(kind)), rest)
+    return [str(index), kind, *inside]
 
 
 def _in_item(kind: str, value: Json, steps: Steps) -> Steps:
@@ -96,13 +133,20 @@ def _in_item(kind: str, value: Json, steps: Steps) -> Steps:
 
 
 def _renamed(path: str, names: dict[str, str]) -> str:
-    start = next((start for start in names if f"{path}.".startswith(f"{start}.")), None)
-    return path if start is None else names[start] and names[start] + path.removeprefix(start)
+    for ours, theirs in names.items():
+        if path != ours and not path.startswith(f"{ours}."):
+            continue
+        if not theirs:  # the item is the value itself
+            return ""
+        return theirs + path.removeprefix(ours)
+    return path
 
 
-def _at(values: object, index: str) -> Json:
-    values = as_list(values)
-    return as_dict(values[int(index)]) if index.isdecimal() and int(index) < len(values) else {}
+def _at(value: object, index: str) -> Json:
+    items = as_list(value)
+    if index.isdecimal() and int(index) < len(items):
+        return as_dict(items[int(index)])
+    return {}
 
 
 def _join(*steps: str) -> str:
