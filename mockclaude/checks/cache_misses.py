@@ -1,7 +1,7 @@
 """Why a request did not read from the prompt cache what the one before it left there."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..api.blocks import canonical
 from ..api.conversation import prompt_cache
@@ -11,69 +11,119 @@ from .findings import contrast
 from .journal import Record
 
 
-def _tokens(request: Record, *names: str) -> int:
-    return sum(as_int(request.usage.get(f"cache_{name}_input_tokens")) or 0 for name in names)
+class _Part(NamedTuple):
+    """One piece of what the cache is keyed by."""
+
+    path: str  # empty for the settings that go with the next section
+    value: Any
+    is_marked: bool = False
+
+
+class _Comparison(NamedTuple):
+    unchanged: int  # how many parts of the cached prefix are the same
+    edit: Difference | None  # the first that is not
+
+
+def _read(record: Record) -> int:
+    return as_int(record.usage.get("cache_read_input_tokens")) or 0
+
+
+def _cached(record: Record) -> int:
+    """The tokens that are in the cache after this request."""
+    written = as_int(record.usage.get("cache_creation_input_tokens")) or 0
+    return _read(record) + written
 
 
 def explain_miss(request: Record, earlier: Sequence[Record]) -> str | None:
     """None if it was a hit."""
-    now = request.request
-    cached = [each for each in earlier if _tokens(each, "read", "creation")]
-    # The one that it has most in common with; of those, the latest.
-    previous = max(reversed(cached), key=lambda each: _first_edit(each.request, now)[0], default=None)
-    read = _tokens(request, "read")
-    edit = _first_edit(previous.request, now)[1] if previous else None
-    if read and (previous is None or read >= _tokens(previous, "read", "creation")):
+    previous = _predecessor(request, earlier)
+    read = _read(request)
+    if read and (previous is None or read >= _cached(previous)):
         return None
     if not request.usage:
         return f"it was not answered with a message (status {request.status})"
-    if not now.uses_cache:
+    if not request.request.uses_cache:
         return "it has no cache_control marker"
     if previous is None:
-        marked = max((each.cache.marked for each in earlier), default=0)
-        if marked:
-            minimum = f"{now.model_name} caches from {now.model.min_cacheable}"
-            return f"nothing was cached before it: the marked prefix was about {marked} tokens, and {minimum}"
+        return _why_nothing_was_cached(request.request, earlier)
+    shortfall = f"it read {read} of the {_cached(previous)} tokens that request {previous.number} cached"
+    return f"{shortfall}: {_why_less_was_read(request, previous)}"
+
+
+def _predecessor(record: Record, earlier: Sequence[Record]) -> Record | None:
+    """Of the requests that used the cache, the one that it has most in common with; of those, the latest."""
+
+    def in_common(other: Record) -> int:
+        return _compare(other.request, record.request).unchanged
+
+    candidates = [each for each in reversed(earlier) if _cached(each)]
+    return max(candidates, key=in_common, default=None)
+
+
+def _why_nothing_was_cached(request: Request, earlier: Sequence[Record]) -> str:
+    marked = max((each.cache.marked for each in earlier), default=0)
+    if not marked:
         return "no earlier request wrote to the cache"
-    got = f"it read {read} of the {_tokens(previous, 'read', 'creation')} tokens that request {previous.number} cached"
+    minimum = f"{request.model_name} caches from {request.model.min_cacheable}"
+    return f"nothing was cached before it: the marked prefix was about {marked} tokens, and {minimum}"
+
+
+def _why_less_was_read(record: Record, previous: Record) -> str:
+    edit = _compare(previous.request, record.request).edit
     if edit:
-        return "\n".join([f"{got}: {edit.path} changed", *contrast(edit, "was", "now")])
-    if as_dict(as_dict(request.response).get("context_management")).get("applied_edits"):
-        return f"{got}: context editing cleared a part of that prefix"
-    if now.history.summary() != previous.request.history.summary():
-        return f"{got}: a summary took the place of that prefix"
-    if request.cache.expired:
-        return f"{got}: the entry had expired"
-    return f"{got}: none of its markers is at the end of that prefix, or within 20 blocks after it"
+        return "\n".join([f"{edit.path} changed", *contrast(edit, "was", "now")])
+    context_management = as_dict(as_dict(record.response).get("context_management"))
+    if context_management.get("applied_edits"):
+        return "context editing cleared a part of that prefix"
+    if record.request.history.summary() != previous.request.history.summary():
+        return "a summary took the place of that prefix"
+    if record.cache.expired:
+        return "the entry had expired"
+    return "none of its markers is at the end of that prefix, or within 20 blocks after it"
 
 
-def _parts(request: Request) -> Iterator[tuple[str, Any, bool]]:
-    """The cached prefix in order: each part's path, its value, and whether it is marked."""
+def _parts(request: Request) -> Iterator[_Part]:
+    """In the order in which the cache reads them."""
     for_tools, for_system, for_messages = prompt_cache.settings(request)
-    yield "", for_tools, False
+    yield _Part("", for_tools)
     for index, tool in enumerate(request.tools.items):
-        yield f"tools.{index}", definition(tool), bool(tool.get("cache_control"))
-    yield "", for_system, False
+        yield _Part(f"tools.{index}", definition(tool), bool(tool.get("cache_control")))
+
+    yield _Part("", for_system)
     for index, block in prompt_cache.cached_system(request):
-        yield f"system.{index}", canonical(block), bool(block.get("cache_control"))
-    yield "", for_messages, False
+        yield _Part(f"system.{index}", canonical(block), bool(block.get("cache_control")))
+
+    yield _Part("", for_messages)
     for link in request.history.links():
+        is_automatic = link is request.history and request.fields.get("cache_control")
         for index, block in enumerate(link.message.blocks):
-            automatic = link is request.history and request.fields.get("cache_control")
-            path, marked = f"{link.path}.content.{index}", bool(block.get("cache_control") or automatic)
-            yield path, canonical(block), marked
+            path = f"{link.path}.content.{index}"
+            is_marked = bool(block.get("cache_control") or is_automatic)
+            yield _Part(path, canonical(block), is_marked)
             for inner, keys in prompt_cache.key_order(block.get("input")):
-                yield f"the order of the keys in {path}.{inner}", dumps(keys), marked
+                yield _Part(f"the order of the keys in {path}.{inner}", dumps(keys), is_marked)
 
 
-def _first_edit(before: Request, now: Request) -> tuple[int, Difference | None]:
-    """How many parts of the prefix that `before` cached are unchanged, and the first that is not."""
-    old, new = list(_parts(before)), list(_parts(now))
-    end = max((index + 1 for index, (_, _, marked) in enumerate(old) if marked), default=len(old))
-    for index, (old_path, value, _) in enumerate(old[:end]):
-        path, new_value, _ = new[index] if index < len(new) else (old_path, ABSENT, False)
-        if bool(path) != bool(old_path):  # one list is longer than the other
-            return index, Difference(path, ABSENT, new_value) if path else Difference(old_path, value, ABSENT)
-        if found := first_difference(value, new_value, path):
-            return index, found
-    return end, None
+def _cached_parts(request: Request) -> list[_Part]:
+    """Up to the last marker."""
+    parts = list(_parts(request))
+    marked = [index for index, part in enumerate(parts) if part.is_marked]
+    if marked:
+        return parts[: marked[-1] + 1]
+    return parts
+
+
+def _compare(before: Request, now: Request) -> _Comparison:
+    old_parts = _cached_parts(before)
+    new_parts = _parts(now)
+    for index, old in enumerate(old_parts):
+        new = next(new_parts, _Part(old.path, ABSENT))
+        if new.path and not old.path:  # a section has grown
+            edit: Difference | None = Difference(new.path, ABSENT, new.value)
+        elif old.path and not new.path:  # or shrunk
+            edit = Difference(old.path, old.value, ABSENT)
+        else:
+            edit = first_difference(old.value, new.value, new.path)
+        if edit:
+            return _Comparison(index, edit)
+    return _Comparison(len(old_parts), None)

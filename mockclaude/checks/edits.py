@@ -43,22 +43,34 @@ def edits_between(before: str, after: str) -> Iterator[Edit]:
 
 def _narrowed(before: str, after: str, edit: Edit) -> Edit:
     """The edit without what its two sides share at the start and at the end."""
-    old, new = edit.old.of(before), edit.new.of(after)
+    old = edit.old.of(before)
+    new = edit.new.of(after)
     head = shared_length(old, new)
     tail = shared_length(old[head:][::-1], new[head:][::-1])
-    return Edit(Span(edit.old.start + head, edit.old.end - tail), Span(edit.new.start + head, edit.new.end - tail))
+    return Edit(
+        Span(edit.old.start + head, edit.old.end - tail),
+        Span(edit.new.start + head, edit.new.end - tail),
+    )
 
 
 def _between_landmarks(before: str, after: str, whole: Edit) -> Iterator[Edit]:
-    old_spans, new_spans = _unique_sentences(before, whole.old), _unique_sentences(after, whole.new)
+    old_spans = _unique_sentences(before, whole.old)
+    new_spans = _unique_sentences(after, whole.new)
     shared = [sentence for sentence in old_spans if sentence in new_spans]
-    in_old_order = shared[:: len(shared) // _MOST_LANDMARKS + 1]
+    step = len(shared) // _MOST_LANDMARKS + 1
+    in_old_order = shared[::step]
     in_new_order = sorted(in_old_order, key=new_spans.__getitem__)
-    old, new = whole.old.start, whole.new.start
-    for run in SequenceMatcher(None, in_old_order, in_new_order, autojunk=False).get_matching_blocks():
+    matcher = SequenceMatcher(None, in_old_order, in_new_order, autojunk=False)
+
+    old = whole.old.start
+    new = whole.new.start
+    for run in matcher.get_matching_blocks():
         for sentence in in_old_order[run.a : run.a + run.size]:
-            yield Edit(Span(old, old_spans[sentence].start), Span(new, new_spans[sentence].start))
-            old, new = old_spans[sentence].end, new_spans[sentence].end
+            old_span = old_spans[sentence]
+            new_span = new_spans[sentence]
+            yield Edit(Span(old, old_span.start), Span(new, new_span.start))
+            old = old_span.end
+            new = new_span.end
     yield Edit(Span(old, whole.old.end), Span(new, whole.new.end))
 
 
@@ -71,12 +83,14 @@ def _unique_sentences(text: str, span: Span) -> dict[str, Span]:
 def _walk(before: str, after: str, gap: Edit) -> Iterator[Edit]:
     if gap.old.of(before) == gap.new.of(after):
         return
-    (old, old_end), (new, new_end) = _narrowed(before, after, gap)
-    while old < old_end or new < new_end:
-        old_next, new_next = _next_agreement(before, after, Edit(Span(old, old_end), Span(new, new_end)))
-        yield _narrowed(before, after, Edit(Span(old, old_next), Span(new, new_next)))
-        same = shared_length(before[old_next:old_end], after[new_next:new_end])
-        old, new = old_next + same, new_next + same
+    old, new = _narrowed(before, after, gap)
+    while old.start < old.end or new.start < new.end:
+        old_next, new_next = _next_agreement(before, after, Edit(old, new))
+        edit = Edit(Span(old.start, old_next), Span(new.start, new_next))
+        yield _narrowed(before, after, edit)
+        same = shared_length(before[old_next : old.end], after[new_next : new.end])
+        old = Span(old_next + same, old.end)
+        new = Span(new_next + same, new.end)
 
 
 def _next_agreement(before: str, after: str, rest: Edit) -> tuple[int, int]:

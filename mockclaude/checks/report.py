@@ -52,28 +52,48 @@ def printable(text: str) -> str:
 
 
 def format_finding(finding: Finding, waiver: Waiver | None = None, repeats: int = 0) -> str:
+    """`waiver` spells how to switch a rule off. `repeats` counts the later requests with the same finding."""
     rule = RULES[finding.rule]
-    if finding.request is None:
-        head, _, rest = finding.message.partition("\n")
-        lines = [rest] if rest else []
-    else:
-        headline = _OWN_HEADLINES.get(rule.id)
-        head, lines = f"request {finding.request} {headline or _HEADLINES[finding.verdict]}", [finding.message]
-    if finding.verdict == "rejected":
+    headline, lines = _opening(finding)
+    is_rejected = finding.verdict == "rejected"
+    if is_rejected:
         lines[0] = f"{rule.status} {lines[0]}"
-    if finding.path and finding.path not in finding.message and (finding.verdict == "rejected" or finding.part):
-        lines.append(f"At {finding.path}{finding.part and f', {finding.part}'}")
+
+    is_placed = finding.path in finding.message
+    if finding.part and not is_placed:
+        lines.append(f"At {finding.path}, {finding.part}")
+    elif is_rejected and not is_placed:
+        lines.append(f"At {finding.path}")
+
     if rule.consequence:
         lines.append(rule.consequence)
-    if repeats:
-        lines.append(f"The same in {repeats} later request{'s' * (repeats > 1)}.")
+    if repeats == 1:
+        lines.append("The same in 1 later request.")
+    elif repeats:
+        lines.append(f"The same in {repeats} later requests.")
     if finding.origin:
         lines.append(f"Sent from {finding.origin}")
-    if waiver and (finding.verdict != "unmatched" or rule.id in _WAIVABLE_UNMATCHED):
-        lines.append(
-            f"{'If the API has changed' if finding.verdict == 'rejected' else 'If intended'}: {waiver(rule.id)}"
-        )
-    return printable("\n".join([f"{head} [{finding.rule}]", *(indent(line, "  ") for line in lines)]))
+
+    if waiver and is_rejected:
+        lines.append(f"If the API has changed: {waiver(rule.id)}")
+    elif waiver and (finding.verdict != "unmatched" or rule.id in _WAIVABLE_UNMATCHED):
+        lines.append(f"If intended: {waiver(rule.id)}")
+
+    text = f"{headline} [{finding.rule}]"
+    for line in lines:
+        text += "\n" + indent(line, "  ")
+    return printable(text)
+
+
+def _opening(finding: Finding) -> tuple[str, list[str]]:
+    """The headline, and what is left of the message."""
+    if finding.request is not None:
+        outcome = _OWN_HEADLINES.get(finding.rule) or _HEADLINES[finding.verdict]
+        return f"request {finding.request} {outcome}", [finding.message]
+    headline, _, rest = finding.message.partition("\n")
+    if rest:
+        return headline, [rest]
+    return headline, []
 
 
 def format_each(findings: Iterable[Finding], waiver: Waiver | None = None, most: int | None = None) -> list[str]:
@@ -84,20 +104,27 @@ def format_each(findings: Iterable[Finding], waiver: Waiver | None = None, most:
     groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
         groups.setdefault((finding.rule, finding.message), []).append(finding)
-    rules = Counter(rule for rule, _ in groups)
-    share, seen, entries = max(1, (most or len(groups)) // max(1, len(rules))), Counter[str](), []
-    for (rule, _), group in groups.items():
-        seen[rule] += 1
-        if len(groups) <= (most or len(groups)) or seen[rule] <= share:
-            entries.append(format_finding(group[0], waiver, len(group) - 1))
-            rules[rule] -= 1
-    left_out = ", ".join(f"{count} {rule}" for rule, count in rules.items() if count)
-    return entries + [f"... and {rules.total()} more: {left_out}"] * bool(left_out)
+    totals = Counter(rule for rule, _ in groups)
+    most_of_a_rule = len(groups)
+    if most and len(groups) > most:
+        most_of_a_rule = max(1, most // len(totals))
+
+    entries = []
+    shown: Counter[str] = Counter()
+    for first, *repeats in groups.values():
+        if shown[first.rule] < most_of_a_rule:
+            shown[first.rule] += 1
+            entries.append(format_finding(first, waiver, len(repeats)))
+
+    left_out = totals - shown
+    if left_out:
+        counts = ", ".join(f"{count} {rule}" for rule, count in left_out.items())
+        entries.append(f"... and {left_out.total()} more: {counts}")
+    return entries
 
 
 def format_report(findings: Iterable[Finding], waiver: Waiver | None = None, most: int = _MOST_SHOWN) -> str:
-    findings = list(findings)
-    return "\n\n".join(format_each(findings, waiver, most)) if findings else ""
+    return "\n\n".join(format_each(findings, waiver, most))
 
 
 def format_by_rule(findings: Iterable[Finding]) -> dict[str, str]:

@@ -28,9 +28,13 @@ class ItemReader:
         self.kept: dict[str, Any] = {}
 
     def keep_rest(self, value: Json, path: str, *translated: str) -> None:
-        for name, member in value.items():
-            if name not in translated and member is not None:
-                self.kept[f"{path}.{name}" if path else name] = member
+        for name, member in members(value).items():
+            if name in translated:
+                continue
+            if path:
+                self.kept[f"{path}.{name}"] = member
+            else:
+                self.kept[name] = member
 
     def blocks(self, items: list[Json], path: str, read: Callable[[Json, str], Json | None]) -> list[Json]:
         """A cachePoint becomes the `cache_control` of the block before it."""
@@ -38,25 +42,33 @@ class ItemReader:
         last: Json | None = None
         for index, item in enumerate(items):
             point = item.get("cachePoint")
-            if point is None and (last := read(item, f"{path}.{index}")):
-                blocks.append(last)
-            elif point is not None and last and "cache_control" not in last:
+            if point is None:
+                last = read(item, f"{path}.{index}")
+                if last:
+                    blocks.append(last)
+                    continue
+            elif last and "cache_control" not in last:
                 last["cache_control"] = members({"type": "ephemeral", "ttl": point.get("ttl")})
-            else:
-                self.kept[f"{path}.{index}"] = item
+                continue
+            self.kept[f"{path}.{index}"] = item
         return blocks
 
     def block(self, item: Json, path: str, kinds: frozenset[str] = CONTENT) -> Json:
         kind = kind_of(item, kinds)
         if kind == "text":
             return {"type": "text", "text": item[kind]}
-        read = _READERS.get(kind)
-        return (read and read(self, item[kind], f"{path}.{kind}")) or self._stand_in(item, path)
+        if kind in _READERS:
+            block = _READERS[kind](self, item[kind], f"{path}.{kind}")
+            if block:
+                return block
+        return self._stand_in(item, path)
 
     def _stand_in(self, item: Json, path: str) -> Json:
         """Text that differs whenever the item does, so that the echo check and a cassette still tell items apart."""
         self.kept[path] = item
-        return {"type": "text", "text": _label(next(iter(members(item))), members(item))}
+        present = members(item)
+        kind = next(iter(present))
+        return {"type": "text", "text": _label(kind, present)}
 
     def _json(self, value: Any, path: str) -> Json:
         self.kept[path.removesuffix(".json")] = {"json": value}
@@ -64,31 +76,45 @@ class ItemReader:
 
     def _guarded(self, guarded: Json, path: str) -> Json | None:
         self.kept[path.removesuffix(".guardContent")] = {"guardContent": guarded}
-        text = guarded.get("text")
-        return {"type": "text", "text": text["text"]} if text else self._image(guarded["image"], f"{path}.image")
+        if text := guarded.get("text"):
+            return {"type": "text", "text": text["text"]}
+        return self._image(guarded["image"], f"{path}.image")
 
     def _image(self, image: Json, path: str) -> Json | None:
-        if (data := image["source"].get("bytes")) is None:
+        data = image["source"].get("bytes")
+        if data is None:
             return None
         self.keep_rest(image, path, "format", "source")
-        return {"type": "image", "source": {"type": "base64", "media_type": f"image/{image['format']}", "data": data}}
+        source = {"type": "base64", "media_type": f"image/{image['format']}", "data": data}
+        return {"type": "image", "source": source}
 
     def _document(self, document: Json, path: str) -> Json:
-        sent, format = members(document["source"]), document.get("format")
-        if "bytes" in sent and format == "pdf":
-            source = {"type": "base64", "media_type": "application/pdf", "data": sent["bytes"]}
-        elif "content" in sent:
-            source = {"type": "content", "content": _texts(sent["content"])}
-        else:
-            text = sent.get("text")
-            if text is None:  # Bedrock extracts the text. We can do that only for formats that are text already.
-                self.kept[f"{path}.source"] = document["source"]
-                readable = "bytes" in sent and format in _TEXT_FORMATS
-                text = _decoded(sent["bytes"], f"{path}.source.bytes") if readable else _label("document", sent)
-            source = {"type": "text", "media_type": "text/plain", "data": text}
+        block = {
+            "type": "document",
+            "source": self._document_source(document, f"{path}.source"),
+            "title": document["name"],
+            "context": document.get("context"),
+            "citations": document.get("citations"),
+        }
         self.keep_rest(document, path, "name", "source", "context", "citations")
-        options = {name: document.get(name) for name in ("context", "citations")}
-        return members({"type": "document", "source": source, "title": document["name"], **options})
+        return members(block)
+
+    def _document_source(self, document: Json, path: str) -> Json:
+        source = members(document["source"])
+        format = document.get("format")
+        if "bytes" in source and format == "pdf":
+            return {"type": "base64", "media_type": "application/pdf", "data": source["bytes"]}
+        if "content" in source:
+            return {"type": "content", "content": _texts(source["content"])}
+
+        text = source.get("text")
+        if text is None:  # Bedrock extracts the text. We can do that only for formats that are text already.
+            self.kept[path] = document["source"]
+            if "bytes" in source and format in _TEXT_FORMATS:
+                text = _decoded(source["bytes"], f"{path}.bytes")
+            else:
+                text = _label("document", source)
+        return {"type": "text", "media_type": "text/plain", "data": text}
 
     def _search_result(self, result: Json, path: str) -> Json:
         fields = {name: result.get(name) for name in ("source", "title", "citations")}
@@ -104,12 +130,13 @@ class ItemReader:
         if result["toolUseId"].startswith("srvtoolu_"):
             return None
         self.keep_rest(result, path, "toolUseId", "content", "status")
-        items = enumerate(result["content"])
-        content = [self.block(item, f"{path}.content.{index}", RESULT) for index, item in items]
-        failed = None if result.get("status") is None else result["status"] == "error"
-        return members(
-            {"type": "tool_result", "tool_use_id": result["toolUseId"], "content": content, "is_error": failed}
-        )
+        content = []
+        for index, item in enumerate(result["content"]):
+            content.append(self.block(item, f"{path}.content.{index}", RESULT))
+        block = {"type": "tool_result", "tool_use_id": result["toolUseId"], "content": content}
+        if result.get("status") is not None:
+            block["is_error"] = result["status"] == "error"
+        return block
 
     def _reasoning(self, reasoning: Json, path: str) -> Json:
         if said := reasoning.get("reasoningText"):
@@ -131,8 +158,10 @@ class ItemReader:
         tool = members({ours: change["tool"].get(theirs) for theirs, ours in _REFERENCE.items()})
         if "type" not in tool:
             self.kept[f"{path}.tool"] = change["tool"]
-        kind = "tool_addition" if path.endswith("toolAddition") else "tool_removal"
-        return {"type": kind, "tool": {"type": "tool_reference", **tool}}
+        reference = {"type": "tool_reference", **tool}
+        if path.endswith("toolAddition"):
+            return {"type": "tool_addition", "tool": reference}
+        return {"type": "tool_removal", "tool": reference}
 
 
 # A reader returns None for an item that the Messages API cannot spell.
@@ -173,17 +202,23 @@ def _decoded(blob: str, path: str) -> str:
 def to_item(block: Json) -> Json | None:
     """None for a block that Converse does not show, such as a server tool's."""
     kind = block.get("type")
-    if kind == "text" and block.get("citations"):
-        cites = list(map(citations.to_converse, _cites(block)))
-        return {"citationsContent": {"citations": cites, "content": [{"text": as_str(block.get("text"))}]}}
     if kind == "text":
-        return {"text": as_str(block.get("text"))}
+        text = {"text": as_str(block.get("text"))}
+        if not block.get("citations"):
+            return text
+        cited = [citations.to_converse(citation) for citation in _cites(block)]
+        return {"citationsContent": {"citations": cited, "content": [text]}}
     if kind == "thinking":
-        said = members({"signature": block.get("signature"), "text": as_str(block.get("thinking"))})
-        return {"reasoningContent": {"reasoningText": said}}
+        reasoning = {"signature": block.get("signature"), "text": as_str(block.get("thinking"))}
+        return {"reasoningContent": {"reasoningText": members(reasoning)}}
     if kind == "redacted_thinking":
         return {"reasoningContent": {"redactedContent": encode_redacted(block.get("data"))}}
     if kind == "tool_use":
-        call = {"input": block.get("input"), "name": as_str(block.get("name")), "toolUseId": as_str(block.get("id"))}
-        return {"toolUse": {**call, "type": "tool_use"}}
+        call = {
+            "input": block.get("input"),
+            "name": as_str(block.get("name")),
+            "toolUseId": as_str(block.get("id")),
+            "type": "tool_use",
+        }
+        return {"toolUse": call}
     return None

@@ -13,46 +13,64 @@ _BAD_DOCUMENT_NAME = re.compile(r"\.|\s\s")
 # Any other field is a guardrail, a managed prompt's variables, or unknown.
 _SIMULATED = (
     *TRANSLATED,
-    *("modelId", "additionalModelResponseFieldPaths", "performanceConfig", "serviceTier"),
-    *("requestMetadata", "projectIdentifier"),
+    "modelId",
+    "additionalModelResponseFieldPaths",
+    "performanceConfig",
+    "serviceTier",
+    "requestMetadata",
+    "projectIdentifier",
 )
 _NOT_SIMULATED_ITEMS = ("", "audio", "systemTool")
 
 
 def check(request: Json, *, counting: bool = False) -> Hits:
-    messages = as_list(request.get("messages"))
-    has_tools = request.get("toolConfig") or as_dict(request.get(ADDITIONAL)).get("tools") or counting
-    document_names = set()
-    for index, message in enumerate(messages):
+    for index, message in enumerate(as_list(request.get("messages"))):
         yield from _blank_content(message, f"messages.{index}")
+
+    has_tools = request.get("toolConfig") or as_dict(request.get(ADDITIONAL)).get("tools")
+    needs_tools = not has_tools and not counting
+    document_names: set[str] = set()
     for path, kind, item in _items(request):
-        value = item.get(kind, {})
-        if kind in ("toolUse", "toolResult") and not has_tools:
-            has_tools = True  # once is enough
+        if needs_tools and kind in ("toolUse", "toolResult"):
+            needs_tools = False  # once is enough
             yield hit("converse-tool-config-missing", "toolConfig")
-        if kind == "toolUse" and not isinstance(value["input"], dict):
-            yield hit("converse-tool-input-not-object", f"{path}.toolUse.input")
-        elif kind == "toolResult" and value.get("status") == "error" and not value["content"]:
-            yield hit("converse-error-result-empty", f"{path}.toolResult")
-        elif kind == "cachePoint" and path.endswith(".0"):
-            yield hit("converse-nothing-to-cache", path)
-        elif kind == "video":
-            yield hit("converse-video", f"{path}.video")
-        elif kind == "image" and value["source"].get("s3Location"):
-            yield hit("converse-s3-source", f"{path}.image.source.s3Location")
-        elif kind == "document" and ".toolResult." not in path:
-            if value["source"].get("s3Location") and value.get("format") == "pdf":
-                yield hit("converse-s3-source", f"{path}.document.source.s3Location", variant=1, block=path)
-            if _BAD_DOCUMENT_NAME.search(value["name"]):
-                yield hit("converse-document-name", f"{path}.document.name")
-            if value["name"] in document_names:
-                yield hit("converse-document-name-repeated", f"{path}.document.name")
-            document_names.add(value["name"])
-        elif kind in _NOT_SIMULATED_ITEMS:
-            yield hit("converse-not-simulated", f"{path}.{kind or next(iter(members(item)))}")
-    yield from (
-        hit("converse-not-simulated", name) for name, value in request.items() if value and name not in _SIMULATED
-    )
+        if kind == "document" and ".toolResult." not in path:
+            yield from _document(item["document"], path, document_names)
+        else:
+            yield from _item(item, kind, path)
+
+    for name, value in request.items():
+        if value and name not in _SIMULATED:
+            yield hit("converse-not-simulated", name)
+
+
+def _item(item: Json, kind: str, path: str) -> Hits:
+    value = item.get(kind, {})
+    if kind == "toolUse" and not isinstance(value["input"], dict):
+        yield hit("converse-tool-input-not-object", f"{path}.toolUse.input")
+    elif kind == "toolResult" and value.get("status") == "error" and not value["content"]:
+        yield hit("converse-error-result-empty", f"{path}.toolResult")
+    elif kind == "cachePoint" and path.endswith(".0"):
+        yield hit("converse-nothing-to-cache", path)
+    elif kind == "video":
+        yield hit("converse-video", f"{path}.video")
+    elif kind == "image" and value["source"].get("s3Location"):
+        yield hit("converse-s3-source", f"{path}.image.source.s3Location")
+    elif kind in _NOT_SIMULATED_ITEMS:
+        member = kind or next(iter(members(item)))
+        yield hit("converse-not-simulated", f"{path}.{member}")
+
+
+def _document(document: Json, path: str, names: set[str]) -> Hits:
+    """`names` are those of the documents before it, and gains its own."""
+    if document["source"].get("s3Location") and document.get("format") == "pdf":
+        yield hit("converse-s3-source", f"{path}.document.source.s3Location", variant=1, block=path)
+    name = document["name"]
+    if _BAD_DOCUMENT_NAME.search(name):
+        yield hit("converse-document-name", f"{path}.document.name")
+    if name in names:
+        yield hit("converse-document-name-repeated", f"{path}.document.name")
+    names.add(name)
 
 
 def _blank_content(message: Json, path: str) -> Hits:

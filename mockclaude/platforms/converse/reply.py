@@ -24,87 +24,155 @@ _ACCOUNT = re.compile(r"(?<=:)\d{12}(?=:)")
 
 def to_stop_reason(message: Json) -> str:
     reason = as_str(message.get("stop_reason"))
-    return reason if reason in _SHARED_STOPS else "content_filtered" if reason == "refusal" else "end_turn"
+    if reason in _SHARED_STOPS:
+        return reason
+    if reason == "refusal":
+        return "content_filtered"
+    return "end_turn"
 
 
 def from_stop_reason(reason: object) -> str:
-    return as_str(reason) if reason in _SHARED_STOPS else "refusal" if reason in _REFUSALS else "end_turn"
+    if reason in _SHARED_STOPS:
+        return as_str(reason)
+    if reason in _REFUSALS:
+        return "refusal"
+    return "end_turn"
 
 
 def to_usage(usage: Json) -> Json:
     counts: Json = {theirs: as_int(usage.get(ours)) or 0 for theirs, ours in _TOKENS.items()}
-    written = {ttl: as_dict(usage.get("cache_creation")).get(f"ephemeral_{ttl}_input_tokens") for ttl in ("1h", "5m")}
-    details = [{"inputTokens": tokens, "ttl": ttl} for ttl, tokens in written.items() if tokens]
-    return members({**counts, "totalTokens": sum(counts.values()), "cacheDetails": details or None})
+    counts["totalTokens"] = sum(counts.values())
+
+    written = as_dict(usage.get("cache_creation"))
+    details = []
+    for ttl in ("1h", "5m"):
+        if tokens := written.get(f"ephemeral_{ttl}_input_tokens"):
+            details.append({"inputTokens": tokens, "ttl": ttl})
+    if details:
+        counts["cacheDetails"] = details
+    return counts
 
 
 def from_usage(usage: Json) -> Json:
     counts: Json = {ours: as_int(usage.get(theirs)) or 0 for theirs, ours in _TOKENS.items()}
-    details = {
-        as_str(each.get("ttl")): each.get("inputTokens") for each in map(as_dict, as_list(usage.get("cacheDetails")))
+    by_ttl = {}
+    for detail in map(as_dict, as_list(usage.get("cacheDetails"))):
+        by_ttl[as_str(detail.get("ttl"))] = detail.get("inputTokens")
+    counts["cache_creation"] = {
+        "ephemeral_5m_input_tokens": by_ttl.get("5m", 0),
+        "ephemeral_1h_input_tokens": by_ttl.get("1h", 0),
     }
-    written = {f"ephemeral_{ttl}_input_tokens": details.get(ttl, 0) for ttl in ("5m", "1h")}
-    return {**counts, "cache_creation": written}
+    return counts
 
 
 def stop_fields(message: Json, request: Json) -> Json:
     """What a stream's `messageStop` holds."""
-    asked: Json = {}
+    asked_for: Json = {}
     for pointer in as_list(request.get("additionalModelResponseFieldPaths")):
-        _copy(message, asked, [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]])
-    own = members({"stopReason": to_stop_reason(message), "additionalModelResponseFields": asked or None})
-    return own | as_dict(as_dict(message.get(KEPT)).get("messageStop"))
+        _copy(message, asked_for, _steps_of(pointer))
+
+    fields: Json = {"stopReason": to_stop_reason(message)}
+    if asked_for:
+        fields["additionalModelResponseFields"] = asked_for
+    return fields | _kept(message, "messageStop")
+
+
+def _kept(message: Json, name: str) -> Json:
+    return as_dict(as_dict(message.get(KEPT)).get(name))
+
+
+def _steps_of(json_pointer: str) -> list[str]:
+    steps = json_pointer.split("/")[1:]
+    return [step.replace("~1", "/").replace("~0", "~") for step in steps]
 
 
 def _copy(source: Any, target: Json, steps: list[str]) -> None:
-    if steps and steps[0] in as_dict(source):
-        value, inner = source[steps[0]], dict(as_dict(target.get(steps[0])))
-        _copy(value, inner, steps[1:])
-        if inner or len(steps) == 1:
-            target[steps[0]] = inner if len(steps) > 1 else value
+    """Puts the value at `steps`, if there is one, at the same place in `target`."""
+    if not steps or steps[0] not in as_dict(source):
+        return
+    key, *rest = steps
+    if not rest:
+        target[key] = source[key]
+        return
+    inner = dict(as_dict(target.get(key)))
+    _copy(source[key], inner, rest)
+    if inner:
+        target[key] = inner
 
 
 def metadata_fields(message: Json, request: Json) -> Json:
     """What a stream's `metadata` holds."""
-    if recorded := as_dict(as_dict(message.get(KEPT)).get("metadata")):
+    if recorded := _kept(message, "metadata"):
         return recorded
     usage = to_usage(as_dict(message.get("usage")))
-    tiers = members({name: request.get(name) for name in ("performanceConfig", "serviceTier")})
-    return {"usage": usage, "metrics": {"latencyMs": 300 + 10 * usage["outputTokens"]}, **tiers}
+    fields = {
+        "usage": usage,
+        "metrics": {"latencyMs": 300 + 10 * usage["outputTokens"]},
+        "performanceConfig": request.get("performanceConfig"),
+        "serviceTier": request.get("serviceTier"),
+    }
+    return members(fields)
 
 
 def without_accounts(fields: Json) -> Json:
     """A trace names guardrails and models by their ARNs."""
-    return as_dict(map_strings(fields, lambda text: _ACCOUNT.sub("0" * 12, text) if text.startswith("arn:") else text))
+
+    def hide(text: str) -> str:
+        if text.startswith("arn:"):
+            return _ACCOUNT.sub("0" * 12, text)
+        return text
+
+    return as_dict(map_strings(fields, hide))
 
 
 def to_reply(message: Json, request: Json) -> Json:
-    recorded = as_dict(as_dict(message.get(KEPT)).get("content"))
+    recorded = _kept(message, "content")
     content = []
     for index, block in enumerate(map(as_dict, as_list(message.get("content")))):
         item = as_dict(recorded.get(str(index)))
         if not item or _to_block(item) != block:  # a cassette may have been edited
             item = to_item(block) or {}
-        content += [item] if item else []
-    output = {"message": {"role": "assistant", "content": content}}
-    return {"output": output, **stop_fields(message, request), **metadata_fields(message, request)}
+        if item:
+            content.append(item)
+    return {
+        "output": {"message": {"role": "assistant", "content": content}},
+        **stop_fields(message, request),
+        **metadata_fields(message, request),
+    }
 
 
 def empty_message(id: str, model: str) -> Json:
     """Converse tells neither the id nor the model."""
-    head = {"id": id, "type": "message", "role": "assistant", "model": model}
-    return {**head, "content": [], "stop_reason": None, "stop_sequence": None, "usage": from_usage({})}
+    return {
+        "id": id,
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [],
+        "stop_reason": None,
+        "stop_sequence": None,
+        "usage": from_usage({}),
+    }
 
 
 def from_reply(reply: Json, start: Json) -> Json:
     """`start` is an `empty_message`."""
-    items = as_list(as_dict(as_dict(reply.get("output")).get("message")).get("content"))
-    pairs = [(item, block) for item in items if (block := _to_block(item))]
-    unusual = {str(index): item for index, (item, block) in enumerate(pairs) if to_item(block) != item}
+    output = as_dict(as_dict(reply.get("output")).get("message"))
+    blocks: list[Json] = []
+    unusual = {}  # by index, the items that their blocks would not give back
+    for item in as_list(output.get("content")):
+        block = _to_block(item)
+        if not block:
+            continue
+        if to_item(block) != item:
+            unusual[str(len(blocks))] = item
+        blocks.append(block)
+
     stop: Json = {name: reply[name] for name in ("stopReason", "additionalModelResponseFields") if name in reply}
     metadata = {name: value for name, value in reply.items() if name != "output" and name not in stop}
-    message = {**start, **ending(stop, metadata), "content": [block for _, block in pairs]}
-    message[KEPT] |= {"content": unusual} if unusual else {}
+    message = {**start, **ending(stop, metadata), "content": blocks}
+    if unusual:
+        message[KEPT]["content"] = unusual
     return message
 
 
@@ -128,4 +196,11 @@ def _to_block(item: Any) -> Json | None:
 
 def as_seen(content: list[Json]) -> list[Json]:
     """What is left of a reply's blocks once a faithful client has sent them back."""
-    return [seen for block in content if (item := to_item(block)) and (seen := _to_block(item))]
+    seen = []
+    for block in content:
+        item = to_item(block)
+        if item is None:
+            continue
+        if sent_back := _to_block(item):
+            seen.append(sent_back)
+    return seen

@@ -22,6 +22,8 @@ _ANY_MODEL_CAN_WRITE = 4096
 
 
 class Translation(NamedTuple):
+    """A Converse request in the Messages API's words."""
+
     body: Json  # without `model` and `stream`, which the URL gives
     betas: list[str]
     kept: dict[str, Any]  # what the body does not say, by its path in the Converse request
@@ -29,21 +31,33 @@ class Translation(NamedTuple):
 
 def to_messages(request: Json) -> Translation:
     """Of a request that has passed `broken_constraints`. Raises Malformed for a blob or schema that cannot be read."""
-    reader, request = _RequestReader(), members(request)
+    request = members(request)
+    reader = _RequestReader()
     reader.keep_rest(request, "", *TRANSLATED)
-    body: Json = {"messages": [reader.message(*each) for each in enumerate(request.get("messages", ()))]}
+
+    body: Json = {"messages": []}
+    for index, message in enumerate(request.get("messages", ())):
+        body["messages"].append(reader.message(index, message))
     if system := reader.blocks(request.get("system", []), "system", reader.system):
         body["system"] = system
-    inference = request.get("inferenceConfig", {})
-    body |= members({ours: inference.get(theirs) for theirs, ours in INFERENCE.items()})
+    inference = members(request.get("inferenceConfig", {}))
+    for theirs, ours in INFERENCE.items():
+        if theirs in inference:
+            body[ours] = inference[theirs]
     body |= reader.tool_config(request.get("toolConfig", {}))
     body |= reader.output_config(request.get("outputConfig", {}))
+
     additional = request.get(ADDITIONAL, {})
     for name, value in additional.items():
         if name in _SET_BY_BEDROCK or not _add(body, name, value):
             reader.kept[f"{ADDITIONAL}.{name}"] = value
-    betas = additional.get("anthropic_beta")
-    return Translation(body, [betas] if isinstance(betas, str) else list(map(as_str, as_list(betas))), reader.kept)
+    return Translation(body, _betas(additional.get("anthropic_beta")), reader.kept)
+
+
+def _betas(value: object) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    return [as_str(name) for name in as_list(value)]
 
 
 def _add(body: Json, name: str, value: Any) -> bool:
@@ -62,7 +76,10 @@ def _add(body: Json, name: str, value: Any) -> bool:
 
 def default_max_tokens(body: Json, model_limit: int | None) -> int:
     """Converse needs no `maxTokens`, and then allows all that the model can write."""
-    return model_limit or _ANY_MODEL_CAN_WRITE + max(0, as_int(as_dict(body.get("thinking")).get("budget_tokens")) or 0)
+    if model_limit:
+        return model_limit
+    budget = as_int(as_dict(body.get("thinking")).get("budget_tokens")) or 0
+    return _ANY_MODEL_CAN_WRITE + max(0, budget)
 
 
 class _RequestReader(ItemReader):
@@ -71,7 +88,9 @@ class _RequestReader(ItemReader):
         return {"role": message["role"], "content": content}
 
     def system(self, item: Json, path: str) -> Json | None:
-        return self.block(item, path, SYSTEM) if is_system_text(item) else None
+        if not is_system_text(item):
+            return None
+        return self.block(item, path, SYSTEM)
 
     def tool(self, item: Json, path: str) -> Json | None:
         if not is_tool_spec(item):
@@ -82,11 +101,14 @@ class _RequestReader(ItemReader):
         return members({**fields, "input_schema": spec["inputSchema"]["json"]})
 
     def tool_config(self, config: Json) -> Json:
-        tools = self.blocks(config.get("tools", []), "toolConfig.tools", self.tool)
-        fields: Json = {"tools": tools} if tools else {}
+        fields: Json = {}
+        if tools := self.blocks(config.get("tools", []), "toolConfig.tools", self.tool):
+            fields["tools"] = tools
         if choice := config.get("toolChoice"):
             kind = kind_of(choice, frozenset({"auto", "any", "tool"}))
-            fields["tool_choice"] = {"type": kind, **({"name": choice[kind]["name"]} if kind == "tool" else {})}
+            fields["tool_choice"] = {"type": kind}
+            if kind == "tool":
+                fields["tool_choice"]["name"] = choice["tool"]["name"]
         return fields
 
     def output_config(self, config: Json) -> Json:
@@ -99,12 +121,16 @@ class _RequestReader(ItemReader):
                 raise Malformed(SCHEMA_PATH, f"Input should be JSON: {error}") from None
             self.keep_rest(definition, SCHEMA_PATH.removesuffix(".schema"), "schema")
             fields["format"] = {"type": text_format["type"], "schema": schema}
-        return {"output_config": fields} if fields else {}
+        if not fields:
+            return {}
+        return {"output_config": fields}
 
 
 def is_system_text(item: Json) -> bool:
     kind = kind_of(item, SYSTEM)
-    return kind == "text" or (kind == "guardContent" and item[kind].get("text") is not None)
+    if kind == "guardContent":
+        return item[kind].get("text") is not None
+    return kind == "text"
 
 
 def is_tool_spec(item: Json) -> bool:

@@ -15,7 +15,8 @@ from ...checks.rule import Hit, hit
 
 Schema = cs.CoreSchema
 
-_ANY, _STR = cs.any_schema(), cs.str_schema(strict=True)
+_ANY = cs.any_schema()
+_STR = cs.str_schema(strict=True)
 _SOME_TEXT = cs.str_schema(strict=True, min_length=1)
 _NAME = cs.str_schema(strict=True, max_length=64, pattern="^[a-zA-Z0-9_-]+$")
 _ID = cs.str_schema(strict=True, max_length=64, pattern="^[a-zA-Z0-9_.:-]+$")
@@ -24,6 +25,7 @@ _CONSTRAINTS = ("string_too_", "string_pattern_", "too_short", "greater_than", "
 
 
 def members(value: Json) -> Json:
+    """Without those that are null."""
     return {name: member for name, member in value.items() if member is not None}
 
 
@@ -33,21 +35,31 @@ def _list(item: Schema, at_least: int = 0) -> Schema:
 
 def _object(required: dict[str, Schema], /, **optional: Schema) -> Schema:
     fields = {name: cs.typed_dict_field(schema) for name, schema in required.items()}
-    fields |= {name: cs.typed_dict_field(cs.nullable_schema(each), required=False) for name, each in optional.items()}
+    for name, schema in optional.items():
+        fields[name] = cs.typed_dict_field(cs.nullable_schema(schema), required=False)
     return cs.typed_dict_schema(fields, extra_behavior="ignore", strict=True)
 
 
-def _union(open_ended: bool = False, /, **choices: Schema) -> Schema:
-    """An `open_ended` one also takes a lone member that is newer than this table."""
+def _union(**choices: Schema) -> Schema:
+    """An object that sets one of these members."""
+    return _one_member(choices, may_be_unknown=False)
 
-    def one_member(value: Any) -> Any:
-        if isinstance(value, dict):
-            known = sum(value.get(name) is not None for name in choices)
-            if known != 1 and not (open_ended and len(members(value)) == 1):
-                raise InvalidValue(f"must set exactly one of the following keys: {', '.join(choices)}")
-        return value
 
-    return cs.no_info_before_validator_function(one_member, _object({}, **choices))
+def _open_union(**choices: Schema) -> Schema:
+    """It also takes a lone member that is newer than this table."""
+    return _one_member(choices, may_be_unknown=True)
+
+
+def _one_member(choices: dict[str, Schema], may_be_unknown: bool) -> Schema:
+    def check(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        known = [name for name in choices if value.get(name) is not None]
+        if len(known) == 1 or (may_be_unknown and len(members(value)) == 1):
+            return value
+        raise InvalidValue(f"must set exactly one of the following keys: {', '.join(choices)}")
+
+    return cs.no_info_before_validator_function(check, _object({}, **choices))
 
 
 _OBJECT = _object({})
@@ -73,7 +85,7 @@ _CONTENT: dict[str, Schema] = {
     **_SHARED,
     "audio": _OBJECT,
     "toolUse": _object({"toolUseId": _ID, "name": _NAME, "input": _ANY}),
-    "toolResult": _object({"toolUseId": _ID, "content": _list(_union(True, json=_ANY, **_SHARED))}, status=_STR),
+    "toolResult": _object({"toolUseId": _ID, "content": _list(_open_union(json=_ANY, **_SHARED))}, status=_STR),
     "guardContent": _GUARDED,
     "cachePoint": _CACHE_POINT,
     "reasoningContent": _union(reasoningText=_object({"text": _STR}, signature=_STR), redactedContent=_STR),
@@ -88,12 +100,15 @@ _TOOL: dict[str, Schema] = {
     "cachePoint": _CACHE_POINT,
 }
 # The kinds of item that each list can hold.
-CONTENT, RESULT, SYSTEM, TOOLS = map(frozenset, (_CONTENT, [*_SHARED, "json"], _SYSTEM, _TOOL))
+CONTENT = frozenset(_CONTENT)
+RESULT = frozenset([*_SHARED, "json"])
+SYSTEM = frozenset(_SYSTEM)
+TOOLS = frozenset(_TOOL)
 
 _REQUEST = _object(
     {},
-    messages=_list(_object({"role": _STR, "content": _list(_union(True, **_CONTENT))})),
-    system=_list(_union(True, **_SYSTEM)),
+    messages=_list(_object({"role": _STR, "content": _list(_open_union(**_CONTENT))})),
+    system=_list(_open_union(**_SYSTEM)),
     inferenceConfig=_object(
         {},
         maxTokens=cs.int_schema(strict=True, ge=1),
@@ -102,7 +117,7 @@ _REQUEST = _object(
         stopSequences=_list(_SOME_TEXT),
     ),
     toolConfig=_object(
-        {"tools": _list(_union(True, **_TOOL), at_least=1)},
+        {"tools": _list(_open_union(**_TOOL), at_least=1)},
         toolChoice=_union(auto=_OBJECT, any=_OBJECT, tool=_object({"name": _NAME})),
     ),
     outputConfig=_object(
@@ -123,7 +138,9 @@ class Malformed(InvalidValue):
 
 @cache
 def _validator(of_item: bool) -> SchemaValidator:
-    return SchemaValidator(_union(True, **_CONTENT) if of_item else _REQUEST)
+    if of_item:
+        return SchemaValidator(_open_union(**_CONTENT))
+    return SchemaValidator(_REQUEST)
 
 
 def broken_constraints(value: object, *, of_item: bool = False) -> list[Hit]:
@@ -133,7 +150,8 @@ def broken_constraints(value: object, *, of_item: bool = False) -> list[Hit]:
         _validator(of_item).validate_python(value)
     except ValidationError as failure:
         for error in failure.errors(include_url=False):
-            path, reason = ".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")
+            path = ".".join(map(str, error["loc"]))
+            reason = error["msg"].removeprefix("Value error, ")
             if not error["type"].startswith(_CONSTRAINTS):
                 raise Malformed(path or "the request", reason) from None
             hits.append(hit("converse-constraint", path, reason=reason))
@@ -142,4 +160,7 @@ def broken_constraints(value: object, *, of_item: bool = False) -> list[Hit]:
 
 def kind_of(item: Json, kinds: frozenset[str]) -> str:
     """The member that an item of a well-formed list sets. Empty if it is none of `kinds`."""
-    return next((name for name, member in item.items() if name in kinds and member is not None), "")
+    for name, member in item.items():
+        if name in kinds and member is not None:
+            return name
+    return ""
