@@ -14,7 +14,6 @@ from mockclaude.api.conversation import prefix, prompt_cache
 from mockclaude.api.conversation.parsing import BodyParser
 from mockclaude.api.http import HttpRequest, Response
 from mockclaude.checks.context import Checkpoints
-from mockclaude.checks.echo.ledger import Ledger
 from tests.support import (
     HEADERS,
     MODEL,
@@ -138,11 +137,6 @@ class Forgetful(dict):
         return super().get(key, default) if default is not None else None
 
 
-def filed_at_once(ledger, issued, add=Ledger._add):
-    add(ledger, issued)
-    ledger._finish_filing()
-
-
 @pytest.mark.parametrize("first", range(0, SEEDS, 50))
 def test_the_verdict_with_every_cache_warm_is_the_verdict_with_none(first):
     statuses = []
@@ -157,7 +151,6 @@ def test_the_verdict_with_every_cache_warm_is_the_verdict_with_none(first):
             patch.object(prompt_cache, "_by_message", Forgetful()),
             patch.object(prompt_cache, "_tool_positions", prompt_cache._tool_positions.__wrapped__),
             patch.object(schema, "is_well_formed", return_value=False),
-            patch.object(Ledger, "_add", filed_at_once),
         ):
             assert warm == run(seed), seed
         statuses += [status for status, _, _ in warm]

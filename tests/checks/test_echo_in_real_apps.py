@@ -84,6 +84,101 @@ def test_the_apps_own_words_may_be_like_another_assistants_answer(side, main, an
     assert claude.findings == []
 
 
+DOSE = "Do not take more than two tablets a day, and never with alcohol. Ask a doctor if the pain goes on."
+ROUTER = {"system": "You route support questions."}
+HAND_OFFS = [
+    {"system": "Answer as a pharmacist would."},
+    {**ROUTER, "model": "claude-sonnet-5"},
+    {"system": "Answer as a pharmacist would.", "model": "claude-sonnet-5"},
+]
+
+
+def hand_off(script, turn, agent, earlier=0, later=0):
+    """The rules broken when the router's reply is passed on as `turn`, with some exchanges before and after it."""
+    claude, messages = MockClaude(auto=True), []
+    for number in range(earlier):
+        messages.append(user(f"Question {number}"))
+        messages.append(assistant(*reply_to(claude, messages, f"Answer {number}", **ROUTER)))
+    messages.append(user("How many tablets?"))
+    reply = reply_to(claude, messages, *script, **ROUTER)
+    place = len(messages)
+    messages += [assistant(*reply), user("Sure?")]
+    for number in range(later):
+        messages += [assistant(*reply_to(claude, messages, f"Yes, {number}", **ROUTER)), user(f"More {number}")]
+    messages[place] = assistant(text_block(turn))
+    reply_to(claude, messages, "Bye.", **agent)
+    return rules(claude)
+
+
+@pytest.mark.parametrize("agent", HAND_OFFS)
+@pytest.mark.parametrize(("earlier", "later"), [(0, 0), (2, 2)])
+@pytest.mark.parametrize(
+    "turn",
+    [
+        DOSE[7:],
+        DOSE[2:],
+        DOSE[65:],
+        DOSE[:64],
+        DOSE[:30],
+        DOSE[:14],
+        DOSE[10:50],
+        DOSE[:40] + "...",
+        DOSE.replace("two", "ten"),
+        DOSE.replace("Ask a doctor if the pain goes on", "See someone when it hurts for long"),
+    ],
+)
+def test_damage_is_caught_across_a_hand_off(turn, earlier, later, agent):
+    assert hand_off([DOSE], turn, agent, earlier, later) == ["echo-text-changed"]
+
+
+@pytest.mark.parametrize("agent", HAND_OFFS)
+@pytest.mark.parametrize(
+    ("script", "turn", "rule"),
+    [
+        (["Warning:", DOSE], DOSE, "echo-text-dropped"),
+        (["Sure.", DOSE], "Sure.", "echo-text-dropped"),
+        ([T, DOSE], DOSE, "echo-past-thinking-dropped"),
+    ],
+)
+def test_a_dropped_block_is_caught_across_a_hand_off(script, turn, rule, agent):
+    assert hand_off(script, turn, agent) == [rule]
+
+
+@pytest.mark.parametrize("agent", [HAND_OFFS[0], HAND_OFFS[2]])
+@pytest.mark.parametrize(
+    ("said", "turn"),
+    [
+        (DOSE, DOSE),
+        (DOSE, f"[router] {DOSE}"),
+        (DOSE, "I am the pharmacist. Let me check how many tablets you may take."),
+        (DOSE, "Two tablets a day."),
+        ("Thanks for getting in touch with us. How can I help you today?", "How can I help you today?"),
+        (f"PHARMACY\n{DOSE}", DOSE),
+        (f"Unsafe. {DOSE}", DOSE),
+        (f"Route: pharmacy\n\n{DOSE}", DOSE),
+        (f"<route>pharmacy</route><say>{DOSE}</say>", DOSE),
+        (f'```json\n{{"say": "{DOSE}"}}\n```', DOSE),
+    ],
+)
+def test_a_correct_hand_off_passes(said, turn, agent):
+    assert hand_off([said], turn, agent) == []
+
+
+@pytest.mark.parametrize("marker", ["\nROUTE: pharmacy", " [handoff:pharmacy]", " TERMINATE", "\n\npharmacy"])
+def test_a_routers_marker_may_be_taken_off_for_another_model_and_prompt(marker):
+    assert hand_off([DOSE + marker], DOSE, HAND_OFFS[2]) == []
+
+
+@pytest.mark.parametrize("agent", HAND_OFFS)
+@pytest.mark.parametrize("asked", [["Q"], [f"Q\nThe router said: {DOSE[7:]}"], ["Q", f"The router said: {DOSE}"]])
+def test_a_routers_reply_may_be_left_out_or_quoted_by_the_user(asked, agent):
+    claude, messages = MockClaude(auto=True), list(map(user, asked))
+    reply_to(claude, [user("Q")], DOSE, **ROUTER)
+    own = reply_to(claude, messages, DOSE[7:], **agent)
+    reply_to(claude, [*messages, assistant(*own), user("More.")], "Bye.", **agent)
+    assert claude.findings == []
+
+
 @pytest.mark.parametrize("script", [["It is in Lyon."], [U]])
 @pytest.mark.parametrize("ids", [(17, 42), ("A-1001", "A-1002"), ("c3f9", "b7e2"), (12345678, 12345679)])
 def test_a_number_that_is_no_clock_makes_another_assistant(ids, script):

@@ -1,6 +1,11 @@
-"""How an assistant turn differs from the reply it came from."""
+"""How an assistant turn differs from the reply it came from.
 
-from collections.abc import Callable, Iterator
+Each block of the reply is first paired with its echo, by the surest evidence that is left. A block with no partner was
+dropped or added, and a pair that differs was changed. What the API itself demands of a client is no change.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -8,7 +13,7 @@ from ...api.blocks import THINKING, after_last, anchor_of, canonical, is_blank_t
 from ...api.conversation.history import History, PlacedBlock
 from ...api.stand_ins import is_or_stands_for
 from ...api.values import ABSENT, Difference, Json, as_str, dumps, first_difference
-from ..rule import Hit, Hits, hit
+from ..rule import Hit, Where, hit
 from .ledger import GivenReply
 
 _LONGEST_PLACEHOLDER = 40  # what a client may put in place of a blank text block, which the API refuses
@@ -32,161 +37,254 @@ _DROPPED = {
 _TEXT_RULES = ("echo-text-changed", "echo-text-dropped", "echo-text-regrouped")
 
 
+class Change:
+    """One way in which a turn differs from a reply. It takes the arguments of `hit`, which it becomes if it stands."""
+
+    def __init__(self, rule: str, where: Where, /, **details: Any) -> None:
+        self.rule = rule
+        self.where = where
+        self.details = details
+
+    @cached_property
+    def hit(self) -> Hit:
+        """Always the same one, so that a user's waiver is asked about it only once."""
+        return hit(self.rule, self.where, **self.details)
+
+    @property
+    def concerns_text(self) -> bool:
+        return self.rule in _TEXT_RULES or self.details.get("kind") == "text"
+
+
 def compare(
-    issued: GivenReply, link: History, placed_blocks: list[PlacedBlock], *, finished: bool, final: bool
-) -> list[Hit]:
+    reply: GivenReply, link: History, placed_blocks: list[PlacedBlock], *, finished: bool, final: bool
+) -> list[Change]:
     """`link` opens the turn. `finished`: the user has spoken since. `final`: the turn ends the request."""
-    comparison = _Comparison(issued, placed_blocks, finished, final)
-    hits = [*comparison.dropped(link), *comparison.changed(), *comparison.added(), *comparison.reordered()]
-    if issued.joined_text:
-        return [found for found in hits if found.rule not in _TEXT_RULES and found.values.get("kind") != "text"]
-    if any(found.rule in _TEXT_RULES for found in hits) and comparison.is_regrouped():
-        rest = [found for found in hits if found.rule not in _TEXT_RULES and found.values.get("kind") != "text"]
+    comparison = _Comparison(reply, placed_blocks, finished, final)
+    changes = [*comparison.dropped(link), *comparison.changed(), *comparison.added(), *comparison.reordered()]
+    apart_from_text = [change for change in changes if not change.concerns_text]
+    if reply.joined_text:
+        return apart_from_text
+    if any(change.rule in _TEXT_RULES for change in changes) and comparison.is_regrouped():
         first = next(placed for placed in placed_blocks if placed.block["type"] == "text")
-        return [hit("echo-text-regrouped", first, change=comparison.layout()), *rest]
-    return hits
+        return [Change("echo-text-regrouped", first, change=comparison.layout()), *apart_from_text]
+    return changes
 
 
 class _Comparison:
-    def __init__(self, issued: GivenReply, placed_blocks: list[PlacedBlock], finished: bool, final: bool) -> None:
-        self.issued, self.placed_blocks, self.finished, self.final = issued, placed_blocks, finished, final
-        self.sent = issued.blocks
-        self.pairs: dict[int, int] = {}  # index of a sent block: index of its echo
+    """One reply beside one turn. An `index` counts the reply's blocks, and a `place` the turn's."""
+
+    def __init__(self, reply: GivenReply, placed_blocks: list[PlacedBlock], finished: bool, final: bool) -> None:
+        self.reply = reply
+        self.placed_blocks = placed_blocks
+        self.finished = finished
+        self.final = final
+        self.sent = reply.blocks
+        self.echoed = [placed.block for placed in placed_blocks]
+        self.pairs: dict[int, int] = {}  # index: place
+
         digests = [placed.link.message.digests[placed.position] for placed in placed_blocks]
-        if len(digests) == len(issued.digests):  # of two equal blocks, the one in its own place is the echo
-            self._pair(lambda i: (i, issued.digests[i]), lambda j: (j, digests[j]))
-        self._pair(issued.digests.__getitem__, digests.__getitem__)
-        self._pair_blocks(anchor_of)
-        self._pair_blocks(lambda block: block["type"] == "thinking" and as_str(block.get("thinking")))
-        self._pair_blocks(lambda block: block["type"] == "text" and as_str(block.get("text")).strip())
-        self._pair(self._loose_key, lambda j: placed_blocks[j].block["type"])
-        self._pair(lambda i: is_blank_text(self.sent[i]), lambda j: is_placeholder(placed_blocks[j].block))
+        if len(digests) == len(reply.digests):  # of two equal blocks, the one in its own place is the echo
+            self._pair(list(enumerate(reply.digests)), list(enumerate(digests)))
+        self._pair(reply.digests, digests)
+        for sent_key, echoed_key in _PAIRINGS:
+            self._pair(list(map(sent_key, self.sent)), list(map(echoed_key, self.echoed)))
 
-    def _loose_key(self, index: int) -> str:
-        return "" if is_blank_text(self.sent[index]) else self.sent[index]["type"]
-
-    def _pair_blocks(self, key: Callable[[Json], Any]) -> None:
-        self._pair(lambda i: key(self.sent[i]), lambda j: key(self.placed_blocks[j].block))
-
-    def _pair(self, sent_key: Callable[[int], Any], echoed_key: Callable[[int], Any]) -> None:
+    def _pair(self, sent_keys: Sequence[object], echoed_keys: Sequence[object]) -> None:
         """Pairs, in order, the blocks that are still single and share a key. A false key matches nothing."""
         taken = set(self.pairs.values())
-        waiting: dict[Any, list[int]] = {}
-        for j in range(len(self.placed_blocks)):
-            if j not in taken and (key := echoed_key(j)):
-                waiting.setdefault(key, []).append(j)
-        for i in range(len(self.sent)):
-            if i not in self.pairs and (echoes := waiting.get(sent_key(i))):
-                self.pairs[i] = echoes.pop(0)
+        waiting: dict[object, list[int]] = {}
+        for place, key in enumerate(echoed_keys):
+            if key and place not in taken:
+                waiting.setdefault(key, []).append(place)
+        for index, key in enumerate(sent_keys):
+            if index not in self.pairs and waiting.get(key):
+                self.pairs[index] = waiting[key].pop(0)
 
     def layout(self) -> Difference:
-        def names(blocks: list[Json]) -> _Layout:
-            return _Layout(block["type"] for block in blocks)
+        before = _Layout(block["type"] for block in self.sent)
+        after = _Layout(block["type"] for block in self.echoed)
+        return Difference("", before, after)
 
-        return Difference("", names(self.sent), names([placed.block for placed in self.placed_blocks]))
-
-    def _may_be_left_out(self, index: int) -> bool:
-        sent = self.sent
-        return (
-            is_blank_text(sent[index])
-            or index < max(after_last("fallback", sent), after_last("compaction", sent)) - 1
-            or (self.issued.cut_off and index == len(sent) - 1)
-            or (self.issued.interrupted and not self._leads_to_a_kept_call(index))
-        )
-
-    def _leads_to_a_kept_call(self, index: int) -> bool:
-        """A client that runs a call from an interrupted reply had received all that came before it."""
-        return any(i > index and self.sent[i]["type"] == "tool_use" for i in self.pairs)
-
-    def dropped(self, link: History) -> Hits:
+    def dropped(self, link: History) -> Iterator[Change]:
         for index, block in enumerate(self.sent):
             if index in self.pairs or self._may_be_left_out(index):
                 continue
-            past = self.finished and block["type"] in THINKING
-            rule = "echo-past-thinking-dropped" if past else _DROPPED.get(block["type"], "echo-block-dropped")
+            kind = block["type"]
+            rule = _DROPPED.get(kind, "echo-block-dropped")
+            if self.finished and kind in THINKING:
+                rule = "echo-past-thinking-dropped"
             path = f"{link.path}.content.{index}"
-            yield hit(rule, path, kind=block["type"], change=self.layout(), sent=block, echoed=None)
+            yield Change(rule, path, kind=kind, change=self.layout(), sent=block, echoed=None)
 
-    def changed(self) -> Hits:
-        for i, j in sorted(self.pairs.items()):
-            placed = self.placed_blocks[j]
-            if is_blank_text(self.sent[i]):
+    def _may_be_left_out(self, index: int) -> bool:
+        sent = self.sent
+        if is_blank_text(sent[index]):
+            return True
+        fresh_start = max(after_last("fallback", sent), after_last("compaction", sent)) - 1
+        if index < fresh_start:
+            return True
+        if self.reply.cut_off and index == len(sent) - 1:
+            return True
+        return self.reply.interrupted and not self._leads_to_a_kept_call(index)
+
+    def _leads_to_a_kept_call(self, index: int) -> bool:
+        """A client that runs a call from an interrupted reply had received all that came before it."""
+        return any(kept > index and self.sent[kept]["type"] == "tool_use" for kept in self.pairs)
+
+    def changed(self) -> Iterator[Change]:
+        for index, place in sorted(self.pairs.items()):
+            if not is_blank_text(self.sent[index]):
+                yield from self._changed_fields(index, place)
+
+    def _changed_fields(self, index: int, place: int) -> Iterator[Change]:
+        placed = self.placed_blocks[place]
+        sent = canonical(self.sent[index])
+        echoed = canonical(placed.block)
+        fields = list({**sent, **echoed})
+        if sent["type"] != echoed["type"]:
+            fields = ["type"]
+
+        for field in fields:
+            path = f"{placed.path}.{field}"
+            before = sent.get(field, ABSENT)
+            after = echoed.get(field, ABSENT)
+            first = first_difference(before, after, path, is_or_stands_for)
+            if not first or self._is_repair(index, place, field, first):
                 continue
-            sent, echoed = canonical(self.sent[i]), canonical(placed.block)
-            kind = sent["type"]
-            for field in ["type"] if kind != echoed["type"] else {**sent, **echoed}:
-                before, after = sent.get(field, ABSENT), echoed.get(field, ABSENT)
-                found = first_difference(before, after, f"{placed.path}.{field}", is_or_stands_for)
-                if found and not self._is_repair(i, j, field, found):
-                    fallback = "echo-tool-call-changed" if kind == "tool_use" else "echo-block-changed"
-                    each = [found]
-                    if field == "input":
-                        each = _input_changes(before, after, f"{placed.path}.input")
-                    for change in each:
-                        yield hit(_CHANGED.get((kind, field), fallback), change.path, change=change, block=placed.path)
+            differences = [first]
+            if field == "input":
+                differences = _input_changes(before, after, path)
+            rule = _rule_for_change(sent["type"], field)
+            for difference in differences:
+                yield Change(rule, difference.path, change=difference, block=placed.path)
 
-    def _is_repair(self, i: int, j: int, field: str, found: Difference) -> bool:
-        last_echoed = j == len(self.placed_blocks) - 1
-        if field == "input" and anchor_of(self.sent[i]) in self.issued.broken_calls:
-            return True  # it cannot go back as it came
-        if field == "input" and self.issued.undelivered and self.issued.stop_reason not in (None, "max_tokens"):
-            arrived = dumps(self.placed_blocks[j].block.get("input")).rstrip('"]}')
-            return last_echoed and dumps(self.sent[i].get("input")).startswith(arrived)
+    def _is_repair(self, index: int, place: int, field: str, difference: Difference) -> bool:
+        """Whether the client could not have sent this field back as the reply has it."""
+        reply = self.reply
         if field == "input":
-            return self.issued.cut_off and i == len(self.sent) - 1
-        if field == "citations":
-            return self.issued.interrupted and last_echoed
-        if field not in ("text", "thinking") or not last_echoed or not isinstance(found.after, str):
+            return self._is_repaired_input(index, place)
+        if not self._is_last(place):
             return False
-        if self.issued.interrupted:
+        if field == "citations":
+            return reply.interrupted
+        if field not in ("text", "thinking") or not isinstance(difference.after, str):
+            return False
+        if reply.interrupted:
             return True  # clients keep what had arrived, often with a note that it was cut
         # The API refuses a final assistant turn that ends in whitespace.
-        return field == "text" and (self.final or self.issued.cut_off) and found.after == as_str(found.before).rstrip()
+        is_trimmed = field == "text" and difference.after == as_str(difference.before).rstrip()
+        return is_trimmed and (self.final or reply.cut_off)
 
-    def added(self) -> Hits:
+    def _is_repaired_input(self, index: int, place: int) -> bool:
+        reply = self.reply
+        call = self.sent[index]
+        if anchor_of(call) in reply.broken_calls:
+            return True  # it cannot go back as it came
+        if reply.undelivered and reply.stop_reason not in (None, "max_tokens"):
+            arrived = dumps(self.echoed[place].get("input")).rstrip('"]}')
+            return self._is_last(place) and dumps(call.get("input")).startswith(arrived)
+        return reply.cut_off and index == len(self.sent) - 1
+
+    def _is_last(self, place: int) -> bool:
+        return place == len(self.echoed) - 1
+
+    def added(self) -> Iterator[Change]:
         taken = set(self.pairs.values())
-        for j, placed in enumerate(self.placed_blocks):
+        for place, placed in enumerate(self.placed_blocks):
             kind = placed.block["type"]
-            note = kind == "text" and (
-                self.issued.interrupted or (self.issued.cut_off and j == len(self.placed_blocks) - 1)
-            )
-            if j not in taken and kind != "compaction" and not note:
-                yield hit("echo-block-added", placed, kind=kind, change=self.layout(), sent=None, echoed=placed.block)
+            if place in taken or kind == "compaction" or self._may_be_a_note(place):
+                continue
+            yield Change("echo-block-added", placed, kind=kind, change=self.layout(), sent=None, echoed=placed.block)
 
-    def reordered(self) -> Hits:
-        order = [j for i, j in sorted(self.pairs.items()) if not is_blank_text(self.sent[i])]
-        if misplaced := [right for j, right in zip(order, sorted(order), strict=True) if j != right]:
-            yield hit("echo-blocks-reordered", self.placed_blocks[misplaced[0]], change=self.layout())
+    def _may_be_a_note(self, place: int) -> bool:
+        """That the reply was cut."""
+        if self.echoed[place]["type"] != "text":
+            return False
+        return self.reply.interrupted or (self.reply.cut_off and self._is_last(place))
+
+    def reordered(self) -> Iterator[Change]:
+        places = [place for index, place in sorted(self.pairs.items()) if not is_blank_text(self.sent[index])]
+        for place, in_order in zip(places, sorted(places), strict=True):
+            if place != in_order:
+                yield Change("echo-blocks-reordered", self.placed_blocks[in_order], change=self.layout())
+                return
 
     def is_regrouped(self) -> bool:
         """Whether the same text came back in a different number of blocks."""
-        sent, echoed = (
-            [as_str(block.get("text")) for block in blocks if block["type"] == "text"]
-            for blocks in (self.sent, [placed.block for placed in self.placed_blocks])
-        )
+        sent = _texts(self.sent)
+        echoed = _texts(self.echoed)
         return bool(echoed) and len(sent) != len(echoed) and "".join(sent) == "".join(echoed)
 
 
-def _input_changes(sent: Any, echoed: Any, path: str) -> list[Difference]:
-    """One for each value that differs, so that waiving one cannot hide another."""
-    leaves = list(islice(_differences(sent, echoed, path), _MOST_LEAVES + 1))
-    return leaves if len(leaves) <= _MOST_LEAVES else [*leaves[:-1], Difference(path, sent, echoed)]
-
-
-def _differences(before: Any, after: Any, path: str) -> Iterator[Difference]:
-    if isinstance(before, list) and isinstance(after, list):
-        before, after = dict(enumerate(before)), dict(enumerate(after))
-    if isinstance(before, dict) and isinstance(after, dict):
-        for key in {**before, **after}:
-            yield from _differences(before.get(key, ABSENT), after.get(key, ABSENT), f"{path}.{key}")
-    elif found := first_difference(before, after, path):
-        yield found
-
-
 class _Layout(tuple[str, ...]):
+    """The types of a turn's blocks."""
+
     def __repr__(self) -> str:
         return f"[{', '.join(self)}]"
 
 
 def is_placeholder(block: Json) -> bool:
     return block["type"] == "text" and len(as_str(block.get("text"))) <= _LONGEST_PLACEHOLDER
+
+
+def _thought(block: Json) -> str:
+    if block["type"] != "thinking":
+        return ""
+    return as_str(block.get("thinking"))
+
+
+def _trimmed_text(block: Json) -> str:
+    if block["type"] != "text":
+        return ""
+    return as_str(block.get("text")).strip()
+
+
+def _type(block: Json) -> object:
+    return block["type"]
+
+
+def _type_unless_blank(block: Json) -> object:
+    if is_blank_text(block):
+        return None
+    return block["type"]
+
+
+# How blocks that are not equal are paired, the surest way first: the key of a sent block, and that of an echoed one.
+_PAIRINGS = (
+    (anchor_of, anchor_of),
+    (_thought, _thought),
+    (_trimmed_text, _trimmed_text),
+    (_type_unless_blank, _type),
+    (is_blank_text, is_placeholder),
+)
+
+
+def _texts(blocks: list[Json]) -> list[str]:
+    return [as_str(block.get("text")) for block in blocks if block["type"] == "text"]
+
+
+def _rule_for_change(kind: str, field: str) -> str:
+    if (kind, field) in _CHANGED:
+        return _CHANGED[kind, field]
+    if kind == "tool_use":
+        return "echo-tool-call-changed"
+    return "echo-block-changed"
+
+
+def _input_changes(sent: Any, echoed: Any, path: str) -> list[Difference]:
+    """One for each value that differs, so that waiving one cannot hide another."""
+    leaves = list(islice(_differences(sent, echoed, path), _MOST_LEAVES + 1))
+    if len(leaves) > _MOST_LEAVES:
+        leaves[-1] = Difference(path, sent, echoed)
+    return leaves
+
+
+def _differences(before: Any, after: Any, path: str) -> Iterator[Difference]:
+    if isinstance(before, list) and isinstance(after, list):
+        before = dict(enumerate(before))
+        after = dict(enumerate(after))
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in {**before, **after}:
+            yield from _differences(before.get(key, ABSENT), after.get(key, ABSENT), f"{path}.{key}")
+    elif difference := first_difference(before, after, path):
+        yield difference

@@ -3,7 +3,7 @@
 Theory of operation
 -------------------
 The API is stateless: a request names no earlier reply, it only repeats some. To tell a changed echo from a few-shot
-example, we must know what was sent, and when. So each reply is entered as an `GivenReply`, under every key by which a
+example, we must know what was sent, and when. So each reply is entered as a `GivenReply`, under every key by which a
 turn might find it, from the surest to the weakest:
 
     its position and content   an exact echo, where nothing before it was touched
@@ -14,42 +14,45 @@ turn might find it, from the surest to the weakest:
     its content, or its text   for a reply that was moved, or whose question lost its context
     its opening words          the same, where the text was changed too
 
-A key can hold several replies, since a question can be asked twice. The ledger only answers questions: `search` decides
-which answer to believe, and `comparison` says how the turn differs. An exact echo needs only the first two kinds of
-key, so the others are worked out when a question first needs one.
+A key can hold several replies, since a question can be asked twice. Each has a *slot* there, which says what makes it
+differ from the others, and a newer reply replaces an older one in the same slot. The ledger only answers questions:
+`search` decides which answer to believe, and `comparison` says how the turn differs.
 
 A server keeps only the newest replies. The keys of those that go are noted in a filter of fixed size, and a turn that
 touches such a key is not judged, so forgetting costs checks and never causes a false alarm.
 """
 
+import re
 from collections import deque
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import NamedTuple
+from unicodedata import normalize
 
 from ...api import signatures
-from ...api.blocks import anchor_of, block_digest, text_of, token_of
+from ...api.blocks import THINKING, anchor_of, block_digest, text_of, token_of
 from ...api.conversation.history import History, Message, Turn
 from ...api.conversation.request import Request
 from ...api.signatures import Seal
 from ...api.stand_ins import stand_in_for
 from ...api.values import Json, digest, to_bytes
-from .likeness import letters
-from .places import UNIQUE_LENGTH as UNIQUE_LENGTH
-from .places import is_trimmed_from, last_exchange, last_message, question_of, role_of, same_speaker
 
 UNKNOWN_RUN = 0  # as a seal's length
+UNIQUE_LENGTH = 30  # of the API's own tool ids
+DISTINCTIVE_LENGTH = 20  # of a text that two conversations would not share by chance
+
 _FILTER_BITS = 1 << 23
 _NEWEST = 32  # how many replies are read under a key that proves little
-_OPENING = 12  # letters
+_OPENING_LETTERS = 12
+_NOT_LETTERS = re.compile(r"[\W_]+")
 
-Key = str | bytes
+Key = str | bytes  # an anchor is text, and every other key is bytes
 
 
 @dataclass(slots=True, eq=False)
 class GivenReply:
-    """One form in which a reply may come back."""
+    """A reply that the client was given, in one form in which it may come back."""
 
     request: Request
     before: History  # the messages ahead of its turn
@@ -74,221 +77,297 @@ class GivenReply:
         return last_message(self.before)
 
     @property
+    def content(self) -> bytes:
+        return digest(*self.digests)
+
+    @property
     def interrupted(self) -> bool:
         """Whether the client may hold any beginning of it."""
         return self.undelivered or self.stop_reason in (None, "refusal") or not self.blocks
 
     @property
-    def content(self) -> bytes:
-        return digest(*self.digests)
+    def cut_off(self) -> bool:
+        """Whether its last block may be incomplete."""
+        return self.interrupted or self.stop_reason in ("max_tokens", "model_context_window_exceeded")
+
+    def was_given_after(self, before: History) -> bool:
+        """Whether it followed the same user messages."""
+        return self.before.user_side == before.user_side
 
     def saw(self, turn: Turn) -> bool:
         """Whether the history that this answered held the turn's words, in any place."""
         said = turn.links[-1].message
-        return any(
-            link.message.digest == said.digest and link.message.role == said.role for link in self.before.backwards()
-        )
+        messages = (link.message for link in self.before.backwards())
+        return any(each.digest == said.digest and each.role == said.role for each in messages)
 
     def came_after(self, turn: Turn) -> bool:
         """Whether the turn was already in the history that this answered, as a few-shot example is."""
         last = turn.links[-1]
-        return self.before.length >= last.length and any(link.digest == last.digest for link in self.before.backwards())
-
-    @property
-    def cut_off(self) -> bool:
-        return self.interrupted or self.stop_reason in ("max_tokens", "model_context_window_exceeded")
+        if self.before.length < last.length:
+            return False
+        return any(link.digest == last.digest for link in self.before.backwards())
 
 
-class _Filed(NamedTuple):
-    issued: GivenReply
+class _Filing(NamedTuple):
+    """Where one reply is in the index, so that it can be taken out again."""
+
+    reply: GivenReply
     slots: dict[Key, object]  # by each key that it is under
-    places: list[Key]  # the keys under which its absence would be taken for proof
-    interrupted: bool  # when it was given
+    telling_keys: list[Key]  # those under which its absence would be taken for proof
+
+
+class _ForgottenKeys:
+    """A filter of fixed size. It may hold a key wrongly, which skips a check, but it never loses one."""
+
+    def __init__(self) -> None:
+        # Anchors have a filter of their own, so that many positions never excuse a false signature.
+        self._filters: dict[type, bytearray] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._filters)
+
+    def add(self, key: Key) -> None:
+        if type(key) not in self._filters:
+            self._filters[type(key)] = bytearray(_FILTER_BITS // 8)
+        byte, bit = divmod(hash(key) % _FILTER_BITS, 8)
+        self._filters[type(key)][byte] |= 1 << bit
+
+    def __contains__(self, key: Key) -> bool:
+        bits = self._filters.get(type(key))
+        if bits is None:
+            return False
+        byte, bit = divmod(hash(key) % _FILTER_BITS, 8)
+        return bool(bits[byte] >> bit & 1)
 
 
 class Ledger:
+    """The replies that one double has given. With a `limit`, it keeps only that many of the newest."""
+
     def __init__(self, limit: int | None = None) -> None:
         self.trusted: Set[str] = frozenset()  # signatures from the user's files, which the API is taken to have made
-        self._limit, self._numbers = limit, count()
-        self._order: deque[_Filed] = deque()
-        self._half_filed: deque[_Filed] = deque()  # so far only under the first two kinds of key
-        self._index: dict[Key, dict[object, GivenReply]] = {}  # a reply replaces an older one in its slot
+        self._limit = limit
+        self._numbers = count()
+        self._filings: deque[_Filing] = deque()  # the oldest first
+        self._index: dict[Key, dict[object, GivenReply]] = {}
         self._seals: dict[str, Seal] = {}
-        self._vocabulary: dict[str, set[str]] = {}  # by type of block
-        # One filter for positions and one for anchors, so that many positions never excuse a false signature.
-        self._forgotten: dict[type, bytearray] = {}
+        self._fields_sent: dict[str, set[str]] = {}  # by type of block
+        self._forgotten = _ForgottenKeys()
+
+    # Remembering and forgetting
 
     def remember(
         self, request: Request, content: list[Json], seals: dict[str, Seal], stop_reason: str | None, *, is_live: bool
     ) -> list[GivenReply]:
-        tokens = list(map(token_of, content)) if seals else []
-        for token, seal in seals.items():
-            # A scripted signature that is served in two places can be bound to neither.
-            known = self._seals.get(token, seal)
-            if known[1:4] != seal[1:4] or tokens.count(token) > 1:
-                seal = Seal(seal.model, seal.run, 0, UNKNOWN_RUN)
-            self._seals[token] = seal if known == seal else seal._replace(prefix=None)
+        """Returns the forms in which the reply may come back. After a prefill there are two: with it and without."""
+        if seals:
+            self._remember_seals(content, seals)
         for block in content:
-            self._vocabulary.setdefault(block["type"], set()).update(block, () if "caller" in block else ["no caller"])
-        lead = request.prefill()
-        before = request.last_turn()[0].parent if lead else request.history
-        joined_text = bool(lead) and lead[-1]["type"] == "text"
+            fields = self._fields_sent.setdefault(block["type"], set())
+            fields.update(block)
+            if "caller" not in block:
+                fields.add("no caller")
+
+        before = request.history
+        forms = [content]
+        joined_text = False
+        prefill = request.prefill()
+        if prefill:
+            before = request.last_turn()[0].parent
+            forms = [prefill + content, content]
+            joined_text = prefill[-1]["type"] == "text"
+
         number = next(self._numbers)
-        forms = [
-            GivenReply(
-                request, before, blocks, list(map(block_digest, blocks)), stop_reason, is_live, number, joined_text
-            )
-            for blocks in ([lead + content, content] if lead else [content])
-        ]
-        for issued in forms:
-            self._add(issued)
-        return forms
+        replies = []
+        for blocks in forms:
+            digests = list(map(block_digest, blocks))
+            reply = GivenReply(request, before, blocks, digests, stop_reason, is_live, number, joined_text)
+            self._add(reply)
+            replies.append(reply)
+        return replies
 
-    def _add(self, issued: GivenReply) -> None:
-        content = issued.content
-        slots: dict[Key, object] = dict.fromkeys(filter(None, map(anchor_of, issued.blocks)), content)
-        slots[_position_key(issued.before) + content] = _settings(issued.request)
-        self._file(issued, slots)
-        self._order.append(filed := _Filed(issued, slots, [], issued.interrupted))
-        self._half_filed.append(filed)
-        if self._limit is not None and len(self._order) > self._limit:
-            self._forget(self._order.popleft())
+    def _remember_seals(self, content: list[Json], seals: dict[str, Seal]) -> None:
+        """A scripted signature that is served in two places can be bound to neither."""
+        tokens = list(map(token_of, content))
+        for token, seal in seals.items():
+            known = self._seals.get(token, seal)
+            same_place = (known.run, known.position, known.length) == (seal.run, seal.position, seal.length)
+            if not same_place or tokens.count(token) > 1:
+                seal = Seal(seal.model, seal.run, 0, UNKNOWN_RUN)
+            if seal != known:
+                seal = seal._replace(prefix=None)
+            self._seals[token] = seal
 
-    def _file(self, issued: GivenReply, slots: dict[Key, object]) -> None:
-        for key, slot in slots.items():
+    def _add(self, reply: GivenReply) -> None:
+        filing = _filing_of(reply)
+        for key, slot in filing.slots.items():
             replies = self._index.setdefault(key, {})
             replies.pop(slot, None)  # so that the newest is the last
-            replies[slot] = issued
+            replies[slot] = reply
+        self._filings.append(filing)
+        if self._limit is not None and len(self._filings) > self._limit:
+            self._forget(self._filings.popleft())
 
-    def _finish_filing(self) -> None:
-        while self._half_filed:
-            issued, slots, places, interrupted = self._half_filed.popleft()
-            content, request, before = issued.content, issued.request, issued.before
-            speaker = (content, request.system.digest, role_of(request), interrupted)
-            texts, said = _text_keys(issued.blocks), last_message(before)
-            more: dict[Key, object] = {_position_key(before): speaker, _last_message_key(before): content}
-            if exchange := _exchange_key(before):
-                more[exchange] = speaker
-            places += *more, *texts[:1]
-            more |= {content: content, **dict.fromkeys(texts, (content, said))}
-            self._file(issued, more)
-            slots |= more
-
-    def _under(self, key: Key) -> dict[object, GivenReply]:
-        self._finish_filing()
-        return self._index.get(key, {})
-
-    def _forget(self, filed: _Filed) -> None:
-        self._finish_filing()
-        issued, slots, places, _ = filed
-        for key, slot in slots.items():
-            if self._index.get(key, {}).get(slot) is not issued:
-                continue
-            del self._index[key][slot]
-            if self._index[key]:
-                self._mark_forgotten(key)
+    def _forget(self, filing: _Filing) -> None:
+        for key, slot in filing.slots.items():
+            replies = self._under(key)
+            if replies.get(slot) is not filing.reply:
+                continue  # a newer one has its slot
+            del replies[slot]
+            if replies:
+                self._forgotten.add(key)
                 continue
             del self._index[key]
-            seal = self._seals.pop(key, None) if isinstance(key, str) else None
-            foreign = seal is not None and not signatures.verify(str(key))
-            if foreign or key in places:
-                self._mark_forgotten(key)
+            if key in filing.telling_keys:
+                self._forgotten.add(key)
+            # A signature of our own making proves itself, and needs no note.
+            if isinstance(key, str) and self._seals.pop(key, None) and not signatures.verify(key):
+                self._forgotten.add(key)
 
-    def _mark_forgotten(self, key: Key) -> None:
-        byte, bit = divmod(hash(key) % _FILTER_BITS, 8)
-        if type(key) not in self._forgotten:
-            self._forgotten[type(key)] = bytearray(_FILTER_BITS // 8)
-        self._forgotten[type(key)][byte] |= 1 << bit
+    def forgot_place(self, before: History) -> bool:
+        if not self._forgotten:
+            return False
+        return _last_message_key(before) in self._forgotten or _position_key(before) in self._forgotten
 
-    def _forgot(self, key: Key) -> bool:
-        """From a filter of fixed size: it may say yes wrongly, which skips a check, but never no."""
-        byte, bit = divmod(hash(key) % _FILTER_BITS, 8)
-        return type(key) in self._forgotten and bool(self._forgotten[type(key)][byte] >> bit & 1)
+    def forgot_text(self, blocks: list[Json]) -> bool:
+        if not self._forgotten:
+            return False
+        keys = _text_keys(blocks)
+        return bool(keys) and keys[0] in self._forgotten
+
+    # Signatures and fields
 
     def seal(self, token: str) -> Seal | None:
         return self._seals.get(token) or signatures.verify(token)
 
     def is_genuine(self, token: str) -> bool:
-        if self.seal(token) or token in self.trusted or self._forgot(token):
+        if self.seal(token) or token in self.trusted or token in self._forgotten:
             return True
         return stand_in_for(token) in self.trusted  # a stored history has the real one
 
     def has_sent(self, block_type: str, key: str) -> bool:
         """Whether a reply held this field. The API takes back what it sends, however new."""
-        return key in self._vocabulary.get(block_type, ())
+        return key in self._fields_sent.get(block_type, ())
 
-    def holding(self, anchor: str) -> list[GivenReply]:
-        return list(self._index.get(anchor, {}).values())
+    # Looking replies up
 
     def exact(self, request: Request, turn: Turn) -> GivenReply | None:
         """The reply that the turn repeats exactly, in the position where it was given."""
         replies = self._index.get(_position_key(turn.before) + turn.digest)
-        if not replies or len(replies) == 1:
-            return next(iter(replies.values())) if replies else None
-        same_system = (each for each in reversed(replies.values()) if each.request.system is request.system)
-        return replies.get(_settings(request)) or next(same_system, None) or next(reversed(replies.values()))
+        if not replies:
+            return None
+        newest = next(reversed(replies.values()))
+        if len(replies) == 1:
+            return newest
+        same_settings = replies.get(_settings(request))
+        if same_settings:
+            return same_settings
+        for reply in reversed(replies.values()):
+            if reply.request.system is request.system:
+                return reply
+        return newest
 
     def exact_after_trimming(self, turn: Turn) -> GivenReply | None:
         """The reply that the turn repeats exactly, in a history that has lost messages since."""
-        issued = self._under(_last_message_key(turn.before)).get(turn.digest) or self.with_content(turn.digest)
-        trimmed = issued and is_trimmed_from(issued.before, turn.before) and not issued.came_after(turn)
-        return issued if trimmed else None
+        answers = self._under(_last_message_key(turn.before))
+        reply = answers.get(turn.digest) or self.with_content(turn.digest)
+        if reply and is_trimmed_from(reply.before, turn.before) and not reply.came_after(turn):
+            return reply
+        return None
 
     def with_content(self, content: bytes) -> GivenReply | None:
         return self._under(content).get(content)
 
+    def holding(self, anchor: str) -> list[GivenReply]:
+        return list(self._under(anchor).values())
+
     def by_anchor(self, blocks: Iterable[Json], before: History) -> list[GivenReply]:
         """The replies that share a signature or a tool id with a turn."""
         anchors = [anchor for anchor in map(anchor_of, blocks) if anchor in self._index]
-        if any(map(self._forgot, anchors)):
+        if any(anchor in self._forgotten for anchor in anchors):
             return []
-        # A short id, typed or scrubbed, may be used in other conversations too.
-        found = (
-            issued
-            for anchor in anchors
-            for issued in self.holding(anchor)
-            if len(anchor) >= UNIQUE_LENGTH or _last_message_key(issued.before) == _last_message_key(before)
-        )
+        found = []
+        for anchor in anchors:
+            for reply in self.holding(anchor):
+                # A short id, typed or scrubbed, may be used in other conversations too.
+                if len(anchor) >= UNIQUE_LENGTH or reply.last_message == last_message(before):
+                    found.append(reply)
         return list(dict.fromkeys(found))
 
     def at_position(self, before: History, system: Message | None = None) -> list[GivenReply]:
         """The replies that followed the same user messages; under any system prompt, unless one is given."""
-        key = _position_key(before)
-        replies = () if self._forgot(key) else self._under(key).values()
-        return [each for each in replies if system is None or each.request.system.digest == system.digest]
-
-    def owners(self, request: Request, before: History) -> list[GivenReply]:
-        """The replies that the same assistant gave in this very place, so that a turn there must be one of them."""
-        replies = [each for each in self.at_position(before) if same_speaker(each.request, request)]
-        if replies or self.forgot_place(before):
+        replies = self._all_under(_position_key(before))
+        if system is None:
             return replies
+        return [reply for reply in replies if reply.request.system.digest == system.digest]
+
+    def after_last_exchange(self, before: History) -> list[GivenReply]:
+        """The replies that followed the same assistant message, and the same answer to it."""
         key = _exchange_key(before)
-        found = self._under(key).values() if key and not self._forgot(key) else ()
-        return [each for each in found if same_speaker(each.request, request)]
-
-    def forgot_place(self, before: History) -> bool:
-        return bool(self._forgotten) and (
-            self._forgot(_last_message_key(before)) or self._forgot(_position_key(before))
-        )
-
-    def forgot_text(self, blocks: list[Json]) -> bool:
-        return bool(self._forgotten) and any(map(self._forgot, _text_keys(blocks)[:1]))
+        if key is None:
+            return []
+        return self._all_under(key)
 
     def same_text(self, blocks: list[Json]) -> list[GivenReply]:
         """The newest replies with this text, white space aside."""
-        return [each for key in _text_keys(blocks)[:1] for each in self._newest_under(key)]
+        keys = _text_keys(blocks)
+        if not keys:
+            return []
+        return self._newest_under(keys[0])
 
     def near(self, before: History, blocks: list[Json]) -> list[GivenReply]:
         """The replies that share only a position, a last user message or some text with a turn."""
-        keys = [_last_message_key(before), *_text_keys(blocks)]
-        return [*self.at_position(before), *(each for key in keys for each in self._newest_under(key))]
+        replies = self.at_position(before)
+        for key in [_last_message_key(before), *_text_keys(blocks)]:
+            replies += self._newest_under(key)
+        return replies
 
     def newest(self, before: GivenReply | None = None) -> list[GivenReply]:
-        earlier = (each for each, *_ in reversed(self._order) if before is None or each.number < before.number)
-        return list(islice(earlier, _NEWEST))
+        replies = (filing.reply for filing in reversed(self._filings))
+        if before is not None:
+            replies = (reply for reply in replies if reply.number < before.number)
+        return list(islice(replies, _NEWEST))
+
+    def _under(self, key: Key) -> dict[object, GivenReply]:
+        return self._index.get(key, {})
+
+    def _all_under(self, key: Key) -> list[GivenReply]:
+        """None, if some may have been forgotten."""
+        if key in self._forgotten:
+            return []
+        return list(self._under(key).values())
 
     def _newest_under(self, key: Key) -> list[GivenReply]:
         return list(islice(reversed(self._under(key).values()), _NEWEST))
+
+
+# The keys
+
+
+def _filing_of(reply: GivenReply) -> _Filing:
+    request = reply.request
+    content = reply.content
+    position = _position_key(reply.before)
+    speaker = (content, request.system.digest, role_of(request), reply.interrupted)
+
+    slots: dict[Key, object] = {position: speaker, _last_message_key(reply.before): content}
+    exchange = _exchange_key(reply.before)
+    if exchange:
+        slots[exchange] = speaker
+    text_keys = _text_keys(reply.blocks)
+    telling_keys = [*slots, *text_keys[:1]]
+
+    slots[position + content] = _settings(request)
+    slots[content] = content
+    for key in text_keys:
+        slots[key] = (content, reply.last_message)
+    for anchor in filter(None, map(anchor_of, reply.blocks)):
+        slots[anchor] = content
+    return _Filing(reply, slots, telling_keys)
+
+
+def role_of(request: Request) -> object:
+    """What a request asks of the model, apart from its system prompt. A classifier often differs here."""
+    return request.model.id, request.forces_tool, bool(request.output_format)
 
 
 def _settings(request: Request) -> object:
@@ -302,7 +381,9 @@ def _position_key(before: History) -> bytes:
 
 def _exchange_key(before: History) -> bytes | None:
     exchange = last_exchange(before)
-    return exchange and b"following" + exchange
+    if exchange is None:
+        return None
+    return b"following" + exchange
 
 
 def _last_message_key(before: History) -> bytes:
@@ -310,7 +391,89 @@ def _last_message_key(before: History) -> bytes:
 
 
 def _text_keys(blocks: list[Json]) -> list[bytes]:
-    """For the whole text, and for its opening."""
+    """For the whole text, and for its opening. Blocks with no text have neither."""
     text = "".join(text_of(blocks).split())
-    opening = letters(text[: 4 * _OPENING])[:_OPENING]
-    return [b"said" + digest(to_bytes(text)), b"began" + to_bytes(opening)] if text else []
+    if not text:
+        return []
+    opening = letters(text[: 4 * _OPENING_LETTERS])[:_OPENING_LETTERS]
+    return [b"said" + digest(to_bytes(text)), b"began" + to_bytes(opening)]
+
+
+def letters(text: str) -> str:
+    """A text without its spacing, punctuation, accents and case."""
+    return _NOT_LETTERS.sub("", normalize("NFKD", text)).casefold()
+
+
+def is_long(text: str) -> bool:
+    """Counted in bytes, since a Chinese character says as much as several letters."""
+    return len(to_bytes(text[:DISTINCTIVE_LENGTH])) >= DISTINCTIVE_LENGTH
+
+
+def is_distinctive(blocks: list[Json]) -> bool:
+    """Whether two conversations would not share these blocks by chance."""
+    return _has_unique_anchor(blocks) or is_long(text_of(blocks))
+
+
+def _has_unique_anchor(blocks: list[Json]) -> bool:
+    return any(len(anchor_of(block)) >= UNIQUE_LENGTH for block in blocks)
+
+
+# A reply's place in its conversation
+
+
+def user_messages(history: History) -> Iterator[Message]:
+    """The newest first."""
+    return (link.message for link in history.backwards() if link.message.role == "user")
+
+
+def up_to_last(role: str, history: History) -> History:
+    """The history as far as its last message of that role; empty if it has none."""
+    while history.length and history.message.role != role:
+        history = history.parent
+    return history
+
+
+def last_message(history: History) -> bytes:
+    """The digest of the user's last message."""
+    return up_to_last("user", history).message.digest
+
+
+def question_of(history: History) -> str:
+    """All that the user has written since the assistant last spoke."""
+    return "\n".join(text_of(message.blocks) for message in _last_user_turn(history)).strip()
+
+
+def _last_user_turn(history: History) -> list[Message]:
+    messages = []
+    for link in history.backwards():
+        if link.message.role == "assistant":
+            break
+        if link.message.role == "user":
+            messages.append(link.message)
+    return messages[::-1]
+
+
+def last_exchange(history: History) -> bytes | None:
+    """Names a place by the assistant's last message and the user's answer, where those could stand nowhere else."""
+    earlier = up_to_last("assistant", history)
+    if not earlier.length:
+        return None
+    blocks = []
+    digests = []
+    for block, part in zip(earlier.message.blocks, earlier.message.digests, strict=True):
+        if block["type"] not in THINKING:
+            blocks.append(block)
+            digests.append(part)
+    if not is_distinctive(blocks):
+        return None
+    # Apps shrink old tool results, and the calls' ids already say which results they are.
+    if "tool_result" in history.message.features and _has_unique_anchor(blocks):
+        return digest(*digests)
+    answer = [message.digest for message in _last_user_turn(history)]
+    return digest(*digests, *answer)
+
+
+def is_trimmed_from(whole: History, part: History) -> bool:
+    """Whether the user's messages in `part` are all in `whole`, in the same order."""
+    remaining = (message.digest for message in user_messages(whole))
+    return all(message.digest in remaining for message in user_messages(part))

@@ -1,186 +1,311 @@
-"""Finding the reply that one assistant turn came from. `docs/architecture.md` lists the steps."""
+"""Finding the reply behind an assistant turn that is not an exact echo in its own place.
+
+`Search.match` takes these steps, and stops at the first that gives an answer:
+
+    1. A reply with the turn's anchor or position that differs only in what is allowed. The turn passes for good.
+    2. The same reply exactly, in a history that has been trimmed since.
+    3. A reply with one of the turn's anchors: a signature or a tool id.
+    4. With no anchor, a reply that this assistant gave in this place, or one to the same question that the turn
+       resembles.
+    5. None. The turn is the app's own, such as a few-shot example.
+
+Where several replies could be meant, the turn is judged against the one that it differs from least.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...api.blocks import THINKING, text_of, token_of
 from ...api.conversation.history import PlacedBlock, Turn, placed_blocks_of
 from ...api.conversation.request import Request
-from ...api.values import Json, as_str
-from ..rule import Hit, Hits, hit
-from .comparison import compare
-from .ledger import GivenReply, Ledger
+from ...api.values import as_str
+from ..rule import Hit
+from .comparison import Change, compare
+from .handoff import is_damaged_copy
+from .ledger import GivenReply, Ledger, is_distinctive, last_message, role_of
 from .likeness import begins, may_be_own_words, resembles, same_calls
-from .origins import asked_the_same, belongs, is_at_home, reworkings
-from .places import is_distinctive, kindred_speaker, prompts_begin_alike, role_of
+from .origins import asked_the_same, belongs, plainly_answers, repairs_of
 from .sealing import text_digest
+from .speakers import expected_replies, prompts_begin_alike, same_speaker, similar_speaker
 
 _SWAPPED = "This turn is the reply to another question, in place of the one that was given here."
 
 
-class Tie(NamedTuple):
+class Match(NamedTuple):
+    """The reply that a turn came from, if any, and how the turn differs from it."""
+
     reply: GivenReply | None = None
-    changes: Sequence[Hit] = ()
-    firm: bool = False  # the turn passes, and neither a later reply nor another system prompt could change that
-    anchored: bool = False  # by a signature or a tool id
+    changes: Sequence[Change] = ()
+    settled: bool = False  # the turn passes, and neither a later reply nor another system prompt could change that
+    anchored: bool = False  # the reply was found by a signature or a tool id
 
 
-class Search(NamedTuple):
-    """For the reply behind one turn. `final`: the turn ends the request."""
+class Search:
+    """The search for the reply behind one turn. `final`: the turn ends the request."""
 
-    request: Request
-    ledger: Ledger
-    turn: Turn
-    final: bool
-    waived: Callable[[Hit], bool]
+    def __init__(
+        self, request: Request, ledger: Ledger, turn: Turn, final: bool, waived: Callable[[Hit], bool]
+    ) -> None:
+        self.request = request
+        self.ledger = ledger
+        self.turn = turn
+        self.final = final
+        self.waived = waived
+        self.before = turn.before
+        self.blocks = [placed.block for placed in turn.placed_blocks]
 
-    @property
-    def blocks(self) -> list[Json]:
-        return [placed.block for placed in self.turn.placed_blocks]
+    def match(self) -> Match:
+        if not self.blocks:
+            return self._match_empty_turn()
 
-    def tie(self) -> Tie:
-        request, ledger, turn = self[:3]
-        if (
-            not turn.placed_blocks
-        ):  # leaving a turn out altogether is what a retry looks like, but an emptied one is a change
-            replies = ledger.owners(request, turn.before) or self._likely_owners()
-            return self._closest(self._standing(replies), []) if replies and all(r.blocks for r in replies) else Tie()
-        if reply := ledger.exact(request, turn):
-            return Tie(reply, firm=True)
-        anchored = ledger.by_anchor(self.blocks, turn.before)
-        relatives = anchored or ([] if self.final else ledger.at_position(turn.before))
-        if whole := [reply for reply in relatives if not reply.interrupted]:
-            tie = self._closest(whole, turn.placed_blocks)
-            if tie.reply and self._passes(tie) and is_at_home(tie.reply, turn.before):
-                return tie._replace(firm=True, anchored=bool(anchored))
-        if reply := ledger.exact_after_trimming(turn):
-            return Tie(reply)
-        if tie_found := self._by_anchor(anchored) if anchored else self._by_place():
-            return (self._as_separate_turns() if tie_found.changes else None) or tie_found
-        same = ledger.with_content(turn.links[-1].message.digest)
-        return Tie(None if same and same.came_after(turn) else same, list(self._edited_thinking()))
+        anchored = self.ledger.by_anchor(self.blocks, self.before)
+        match = self._match_for_good(anchored)
+        if match:
+            return match
 
-    def _by_anchor(self, anchored: list[GivenReply]) -> Tie:
-        owners = [] if self.final else self.ledger.owners(self.request, self.turn.before)
-        retried = all(reply.interrupted for reply in anchored)
-        tie = self._closest(self._standing([*anchored, *owners]) if retried else anchored, self.turn.placed_blocks)
-        if not self.final and self._passes(tie) and (swapped := self._swapped(anchored, owners)):
-            return swapped
-        return tie._replace(anchored=tie.reply in anchored)
+        reply = self.ledger.exact_after_trimming(self.turn)
+        if reply:
+            return Match(reply)
 
-    def _by_place(self) -> Tie | None:
-        request, ledger, turn = self[:3]
-        blocks, before = self.blocks, turn.before
-        if self.final or any(ledger.is_genuine(token_of(block)) for block in blocks if block["type"] in THINKING):
-            return None  # a prefill; or a reply from before a restart, or one that was forgotten
-        if ledger.forgot_place(before):
-            return None
-        owners, copies = ledger.owners(request, before), ledger.same_text(blocks)
-        said, exact = text_of(blocks), [reply for reply in copies if reply.content == turn.digest]
-        if not exact and any(text_of(reply.blocks) == said and not reply.interrupted for reply in owners):
-            return self._closest(self._standing(owners), turn.placed_blocks)
-        for reply in asked_the_same(exact, before):
-            if is_at_home(reply, before) and not reply.came_after(turn):
-                return Tie(reply)
-        nearby = self._nearby()
-        repaired = reworkings(nearby, copies or ledger.newest()) if nearby else []
-        candidates = [*owners, *filter(self._resembles, [*nearby, *repaired])]
-        if candidates:  # a reply that was moved here fairly is judged against itself
-            others = [reply for reply in copies if not reply.interrupted and reply not in candidates]
-            candidates += [reply for reply in others if belongs(reply, before, [*owners, *nearby], ledger)]
-        tie = self._closest(self._standing(candidates), turn.placed_blocks) if candidates else None
-        if copies and not any(reply in copies for reply in candidates):
-            return self._swapped(copies, owners) or tie
-        return tie
+        match = self._match_by_anchor(anchored) if anchored else self._match_by_place()
+        if match is None:
+            return self._no_match()
+        if match.changes:
+            return self._match_as_separate_turns() or match
+        return match
 
-    def _nearby(self) -> list[GivenReply]:
-        """The replies to the same question, though the history, its context or the system prompt was another."""
-        ledger, turn = self.ledger, self.turn
-        if ledger.forgot_text(self.blocks):
-            return ledger.at_position(turn.before)
-        return asked_the_same(dict.fromkeys([*ledger.near(turn.before, self.blocks), *ledger.newest()]), turn.before)
+    # The steps
 
-    def _likely_owners(self) -> list[GivenReply]:
-        """Of those nearby, the ones that were no side call."""
-        nearby = [] if self.ledger.forgot_place(self.turn.before) else self._nearby()
-        kindred = [reply for reply in nearby if kindred_speaker(reply.request, self.request)]
-        return [reply for reply in kindred if not reply.blocks or is_distinctive(reply.blocks)]
+    def _match_empty_turn(self) -> Match:
+        """Leaving a turn out altogether is what a retry looks like, but an emptied one is a change."""
+        replies = self._expected() or self._probably_expected()
+        if replies and all(reply.blocks for reply in replies):
+            return self._closest(self._plausible(replies))
+        return Match()
 
-    def _resembles(self, reply: GivenReply) -> bool:
-        same_role = role_of(reply.request) == role_of(self.request)
-        same_prompt = prompts_begin_alike(reply.request, self.request)
-        if not (same_role or same_prompt):
-            return False  # a side call, whose answer the app may use as it likes
-        one_assistant = same_prompt and (same_role or bool(text_of(self.request.system.blocks)))
-        if not one_assistant and text_of(self.blocks).strip() and may_be_own_words(reply.blocks, self.blocks):
-            return False
-        if reply.before.user_side == self.turn.before.user_side:
-            return resembles(reply.blocks, self.blocks) or same_calls(reply.blocks, self.blocks)
-        return resembles(reply.blocks, self.blocks) and not reply.saw(self.turn)
-
-    def _swapped(self, sources: list[GivenReply], owners: list[GivenReply]) -> Tie | None:
-        """The turn is one of `sources`. That is a change only if it took the place of a reply, and came from afar."""
-        turn, only_one = self.turn, len(sources) == 1 and is_distinctive(self.blocks)
-        if not owners and only_one and kindred_speaker(sources[0].request, self.request):
-            owners = [reply for reply in self._likely_owners() if not reply.saw(turn)]
-        whole = [reply for reply in owners if not reply.interrupted]
-        displaced = [*owners, *self._nearby()] if whole else []
-        if not whole or any(each in owners or belongs(each, turn.before, displaced, self.ledger) for each in sources):
-            return None
-        tie = self._closest(whole, turn.placed_blocks)
-        explained = [change.with_remedy(_SWAPPED) for change in tie.changes[:1]]
-        return tie._replace(changes=[*explained, *tie.changes[1:]])
-
-    def _standing(self, candidates: list[GivenReply]) -> list[GivenReply]:
-        """Beside a whole reply, an interrupted one accounts for its own beginning, not for whatever is there."""
-        candidates, blocks = sorted(set(candidates), key=lambda reply: reply.number), self.blocks
-        whole = [reply for reply in candidates if not reply.interrupted]
+    def _match_for_good(self, anchored: list[GivenReply]) -> Match | None:
+        candidates = anchored
+        if not anchored and not self.final:
+            candidates = self.ledger.at_position(self.before)
+        whole = _uninterrupted(candidates)
         if not whole:
-            return candidates
-        # After a last attempt that failed, the client may put words of its own.
-        gave_up = candidates[-1].interrupted and not any(resembles(reply.blocks, blocks) for reply in whole)
-        said = text_of(blocks).strip()
-        only_text = all(block["type"] == "text" for block in blocks)
-        is_whole = only_text and any(said == text_of(reply.blocks).strip() for reply in whole)
-        cut = [r for r in candidates if r.interrupted and (gave_up or (begins(r.blocks, blocks) and not is_whole))]
-        return [*cut, *whole]
+            return None
+        match = self._closest(whole)
+        if match.reply and self._passes(match) and plainly_answers(match.reply, self.before):
+            return match._replace(settled=True, anchored=bool(anchored))
+        return None
 
-    def _passes(self, tie: Tie) -> bool:
-        return all(map(self.waived, tie.changes))
+    def _match_by_anchor(self, anchored: list[GivenReply]) -> Match:
+        expected = []
+        if not self.final:
+            expected = self._expected()
+        candidates = anchored
+        if not _uninterrupted(anchored):  # the request may have been retried
+            candidates = self._plausible([*anchored, *expected])
+        match = self._closest(candidates)
+        if not self.final and self._passes(match):
+            swapped = self._match_as_swapped(anchored, expected)
+            if swapped:
+                return swapped
+        return match._replace(anchored=match.reply in anchored)
 
-    def _closest(self, candidates: list[GivenReply], placed_blocks: list[PlacedBlock]) -> Tie:
-        """Of two that are equally close, the newer."""
-        first = self.turn.links[0]
-        finished = self.request.history.spoken > first.length or not placed_blocks
-        ties = [
-            Tie(r, compare(r, first, placed_blocks, finished=finished, final=self.final)) for r in reversed(candidates)
-        ]
-        if len(ties) == 1:
-            return ties[0]
-        return min(ties, key=lambda tie: (not self._passes(tie), _distance(tie)))
+    def _match_by_place(self) -> Match | None:
+        if self.final:
+            return None  # a prefill
+        if self._has_genuine_signature() or self.ledger.forgot_place(self.before):
+            return None  # a reply from before a restart, or one that was forgotten
 
-    def _as_separate_turns(self) -> Tie | None:
+        expected = self._expected()
+        same_text = self.ledger.same_text(self.blocks)
+        identical = [reply for reply in same_text if reply.content == self.turn.digest]
+        said = text_of(self.blocks)
+        if not identical and any(text_of(reply.blocks) == said for reply in _uninterrupted(expected)):
+            return self._closest(self._plausible(expected))
+        for reply in asked_the_same(identical, self.before):
+            if plainly_answers(reply, self.before) and not reply.came_after(self.turn):
+                return Match(reply)
+
+        candidates = self._candidates(expected, same_text, is_some_reply=bool(identical))
+        match = None
+        if candidates:
+            match = self._closest(self._plausible(candidates))
+        if same_text and not any(reply in same_text for reply in candidates):
+            return self._match_as_swapped(same_text, expected) or match
+        return match
+
+    def _match_as_swapped(self, sources: list[GivenReply], expected: list[GivenReply]) -> Match | None:
+        """The turn is one of `sources`. That is a change only if it took the place of a reply, and came from afar."""
+        has_one_source = len(sources) == 1 and is_distinctive(self.blocks)
+        if not expected and has_one_source and similar_speaker(sources[0].request, self.request):
+            expected = [reply for reply in self._probably_expected() if not reply.saw(self.turn)]
+        whole = _uninterrupted(expected)
+        if not whole:
+            return None
+        displaced = [*expected, *self._nearby()]
+        for source in sources:
+            if source in expected or belongs(source, self.before, displaced, self.ledger):
+                return None
+
+        match = self._closest(whole)
+        if not match.changes:
+            return match
+        first, *rest = match.changes
+        explained = Change(first.rule, first.where, **first.details, remedy=_SWAPPED)
+        return match._replace(changes=[explained, *rest])
+
+    def _match_as_separate_turns(self) -> Match | None:
         """Adjacent assistant messages may be two replies, or a reply and the client's own words."""
-        links, parts = self.turn.links, []
-        for link in links if len(links) > 1 else ():
+        links = self.turn.links
+        if len(links) == 1:
+            return None
+        parts = []
+        for link in links:
             if whole := self.ledger.with_content(link.message.digest):
-                parts.append(Tie(whole))
-            elif own := self.ledger.by_anchor(link.message.blocks, link.parent):
-                parts.append(self._closest(own, placed_blocks_of(link)))
-        tied = Counter(block for reply in {tie.reply for tie in parts} if reply for block in reply.digests)
-        repeated = Counter(block for link in links for block in link.message.digests if block in tied) - tied
-        return parts[-1] if parts and not repeated and not any(tie.changes for tie in parts) else None
+                parts.append(Match(whole))
+            elif anchored := self.ledger.by_anchor(link.message.blocks, link.parent):
+                parts.append(self._closest(anchored, placed_blocks_of(link)))
+        if not parts or any(part.changes for part in parts):
+            return None
 
-    def _edited_thinking(self) -> Hits:
+        sent: Counter[bytes] = Counter()
+        for reply in {part.reply for part in parts if part.reply}:
+            sent.update(reply.digests)
+        echoed: Counter[bytes] = Counter()
+        for link in links:
+            echoed.update(link.message.digests)
+        if any(echoed[block] > times for block, times in sent.items()):
+            return None  # a block was doubled
+        return parts[-1]
+
+    def _no_match(self) -> Match:
+        """The turn is not judged against a reply. A scenario may still go on from one that it is equal to."""
+        reply = self.ledger.with_content(self.turn.links[-1].message.digest)
+        if reply and reply.came_after(self.turn):
+            reply = None
+        return Match(reply, list(self._edited_thinking()))
+
+    def _edited_thinking(self) -> Iterator[Change]:
         """With the reply itself forgotten, the signature still tells whether the text is the same."""
         for placed in self.turn.of_type("thinking"):
             seal = self.ledger.seal(token_of(placed.block))
-            if seal and any(seal.text) and seal.text != text_digest(as_str(placed.block.get("thinking"))):
-                yield hit("echo-thinking-changed", f"{placed.path}.thinking")
+            if seal is None or not any(seal.text):
+                continue
+            if seal.text != text_digest(as_str(placed.block.get("thinking"))):
+                yield Change("echo-thinking-changed", f"{placed.path}.thinking")
+
+    def _has_genuine_signature(self) -> bool:
+        tokens = [token_of(block) for block in self.blocks if block["type"] in THINKING]
+        return any(map(self.ledger.is_genuine, tokens))
+
+    # Which replies the turn could come from
+
+    def _expected(self) -> list[GivenReply]:
+        return expected_replies(self.ledger, self.request, self.before)
+
+    def _nearby(self) -> list[GivenReply]:
+        """The replies to the same question, though the history, its context or the system prompt was another."""
+        ledger = self.ledger
+        if ledger.forgot_text(self.blocks):
+            return ledger.at_position(self.before)
+        replies = [*ledger.near(self.before, self.blocks), *ledger.newest()]
+        return asked_the_same(dict.fromkeys(replies), self.before)
+
+    def _probably_expected(self) -> list[GivenReply]:
+        """Of those nearby, the ones that were no side call."""
+        if self.ledger.forgot_place(self.before):
+            return []
+        similar = [reply for reply in self._nearby() if similar_speaker(reply.request, self.request)]
+        return [reply for reply in similar if not reply.blocks or is_distinctive(reply.blocks)]
+
+    def _candidates(
+        self, expected: list[GivenReply], same_text: list[GivenReply], is_some_reply: bool
+    ) -> list[GivenReply]:
+        """For a turn with no anchor. `is_some_reply`: it is exactly a reply that was given somewhere."""
+        nearby = self._nearby()
+        candidates = [*expected, *filter(self._resembles, nearby)]
+        if nearby:
+            repairs = repairs_of(nearby, same_text or self.ledger.newest())
+            candidates += filter(self._resembles, repairs)
+        if not is_some_reply:
+            candidates += filter(self._was_damaged_in_hand_off, nearby)
+        if not candidates:
+            return []
+
+        # A reply that was moved here fairly is judged against itself.
+        displaced = [*expected, *nearby]
+        for reply in _uninterrupted(same_text):
+            if reply not in candidates and belongs(reply, self.before, displaced, self.ledger):
+                candidates.append(reply)
+        return candidates
+
+    def _resembles(self, reply: GivenReply) -> bool:
+        """For a reply whose model or system prompt is still the request's."""
+        same_role = role_of(reply.request) == role_of(self.request)
+        same_prompt = prompts_begin_alike(reply.request, self.request)
+        if not (same_role or same_prompt):
+            return False
+        has_prompt = bool(text_of(self.request.system.blocks))
+        one_assistant = same_prompt and (same_role or has_prompt)
+        has_text = bool(text_of(self.blocks).strip())
+        if not one_assistant and has_text and may_be_own_words(reply.blocks, self.blocks):
+            return False
+        if reply.was_given_after(self.before):
+            return resembles(reply.blocks, self.blocks) or same_calls(reply.blocks, self.blocks)
+        return resembles(reply.blocks, self.blocks) and not reply.saw(self.turn)
+
+    def _was_damaged_in_hand_off(self, reply: GivenReply) -> bool:
+        if same_speaker(reply.request, self.request):
+            return False
+        if reply.last_message != last_message(self.before):
+            return False  # a question inside a prompt of the app's own makes a side call
+        if not reply.was_given_after(self.before) and reply.saw(self.turn):
+            return False
+        return is_damaged_copy(reply, self.blocks)
+
+    def _plausible(self, candidates: list[GivenReply]) -> list[GivenReply]:
+        """Beside a whole reply, an interrupted one accounts for its own beginning, not for whatever is there."""
+        candidates = sorted(set(candidates), key=lambda reply: reply.number)
+        whole = _uninterrupted(candidates)
+        if not whole:
+            return candidates
+        interrupted = [reply for reply in candidates if reply.interrupted]
+
+        # After a last attempt that failed, the client may put words of its own.
+        if candidates[-1].interrupted and not any(resembles(reply.blocks, self.blocks) for reply in whole):
+            return [*interrupted, *whole]
+        said = text_of(self.blocks).strip()
+        only_text = all(block["type"] == "text" for block in self.blocks)
+        if only_text and any(said == text_of(reply.blocks).strip() for reply in whole):
+            return whole
+        begun = [reply for reply in interrupted if begins(reply.blocks, self.blocks)]
+        return [*begun, *whole]
+
+    # Choosing among them
+
+    def _closest(self, candidates: list[GivenReply], placed_blocks: list[PlacedBlock] | None = None) -> Match:
+        """To the turn, or to some of its blocks. Of two that are equally close, the newer."""
+        if placed_blocks is None:
+            placed_blocks = self.turn.placed_blocks
+        first = self.turn.links[0]
+        finished = self.request.history.spoken > first.length or not placed_blocks
+        matches = []
+        for reply in reversed(candidates):
+            changes = compare(reply, first, placed_blocks, finished=finished, final=self.final)
+            matches.append(Match(reply, changes))
+        if len(matches) == 1:
+            return matches[0]
+        return min(matches, key=lambda match: (not self._passes(match), _distance(match)))
+
+    def _passes(self, match: Match) -> bool:
+        return all(self.waived(change.hit) for change in match.changes)
 
 
-def _distance(tie: Tie) -> int:
+def _uninterrupted(replies: list[GivenReply]) -> list[GivenReply]:
+    return [reply for reply in replies if not reply.interrupted]
+
+
+def _distance(match: Match) -> int:
     """All the changes to one tool input count as one."""
-    inputs = [change.values["block"] for change in tie.changes if change.rule == "echo-tool-input-changed"]
-    return len(tie.changes) - len(inputs) + len(set(inputs))
+    inputs = [change.details["block"] for change in match.changes if change.rule == "echo-tool-input-changed"]
+    return len(match.changes) - len(inputs) + len(set(inputs))

@@ -14,6 +14,10 @@ HABITS = (
     *("retries", "failed streams", "stopped streams", "regenerating", "branching", "few-shot", "side calls"),
     *("parallel users", "repeated questions", "canned replies", *EDITS_THE_PREFIX),
 )
+# One seed in six also hands its conversations over. The others are the apps that they would be without this habit.
+HAND_OFFS = "hand-offs"
+AGENTS = ("You are a helpful assistant.", "Answer as a pharmacist would.", "Deal with refunds.", "")
+ROUTERS = ({"system": "Pick an agent."}, {"system": "Pick an agent.", "model": "claude-sonnet-4-6"})
 ENGLISH = "the order ships on Monday and your refund was sent to a bank near Paris so please check it again later"
 FRENCH = "le café est fermé mais l'hôtel & la gare sont très près d'ici <b> \"déjà\" 🙂 à bientôt"
 CHINESE = "今天天气很好我们去公园散步吧订单已经发货请查收谢谢"
@@ -32,10 +36,13 @@ class App:
     def __init__(self, seed, **arguments):
         self.random = random = Random(seed)
         self.habits = set(random.sample(HABITS, random.choice([1, 1, 2, 3, 4, 6])))
+        if seed % 6 == 4:
+            self.habits.add(HAND_OFFS)
         self.claude = MockClaude(seed=seed, **arguments)
         self.words = random.choice([*VOCABULARIES, VOCABULARIES[0]])
         self.thinks, self.uses_tools = random.random() < 0.5, random.random() < 0.5
-        binds = self.thinks and self.habits.isdisjoint((*EDITS_THE_PREFIX, "stopped streams")) and random.random() < 0.5
+        keeps_the_prefix = self.habits.isdisjoint((*EDITS_THE_PREFIX, "stopped streams", HAND_OFFS))
+        binds = self.thinks and keeps_the_prefix and random.random() < 0.5
         self.model = "claude-fable-5-1" if binds else MODEL
         self.system = random.choice(["", "You are a helpful assistant."])
         self.window, self.context_style = random.choice([1, 2]), random.randrange(4)
@@ -159,6 +166,29 @@ class App:
                 self.ask(self.visible(chat), [label], model=MODEL, system="Classify the last message.")
         return label != "OK" and question != "Continue."
 
+    def hand_off(self):
+        """To another system prompt, another model or both, with every reply passed on whole."""
+        changes = self.random.choice(["system", "model", "system and model"])
+        if "system" in changes:
+            self.system = self.random.choice([agent for agent in AGENTS if agent != self.system])
+        if "model" in changes:
+            self.model = "claude-sonnet-5" if self.model == MODEL else MODEL
+
+    def route(self, chat):
+        """Asks a router, whose reply the chat does not keep. Returns whether a scripted turn answers the question."""
+        question = chat.messages[-1]["content"]
+        # As with a classifier, a router is not shown the app's own words where it once answered.
+        messages = [user(question)] if chat.own else self.visible(chat)
+        [*_, said] = self.ask(messages, self.script(False), **self.random.choice(ROUTERS))
+        match self.random.choice(["left out", "quoted", "scripted turn"]):
+            case "quoted":
+                chat.messages[-1] = user(f"{question}\n\nThe router said: {said['text']}")
+            case "scripted turn" if question != "Continue.":
+                chat.own.append(assistant(text_block(self.sentence())))
+                chat.messages.append(chat.own[-1])
+                return True
+        return False
+
     def summarise(self, chat):
         starts = [index for index, message in enumerate(chat.messages) if isinstance(message["content"], str)]
         old, kept = chat.messages[: starts[-1]], chat.messages[starts[-1] :]
@@ -178,6 +208,10 @@ class App:
         elif len(questions) > 1 and self.does("summaries"):
             self.summarise(chat)
         chat.messages.append(user(self.question(chat)))
+        if self.does(HAND_OFFS):
+            self.hand_off()
+        if self.does(HAND_OFFS) and self.route(chat):
+            return
         if self.does("side calls", 0.6) and self.classify(chat) and self.random.random() < 0.5:
             chat.own.append(assistant(text_block("I cannot help.")))
             chat.messages.append(chat.own[-1])
@@ -200,4 +234,6 @@ class App:
         chat = self.random.choice(self.chats)
         if chat.messages[-1]["role"] == "assistant":
             chat.messages.append(user(self.question(chat)))
+        if self.does(HAND_OFFS, 0.8):
+            self.hand_off()
         return chat

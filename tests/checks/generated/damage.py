@@ -40,6 +40,19 @@ def one_character(text, random):
     return f"{text[:index]}{'x' if text.isascii() else '错'}{text[index + 1 :]}"
 
 
+def start_removed(text, random):
+    return text[random.randint(1, max(1, len(text) // 2)) :]
+
+
+def reworded(text, random):
+    """A fifth of it, in one place."""
+    words = text.split(" ") if " " in text else list(text)
+    length = max(1, len(words) // 5)
+    start = random.randrange(len(words) - length + 1)
+    words[start : start + length] = ["else" if " " in text else "错"] * length
+    return (" " if " " in text else "").join(words)
+
+
 def encoded(text, random):
     mojibake, lossy = text.encode().decode("latin-1"), text.encode("ascii", "replace").decode()
     return random.choice([json.dumps(text), html.escape(text), mojibake, lossy])
@@ -70,5 +83,9 @@ DAMAGE = {
     "serialised": serialised,
     "swapped": swapped,
 }
-# Nothing of the reply is left, so only its place can give this away. It is measured apart.
-TOTAL_LOSS = {"replaced by other words": replaced}
+# What these leave of a short reply could be anyone's words, so often only its place can give them away.
+MEASURED_APART = {
+    "start removed": rewriting(start_removed),
+    "reworded in part": rewriting(reworded),
+    "replaced by other words": replaced,
+}

@@ -4,8 +4,8 @@ import sys
 from collections import Counter
 from typing import NamedTuple
 
-from tests.checks.generated.apps import HABITS, App
-from tests.checks.generated.damage import DAMAGE, TOTAL_LOSS
+from tests.checks.generated.apps import HABITS, HAND_OFFS, App
+from tests.checks.generated.damage import DAMAGE, MEASURED_APART
 from tests.support import results_for, user
 
 
@@ -63,14 +63,15 @@ def print_table(title, groups):
 
 def main(conversations=10_000, first=0):
     outcomes = [trial(seed) for seed in range(first, first + conversations)]
-    losses = [trial(seed, TOTAL_LOSS) for seed in range(first, first + conversations // 10)]
+    fewer = range(first, first + conversations // 10)
+    apart = {kind: [trial(seed, {kind: damage}) for seed in fewer] for kind, damage in MEASURED_APART.items()}
     false = [each for each in outcomes if each.false_alarms]
     missed = [each for each in outcomes if each.damage and not each.caught]
     print(f"{conversations:,} conversations, {len(false)} with a false alarm; seeds {[x.seed for x in false[:20]]}")
     print(f"Missed: {dict(Counter(each.damage for each in missed))}; seeds {[each.seed for each in missed[:20]]}")
     by_damage = {kind: [each for each in outcomes if each.damage == kind] for kind in DAMAGE}
-    print_table("damage", {**by_damage, "all of those": outcomes, **dict.fromkeys(TOTAL_LOSS, losses)})
-    print_table("habit", {habit: [each for each in outcomes if habit in each.habits] for habit in HABITS})
+    print_table("damage", {**by_damage, "all of those": outcomes, **apart})
+    print_table("habit", {habit: [each for each in outcomes if habit in each.habits] for habit in (*HABITS, HAND_OFFS)})
     return bool(false) or share_caught(outcomes) < 0.99
 
 
