@@ -42,6 +42,12 @@ def test_generated_apps_raise_no_false_alarm_and_their_damage_is_caught():
     assert share_caught(outcomes) >= 0.98  # a small sample; the full measurement holds 99%
 
 
+def test_generated_hand_offs_raise_no_false_alarm_and_their_damage_is_caught():
+    outcomes = [trial(seed, hands_off=True) for seed in range(150)]
+    assert [(each.seed, each.false_alarms) for each in outcomes if each.false_alarms] == []
+    assert share_caught(outcomes) >= 0.88
+
+
 @pytest.mark.parametrize(("sent", "echoed"), DAMAGED)
 @pytest.mark.parametrize("systems", [("It is 9:00.", "It is 9:01."), ("Be brief.", "Be kind.")])
 def test_damage_is_caught_when_the_system_prompt_changes(systems, sent, echoed):
@@ -105,8 +111,8 @@ def hand_off(script, turn, agent, earlier=0, later=0):
     messages += [assistant(*reply), user("Sure?")]
     for number in range(later):
         messages += [assistant(*reply_to(claude, messages, f"Yes, {number}", **ROUTER)), user(f"More {number}")]
-    messages[place] = assistant(text_block(turn))
-    reply_to(claude, messages, "Bye.", **agent)
+    messages[place] = assistant(text_block(turn)) if turn else assistant()
+    post(claude, messages=messages, **{**PARAMS, **agent})
     return rules(claude)
 
 
@@ -137,6 +143,7 @@ def test_damage_is_caught_across_a_hand_off(turn, earlier, later, agent):
     [
         (["Warning:", DOSE], DOSE, "echo-text-dropped"),
         (["Sure.", DOSE], "Sure.", "echo-text-dropped"),
+        ([DOSE], None, "echo-text-dropped"),
         ([T, DOSE], DOSE, "echo-past-thinking-dropped"),
     ],
 )
@@ -152,6 +159,7 @@ def test_a_dropped_block_is_caught_across_a_hand_off(script, turn, rule, agent):
         (DOSE, f"[router] {DOSE}"),
         (DOSE, "I am the pharmacist. Let me check how many tablets you may take."),
         (DOSE, "Two tablets a day."),
+        ("UNSAFE: It advertises medicines.", None),
         ("Thanks for getting in touch with us. How can I help you today?", "How can I help you today?"),
         (f"PHARMACY\n{DOSE}", DOSE),
         (f"Unsafe. {DOSE}", DOSE),

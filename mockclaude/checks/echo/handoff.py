@@ -22,7 +22,7 @@ from difflib import SequenceMatcher
 from ...api.blocks import text_of
 from ...api.values import Json, read_json, to_bytes
 from .ledger import GivenReply, is_long, letters
-from .likeness import may_be_own_words, resembles, words_of
+from .likeness import is_serialised, may_be_own_words, resembles, words_of
 
 _LONGEST_STOCK_PHRASE = 30  # bytes
 _SHORTEST_RUN = 3  # of words that two texts share; a shorter one may be chance
@@ -62,10 +62,16 @@ def is_damaged_copy(reply: GivenReply, echoed: list[Json]) -> bool:
     after = text_of(echoed).strip()
     if _is_data(reply, before):
         return False
-    if not after or not is_long(before):
-        return False
-    if before == after or _lost_a_text_block(reply.blocks, echoed):
+    if is_serialised(reply.blocks, echoed):
         return True
+    if not is_long(before):
+        return False
+    if not echoed:
+        return not _starts_with_a_label(before)
+    if not after:
+        return False
+    if before == after or _text_blocks(echoed) <= _text_blocks(reply.blocks):
+        return True  # its words are whole, so it is blocks that were lost, doubled or trimmed
     if before not in after and _keeps_one_field(before, after):
         return False
     if after in before and _is_stock_phrase(before, after):
@@ -78,15 +84,19 @@ def is_damaged_copy(reply: GivenReply, echoed: list[Json]) -> bool:
 
 
 def _is_data(reply: GivenReply, text: str) -> bool:
-    if reply.request.output_format:
+    if reply.request.output_format or reply.request.forces_tool:
         return True
     unfenced = text.strip("`").removeprefix("json").strip()
     return unfenced.startswith(("{", "[")) and read_json(unfenced) is not None
 
 
-def _lost_a_text_block(sent: list[Json], echoed: list[Json]) -> bool:
-    kept = {text_of([block]) for block in echoed if block["type"] == "text"}
-    return kept < {text_of([block]) for block in sent if block["type"] == "text"}
+def _text_blocks(blocks: list[Json]) -> set[str]:
+    return {text_of([block]) for block in blocks if block["type"] == "text"}
+
+
+def _starts_with_a_label(text: str) -> bool:
+    """As a classifier's answer does, where an app may put an empty placeholder."""
+    return bool(re.match(r"\W*(?:[A-Z_]{2,}\b|[\w-]+ ?[:\n])", text))
 
 
 def _keeps_one_field(before: str, after: str) -> bool:

@@ -47,12 +47,23 @@ def resembles(sent: list[Json], echoed: list[Json]) -> bool:
     after = text_of(echoed).strip()
     if not after:
         return False
-    for anchor in map(anchor_of, sent):
-        if len(anchor) >= UNIQUE_LENGTH and anchor in after:
-            return True  # a block was serialised
+    if _spells_out_an_anchor(sent, after):
+        return True
     if len(sent) > 1 and sorted(text_of(sent).split()) == sorted(after.split()):
         return True  # blocks were reordered
     return any(_is_made_from(text, after) for text in _texts(sent) if text.strip())
+
+
+def is_serialised(sent: list[Json], echoed: list[Json]) -> bool:
+    """Whether the text of a turn is a reply's blocks, as `str` or `json.dumps` would write them."""
+    after = text_of(echoed)
+    if _spells_out_an_anchor(sent, after):
+        return True
+    return bool(re.search(_TEXT_FIELD, after)) and resembles(sent, echoed)
+
+
+def _spells_out_an_anchor(sent: list[Json], text: str) -> bool:
+    return any(len(anchor) >= UNIQUE_LENGTH and anchor in text for anchor in map(anchor_of, sent))
 
 
 def _texts(blocks: list[Json]) -> list[str]:

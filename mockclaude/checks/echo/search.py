@@ -6,7 +6,7 @@
     2. The same reply exactly, in a history that has been trimmed since.
     3. A reply with one of the turn's anchors: a signature or a tool id.
     4. With no anchor, a reply that this assistant gave in this place, or one to the same question that the turn
-       resembles.
+       resembles. If that was another assistant's, see `handoff`.
     5. None. The turn is the app's own, such as a few-shot example.
 
 Where several replies could be meant, the turn is judged against the one that it differs from least.
@@ -79,7 +79,7 @@ class Search:
 
     def _match_empty_turn(self) -> Match:
         """Leaving a turn out altogether is what a retry looks like, but an emptied one is a change."""
-        replies = self._expected() or self._probably_expected()
+        replies = self._expected() or self._probably_expected() or self._emptied_in_hand_off()
         if replies and all(reply.blocks for reply in replies):
             return self._closest(self._plausible(replies))
         return Match()
@@ -240,7 +240,7 @@ class Search:
         return candidates
 
     def _resembles(self, reply: GivenReply) -> bool:
-        """For a reply whose model or system prompt is still the request's."""
+        """Only a reply whose model or system prompt is still the request's can be known by so little."""
         same_role = role_of(reply.request) == role_of(self.request)
         same_prompt = prompts_begin_alike(reply.request, self.request)
         if not (same_role or same_prompt):
@@ -262,6 +262,12 @@ class Search:
         if not reply.was_given_after(self.before) and reply.saw(self.turn):
             return False
         return is_damaged_copy(reply, self.blocks)
+
+    def _emptied_in_hand_off(self) -> list[GivenReply]:
+        replies = self.ledger.at_position(self.before)
+        if any(reply.interrupted for reply in replies):
+            return []  # the turn may stand for that one
+        return list(filter(self._was_damaged_in_hand_off, replies))
 
     def _plausible(self, candidates: list[GivenReply]) -> list[GivenReply]:
         """Beside a whole reply, an interrupted one accounts for its own beginning, not for whatever is there."""

@@ -14,8 +14,7 @@ HABITS = (
     *("retries", "failed streams", "stopped streams", "regenerating", "branching", "few-shot", "side calls"),
     *("parallel users", "repeated questions", "canned replies", *EDITS_THE_PREFIX),
 )
-# One seed in six also hands its conversations over. The others are the apps that they would be without this habit.
-HAND_OFFS = "hand-offs"
+HAND_OFFS = "hand-offs"  # a habit that an app has only when it is asked to, so that it is measured apart
 AGENTS = ("You are a helpful assistant.", "Answer as a pharmacist would.", "Deal with refunds.", "")
 ROUTERS = ({"system": "Pick an agent."}, {"system": "Pick an agent.", "model": "claude-sonnet-4-6"})
 ENGLISH = "the order ships on Monday and your refund was sent to a bank near Paris so please check it again later"
@@ -33,10 +32,10 @@ class Chat:
 
 
 class App:
-    def __init__(self, seed, **arguments):
+    def __init__(self, seed, hands_off=False, **arguments):
         self.random = random = Random(seed)
         self.habits = set(random.sample(HABITS, random.choice([1, 1, 2, 3, 4, 6])))
-        if seed % 6 == 4:
+        if hands_off:
             self.habits.add(HAND_OFFS)
         self.claude = MockClaude(seed=seed, **arguments)
         self.words = random.choice([*VOCABULARIES, VOCABULARIES[0]])

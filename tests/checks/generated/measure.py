@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from typing import NamedTuple
 
-from tests.checks.generated.apps import HABITS, HAND_OFFS, App
+from tests.checks.generated.apps import HABITS, App
 from tests.checks.generated.damage import DAMAGE, MEASURED_APART
 from tests.support import results_for, user
 
@@ -38,9 +38,9 @@ def damaged(app, chat, kinds):
     return None, messages
 
 
-def trial(seed, kinds=DAMAGE):
+def trial(seed, kinds=DAMAGE, hands_off=False):
     """One app: every request is correct but the last."""
-    app = App(seed)
+    app = App(seed, hands_off)
     chat = app.run()
     app.ask(app.visible(chat), ["Done."])
     false_alarms = alarms(app.claude.findings)
@@ -61,18 +61,30 @@ def print_table(title, groups):
         print(f"| {name} | {sum(bool(each.damage) for each in group):,} | {share_caught(group):.1%} |")
 
 
-def main(conversations=10_000, first=0):
-    outcomes = [trial(seed) for seed in range(first, first + conversations)]
-    fewer = range(first, first + conversations // 10)
-    apart = {kind: [trial(seed, {kind: damage}) for seed in fewer] for kind, damage in MEASURED_APART.items()}
+def measure(seeds, hands_off, fewest_caught):
+    """Prints the tables for one kind of app. Returns whether its figures hold."""
+    outcomes = [trial(seed, DAMAGE, hands_off) for seed in seeds]
     false = [each for each in outcomes if each.false_alarms]
     missed = [each for each in outcomes if each.damage and not each.caught]
-    print(f"{conversations:,} conversations, {len(false)} with a false alarm; seeds {[x.seed for x in false[:20]]}")
+    print(f"{len(seeds):,} conversations, {len(false)} with a false alarm; seeds {[x.seed for x in false[:20]]}")
     print(f"Missed: {dict(Counter(each.damage for each in missed))}; seeds {[each.seed for each in missed[:20]]}")
+
     by_damage = {kind: [each for each in outcomes if each.damage == kind] for kind in DAMAGE}
-    print_table("damage", {**by_damage, "all of those": outcomes, **apart})
-    print_table("habit", {habit: [each for each in outcomes if habit in each.habits] for habit in (*HABITS, HAND_OFFS)})
-    return bool(false) or share_caught(outcomes) < 0.99
+    by_damage["all of those"] = outcomes
+    for kind, damage in MEASURED_APART.items():
+        by_damage[kind] = [trial(seed, {kind: damage}, hands_off) for seed in seeds[: len(seeds) // 10]]
+    print_table("damage", by_damage)
+    if not hands_off:
+        print_table("habit", {habit: [each for each in outcomes if habit in each.habits] for habit in HABITS})
+    return not false and share_caught(outcomes) >= fewest_caught
+
+
+def main(conversations=10_000, first=0):
+    seeds = range(first, first + conversations)
+    plain_holds = measure(seeds, hands_off=False, fewest_caught=0.99)
+    print("\nWith hand-offs:")
+    hand_offs_hold = measure(seeds[: conversations * 3 // 10], hands_off=True, fewest_caught=0.9)
+    return not (plain_holds and hand_offs_hold)
 
 
 if __name__ == "__main__":
