@@ -2,7 +2,6 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,86 +10,134 @@ from ..api.secrets.credentials import safe_url
 from ..api.secrets.hiding import hide_credentials
 from ..api.values import Json, as_dict, as_list, as_str
 from .conversations import show_block
-from .markup import brief, code, count, note, pairs, passage, text
+from .markup import brief, code, count, listed, note, pairs, passage, text
 
 # An SVG is a document that can hold anything, so it is shown as its source.
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]+")
 _DEEPEST_TABLE = 3
+_CALL_STYLES = {"tool_use": ("call", "tool call"), "server_tool_use": ("server", "server tool call")}
 
 
 def message(role: str, blocks: list[Json]) -> str:
     if not blocks:
         return ""
-    return f'<div class="message"><div class="role">{brief(role)}</div><div>{"".join(map(_block, blocks))}</div></div>'
+    body = "".join(map(_block, blocks))
+    return f'<div class="message"><div class="role">{brief(role)}</div><div>{body}</div></div>'
 
 
 def _block(block: Json) -> str:
     kind = block["type"]
-    family = "server_result" if is_server_result(block) else "call" if kind in CALLS else kind
-    return _RENDERERS.get("thinking" if kind in THINKING else family, _other)(block)
+    if kind in THINKING:
+        return _thinking(block)
+    if is_server_result(block):
+        return _server_result(block)
+    if kind in CALLS:
+        return _call(block)
+    if kind == "text":
+        return _text(block)
+    if kind == "tool_result":
+        return _result(block)
+    if kind in ("image", "document"):
+        return _media(block)
+    return _other(block)
 
 
 def _frame(block: Json, style: str, label: str, aside: str, body: str) -> str:
-    aside = ", ".join(filter(None, [aside, "cache marker" if block.get("cache_control") else ""]))
-    head = f'<div class="label">{brief(label)} <span>{brief(aside)}</span></div>' if label or aside else ""
+    """`body` is HTML. `aside` follows the label in smaller type."""
+    if block.get("cache_control"):
+        aside = listed([aside, "cache marker"])
+    head = ""
+    if label or aside:
+        head = f'<div class="label">{brief(label)} <span>{brief(aside)}</span></div>'
     return f'<div class="block {style}">{head}{body}</div>'
 
 
 def _text(block: Json) -> str:
-    citations = "".join(map(_citation, map(as_dict, as_list(block.get("citations")))))
-    body = passage(as_str(block.get("text"))) if block.get("text") else note("(empty text)")
-    return _frame(block, "text", "", "", body + f'<ul class="citations">{citations}</ul>' * bool(citations))
+    body = note("(empty text)")
+    if block.get("text"):
+        body = passage(as_str(block["text"]))
+    citations = [_citation(as_dict(each)) for each in as_list(block.get("citations"))]
+    if citations:
+        body += f'<ul class="citations">{"".join(citations)}</ul>'
+    return _frame(block, "text", "", "", body)
 
 
 def _citation(citation: Json) -> str:
-    names = [as_str(citation.get(key)) for key in ("title", "document_title", "url", "source")]
-    place = [f"{key.replace('_', ' ')} {value}" for key, value in citation.items() if type(value) is int]
+    facts = [as_str(citation.get(key)) for key in ("title", "document_title", "url", "source")]
+    for key, value in citation.items():
+        if type(value) is int:  # a page, a character or a block
+            facts.append(f"{key.replace('_', ' ')} {value}")
     quote = text(as_str(citation.get("cited_text")))
-    return f"<li><b>cites</b> {text(', '.join(filter(None, names + place)))} <q>{quote}</q></li>"
+    return f"<li><b>cites</b> {text(listed(facts))} <q>{quote}</q></li>"
 
 
 def _thinking(block: Json) -> str:
     shown = show_block(block)
-    return _frame(block, shown.kind, shown.label, shown.note, shown.text and passage(shown.text))
+    body = ""
+    if shown.text:
+        body = passage(shown.text)
+    return _frame(block, shown.kind, shown.label, shown.note, body)
 
 
 def _call(block: Json) -> str:
-    name, given = as_str(block.get("name")), block.get("input")
-    if block["type"] == "tool_use" and name == "think" and as_str(as_dict(given).get("thought")):
+    name = as_str(block.get("name"))
+    arguments = as_dict(block.get("input"))
+    if block["type"] == "tool_use" and name == "think" and as_str(arguments.get("thought")):
         return _thinking(block)
-    label = {"tool_use": "tool call", "server_tool_use": "server tool call"}.get(block["type"], "MCP tool call")
-    body = pairs((key, code('""' if value == "" else value)) for key, value in as_dict(given).items()) or code(given)
-    aside = ", ".join(filter(None, map(as_str, (block.get("server_name"), block.get("id")))))
-    return _frame(block, "call" if block["type"] == "tool_use" else "server", f"{label}: {name}", aside, body)
+
+    rows = []
+    for key, value in arguments.items():
+        if value == "":
+            value = '""'
+        rows.append((key, code(value)))
+    body = pairs(rows) or code(block.get("input"))
+    style, label = _CALL_STYLES.get(block["type"], ("server", "MCP tool call"))
+    aside = listed([as_str(block.get("server_name")), as_str(block.get("id"))])
+    return _frame(block, style, f"{label}: {name}", aside, body)
 
 
 def _result(block: Json) -> str:
-    parts = blocks_of(block.get("content"))
-    body = "".join(code(as_str(part.get("text"))) if part["type"] == "text" else _block(part) for part in parts)
-    style, label = ("result failed", "tool error") if block.get("is_error") else ("result", "tool result")
-    return _frame(block, style, label, as_str(block.get("tool_use_id")), body or note("(empty)"))
+    parts = []
+    for part in blocks_of(block.get("content")):
+        if part["type"] == "text":
+            parts.append(code(as_str(part.get("text"))))
+        else:
+            parts.append(_block(part))
+    body = "".join(parts) or note("(empty)")
+    call_id = as_str(block.get("tool_use_id"))
+    if block.get("is_error"):
+        return _frame(block, "result failed", "tool error", call_id, body)
+    return _frame(block, "result", "tool result", call_id, body)
 
 
 def _server_result(block: Json) -> str:
     content = block.get("content")
-    failed = bool(block.get("is_error")) or as_str(as_dict(content).get("type")).endswith("_error")
-    label = f"{block['type'].removesuffix('_tool_result').replace('_', ' ')} {'error' if failed else 'result'}"
-    return _frame(block, "server" + " failed" * failed, label, as_str(block.get("tool_use_id")), fields(content))
+    tool = block["type"].removesuffix("_tool_result").replace("_", " ")
+    call_id = as_str(block.get("tool_use_id"))
+    content_type = as_str(as_dict(content).get("type"))
+    if block.get("is_error") or content_type.endswith("_error"):
+        return _frame(block, "server failed", f"{tool} error", call_id, fields(content))
+    return _frame(block, "server", f"{tool} result", call_id, fields(content))
 
 
 def _media(block: Json) -> str:
     source = as_dict(block.get("source"))
-    media_type, data = as_str(source.get("media_type")), as_str(source.get("data"))
+    media_type = as_str(source.get("media_type"))
+    data = as_str(source.get("data"))
     aside = [as_str(block.get("title")), media_type]
     if source.get("type") == "base64":
-        aside.append(count(len(data.rstrip("=")) * 3 // 4, "byte"))
+        size = len(data.rstrip("=")) * 3 // 4
+        aside.append(count(size, "byte"))
         body = _picture(media_type, data)
     elif source.get("type") == "url":
-        body = code(safe_url(as_str(source.get("url")))) + note("Not loaded: this page fetches nothing.")
+        url = safe_url(as_str(source.get("url")))
+        body = code(url) + note("Not loaded: this page fetches nothing.")
+    elif data:
+        body = passage(data)
     else:
-        body = passage(data) if data else fields(source)
-    return _frame(block, "media", block["type"], ", ".join(filter(None, aside)), body)
+        body = fields(source)
+    return _frame(block, "media", block["type"], listed(aside), body)
 
 
 def _picture(media_type: str, data: str) -> str:
@@ -103,8 +150,12 @@ def _picture(media_type: str, data: str) -> str:
 
 
 def _other(block: Json) -> str:
+    label = block["type"].replace("_", " ") or "no type"
     rest = {key: value for key, value in block.items() if key not in ("type", "cache_control")}
-    return _frame(block, "other", block["type"].replace("_", " ") or "no type", "", fields(rest) if rest else "")
+    body = ""
+    if rest:
+        body = fields(rest)
+    return _frame(block, "other", label, "", body)
 
 
 def fields(value: Any, depth: int = 0) -> str:
@@ -115,19 +166,14 @@ def fields(value: Any, depth: int = 0) -> str:
         return "".join(f'<div class="item">{fields(item, depth + 1)}</div>' for item in value)
     if value.get("type") in ("text", "image", "document") and ("text" in value or "source" in value):
         return _block(value)
-    return pairs(
-        (key, note(count(len(as_str(item)), "character")) if key.startswith("encrypted_") else fields(item, depth + 1))
-        for key, item in value.items()
-        if item is not None
-    )
 
-
-_RENDERERS: dict[str, Callable[[Json], str]] = {
-    "text": _text,
-    "thinking": _thinking,
-    "call": _call,
-    "tool_result": _result,
-    "server_result": _server_result,
-    "image": _media,
-    "document": _media,
-}
+    rows = []
+    for key, item in value.items():
+        if item is None:
+            continue
+        if key.startswith("encrypted_"):
+            size = count(len(as_str(item)), "character")
+            rows.append((key, note(size)))
+        else:
+            rows.append((key, fields(item, depth + 1)))
+    return pairs(rows)

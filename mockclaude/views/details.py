@@ -10,52 +10,67 @@ from ..checks.journal import Record
 from . import wire
 from .changes import parameters
 from .markup import brief, code, count, note, pairs, passage, text
-from .outcomes import error_of, fault_of, outcome_of, refusing_rule
+from .outcomes import error_of, events_of, fault_of, outcome_of, refusing_rule, source_of
 
 _COPY = '<button type="button" class="copy">Copy</button>'
+_COPIED_PARTS = ("request", "response", "events", "curl")
 _TRANSLATED = "In the Messages API's form, which is not how it was sent."
 
 
-def source_of(record: Record) -> str:
-    if rule := refusing_rule(record):
-        return f"refused: {rule}"
-    if record.source or record.result is None:
-        return hide_keys(record.source or "")
-    return "the API, as recorded" if record.request.recorded else "mockclaude itself"
-
-
 def overview(record: Record, previous: Record | None) -> str:
-    refusal = hide_keys(hide_quoted(as_str(error_of(record).get("message")))) if refusing_rule(record) else ""
-    delivery = record.result.delivery if record.result else None
-    return pairs(
-        [
-            ("route", text(f"{record.method} {wire.target_of(record)}")),
-            ("platform", text(record.platform) if record.platform != "anthropic" else ""),
-            ("batch", text(record.part)),
-            ("model", text(hide_keys(record.request.model_name))),
-            ("outcome", text(outcome_of(record))),
-            ("answered by", text(f"nothing, {source_of(record)}" if refusal else source_of(record))),
-            ("why", refusal and passage(refusal, "code why")),
-            ("delay", f"{delivery.delay:g} s" if delivery and delivery.delay else ""),
-            ("tokens", _tokens(record, input="in", output="out")),
-            ("cache", _cache(record, previous)),
-        ]
-    )
+    rows = [("route", text(f"{record.method} {wire.target_of(record)}"))]
+    if record.platform != "anthropic":
+        rows.append(("platform", text(record.platform)))
+    rows.append(("batch", text(record.part)))
+    rows.append(("model", text(hide_keys(record.request.model_name))))
+    rows.append(("outcome", text(outcome_of(record))))
+
+    refusal = _refusal(record)
+    if refusal:
+        rows.append(("answered by", text(f"nothing, {source_of(record)}")))
+        rows.append(("why", passage(refusal, "code why")))
+    else:
+        rows.append(("answered by", text(source_of(record))))
+
+    if record.result and record.result.delivery.delay:
+        rows.append(("delay", f"{record.result.delivery.delay:g} s"))
+    rows.append(("tokens", _tokens(record, input="in", output="out")))
+    rows.append(("cache", _cache(record, previous)))
+    return pairs(rows)
 
 
-def _tokens(record: Record, **names: str) -> str:
+def _refusal(record: Record) -> str:
+    if not refusing_rule(record):
+        return ""
+    message = as_str(error_of(record).get("message"))
+    return hide_keys(hide_quoted(message))
+
+
+def _tokens(record: Record, **labels: str) -> str:
+    """Each keyword names a field of the usage, without its `_tokens`."""
     usage = record.usage or as_dict(record.response)
-    counts = {label: as_int(usage.get(f"{name}_tokens")) for name, label in names.items()}
-    return ", ".join(f"{number:,} {label}" for label, number in counts.items() if number is not None)
+    figures = []
+    for name, label in labels.items():
+        number = as_int(usage.get(f"{name}_tokens"))
+        if number is not None:
+            figures.append(f"{number:,} {label}")
+    return ", ".join(figures)
 
 
 def _cache(record: Record, previous: Record | None) -> str:
     if not record.usage:
         return ""
-    had_cached = previous and any(previous.usage.get(f"cache_{kind}_input_tokens") for kind in ("read", "creation"))
-    miss = explain_miss(record, [previous]) if previous and had_cached else None
-    figures = _tokens(record, cache_read_input="read", cache_creation_input="written")
-    return figures + (passage(hide_keys(f"No hit: {miss}"), "note") if miss else "")
+    html = _tokens(record, cache_read_input="read", cache_creation_input="written")
+    if previous and _used_the_cache(previous):
+        miss = explain_miss(record, [previous])
+        if miss:
+            html += passage(hide_keys(f"No hit: {miss}"), "note")
+    return html
+
+
+def _used_the_cache(record: Record) -> bool:
+    usage = record.usage
+    return bool(usage.get("cache_read_input_tokens") or usage.get("cache_creation_input_tokens"))
 
 
 def _parameters(record: Record, base_url: str) -> str:
@@ -67,43 +82,72 @@ def _system(record: Record, base_url: str) -> str:
 
 
 def _tools(record: Record, base_url: str) -> str:
-    return "".join(
-        f'<details class="tool"><summary>{brief(as_str(tool.get("name") or tool.get("type")) or "(no name)")}'
-        f"</summary>{code(tool)}</details>"
-        for tool in map(as_dict, wire.scrubbed(record, {"tools": record.request.tools.items})["tools"])
-    )
+    safe = wire.scrubbed(record, {"tools": record.request.tools.items})
+    html = []
+    for tool in map(as_dict, safe["tools"]):
+        name = as_str(tool.get("name") or tool.get("type")) or "(no name)"
+        html.append(f'<details class="tool"><summary>{brief(name)}</summary>{code(tool)}</details>')
+    return "".join(html)
 
 
 def _headers(record: Record, base_url: str) -> str:
-    sent = pairs((hide_keys(name), code(value)) for name, value in wire.headers_of(record).items())
-    answered = safe_headers(record.result.headers) if record.result else {}
-    added = pairs((hide_keys(name), code(value)) for name, value in answered.items())
-    return (sent or note("None were recorded.")) + (note("In the response:") + added) * bool(added)
+    html = _header_table(wire.headers_of(record)) or note("None were recorded.")
+    if record.result:
+        answered = _header_table(safe_headers(record.result.headers))
+        if answered:
+            html += note("In the response:") + answered
+    return html
+
+
+def _header_table(headers: dict[str, str]) -> str:
+    return pairs((hide_keys(name), code(value)) for name, value in headers.items())
+
+
+def _usage(record: Record, base_url: str) -> str:
+    return code(record.usage)
 
 
 def _request(record: Record, base_url: str) -> str:
     safe = wire.safe_request(record)
+    if safe.body is None and record.method == "POST":
+        return note("Its body was empty, or was not kept.")
     if safe.body is None:
-        return note("It has no body." if record.method != "POST" else "Its body was empty, or was not kept.")
-    return note(_TRANSLATED) * safe.translated + code(safe.body)
+        return note("It has no body.")
+    if safe.translated:
+        return note(_TRANSLATED) + code(safe.body)
+    return code(safe.body)
 
 
 def _response(record: Record, base_url: str) -> str:
     answer = wire.safe_answer(record)
-    notes = [
-        "In the Messages API's form." * (record.platform != "anthropic"),
-        "As its events add up." * (answer.events is not None),
-        fault_of(record),
-    ]
-    body = answer.text if answer.response is None else answer.response
-    return "".join(map(note, filter(None, notes))) + (note("It has no body.") if body is None else code(body))
+    html = ""
+    if record.platform != "anthropic":
+        html += note("In the Messages API's form.")
+    if answer.events is not None:
+        html += note("As its events add up.")
+    html += _fault_note(record)
+
+    if answer.response is not None:
+        return html + code(answer.response)
+    if answer.text is not None:
+        return html + code(answer.text)
+    return html + note("It has no body.")
 
 
 def _events(record: Record, base_url: str) -> str:
-    events, sent = wire.safe_answer(record).events or [], (record.result and record.result.events) or []
-    frames = "".join(f"event: {event.get('type', '(none)')}\ndata: {dumps(event)}\n\n" for event in events)
-    merged = note("Deltas that held a secret are joined.") * (len(events) != len(sent))
-    return merged + code(frames.rstrip()) + note(fault_of(record)) * bool(fault_of(record))
+    events = wire.safe_answer(record).events or []
+    html = ""
+    if len(events) != len(events_of(record) or []):
+        html += note("Deltas that held a secret are joined.")
+    frames = [f"event: {event.get('type', '(none)')}\ndata: {dumps(event)}" for event in events]
+    return html + code("\n\n".join(frames)) + _fault_note(record)
+
+
+def _fault_note(record: Record) -> str:
+    fault = fault_of(record)
+    if not fault:
+        return ""
+    return note(fault)
 
 
 def _curl(record: Record, base_url: str) -> str:
@@ -111,12 +155,13 @@ def _curl(record: Record, base_url: str) -> str:
     return f'<pre class="code command" tabindex="0">{escape(wire.curl(record, base_url))}</pre>'
 
 
+# Each makes the HTML of one part, from a record and the URL of its server.
 PARTS: dict[str, Callable[[Record, str], str]] = {
     "parameters": _parameters,
     "system": _system,
     "tools": _tools,
     "headers": _headers,
-    "usage": lambda record, base_url: code(record.usage),
+    "usage": _usage,
     "request": _request,
     "response": _response,
     "events": _events,
@@ -125,20 +170,26 @@ PARTS: dict[str, Callable[[Record, str], str]] = {
 
 
 def titles(record: Record) -> dict[str, str]:
-    """Of the parts that this request has."""
-    request, events = record.request, record.result.events if record.result else None
-    every = {
-        "parameters": "Parameters" * bool(request.fields),
-        "system": "System prompt" * bool(request.system.blocks),
-        "tools": count(len(request.tools.items), "tool") * bool(request.tools.items),
-        "headers": "Headers",
-        "usage": "Usage" * bool(record.usage),
-        "request": "Raw request",
-        "response": "Raw response" * bool(record.result),
-        "events": "" if events is None else count(len(events), "stream event"),
-        "curl": "As curl",
-    }
-    return {name: title for name, title in every.items() if title}
+    """Of the parts that this request has, by their names."""
+    request = record.request
+    found = {}
+    if request.fields:
+        found["parameters"] = "Parameters"
+    if request.system.blocks:
+        found["system"] = "System prompt"
+    if request.tools.items:
+        found["tools"] = count(len(request.tools.items), "tool")
+    found["headers"] = "Headers"
+    if record.usage:
+        found["usage"] = "Usage"
+    found["request"] = "Raw request"
+    if record.result:
+        found["response"] = "Raw response"
+    events = events_of(record)
+    if events is not None:
+        found["events"] = count(len(events), "stream event")
+    found["curl"] = "As curl"
+    return found
 
 
 def part(name: str, title: str, body: str = "") -> str:
@@ -146,4 +197,7 @@ def part(name: str, title: str, body: str = "") -> str:
 
 
 def live_part(record: Record, name: str, base_url: str) -> str:
-    return _COPY * (name in ("request", "response", "events", "curl")) + PARTS[name](record, base_url)
+    html = PARTS[name](record, base_url)
+    if name in _COPIED_PARTS:
+        return _COPY + html
+    return html

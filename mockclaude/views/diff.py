@@ -1,7 +1,7 @@
 """Two values side by side, with what differs marked."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 from unicodedata import category
@@ -14,7 +14,7 @@ Piece = tuple[str, str]  # of the text before and of the text after; equal where
 
 _TOKEN = re.compile(r"\w+|\s+|.", re.DOTALL)
 _MOST_EDITS = 600  # the search takes their square
-_MOST_STEPS = 2_000_000
+_MOST_COMPARISONS = 2_000_000
 _LONGEST_WORD = 24
 _CONTEXT = 80
 _VISIBLE = {" ": "\u00b7", "\n": "\u21b5\n", "\t": "\u21e5", "\r": "\\r"}
@@ -24,46 +24,72 @@ def pieces(before: str, after: str) -> list[Piece]:
     """Their first halves spell `before`, and their second halves `after`."""
     if before and after and (after in before or before in after):  # trimmed or padded
         kept = min(before, after, key=len)
-        (old_head, _, old_tail), (new_head, _, new_tail) = before.partition(kept), after.partition(kept)
-        found = [(old_head, new_head), (kept, kept), (old_tail, new_tail)]
-    else:
-        old, new = _TOKEN.findall(before), _TOKEN.findall(after)
-        found = _shortest_edit(old, new) or (
-            list(zip(old, new, strict=True)) if len(old) == len(new) else [(before, after)]
-        )
-        found = [part for piece in _joined(found) for part in _narrowed(*piece)]
-    return _joined(found)
+        old_head, _, old_tail = before.partition(kept)
+        new_head, _, new_tail = after.partition(kept)
+        return _joined([(old_head, new_head), (kept, kept), (old_tail, new_tail)])
+
+    narrowed = []
+    for old, new in _joined(_by_word(before, after)):
+        narrowed += _narrowed(old, new)
+    return _joined(narrowed)
+
+
+def _by_word(before: str, after: str) -> list[Piece]:
+    old = _TOKEN.findall(before)
+    new = _TOKEN.findall(after)
+    edit = _shortest_edit(old, new)
+    if edit:
+        return edit
+    if len(old) == len(new):
+        return list(zip(old, new, strict=True))
+    return [(before, after)]
 
 
 def _joined(found: list[Piece]) -> list[Piece]:
-    runs = (list(run) for _, run in groupby(filter(any, found), lambda piece: piece[0] == piece[1]))
-    return [("".join(old for old, _ in run), "".join(new for _, new in run)) for run in runs]
+    """With each run of changed pieces as one, and each run of unchanged ones too."""
+    joined = []
+    not_empty = filter(any, found)
+    for _, run in groupby(not_empty, key=lambda piece: piece[0] == piece[1]):
+        old, new = zip(*run, strict=True)
+        joined.append(("".join(old), "".join(new)))
+    return joined
 
 
 def _narrowed(old: str, new: str) -> list[Piece]:
     """A word reads best marked whole. Whitespace, or a long run, is marked only where it differs."""
-    if old == new or (max(len(old), len(new)) <= _LONGEST_WORD and not (old + new).isspace()):
+    is_word = max(len(old), len(new)) <= _LONGEST_WORD and not (old + new).isspace()
+    if old == new or is_word:
         return [(old, new)]
-    head = shared_length(old, new)
-    tail = shared_length(old[head:][::-1], new[head:][::-1])
-    middle = old[head : len(old) - tail], new[head : len(new) - tail]
-    return [(old[:head], new[:head]), middle, (old[len(old) - tail :], new[len(new) - tail :])]
+    start = shared_length(old, new)
+    tail = shared_length(old[start:][::-1], new[start:][::-1])
+    old_end = len(old) - tail
+    new_end = len(new) - tail
+    return [
+        (old[:start], new[:start]),
+        (old[start:old_end], new[start:new_end]),
+        (old[old_end:], new[new_end:]),
+    ]
 
 
 def _shortest_edit(old: Sequence[str], new: Sequence[str]) -> list[Piece] | None:
-    """Myers's greedy search, since difflib marks repetitive text whole or takes minutes. None if it is too far."""
+    """Myers's greedy search, since difflib marks repetitive text whole or takes minutes. None if it is too far.
+
+    As in his paper, `x` is a place in `old`, and `x - diagonal` is the place in `new` that goes with it.
+    """
     rounds: list[dict[int, int]] = [{1: 0}]  # for each number of edits: how far into `old` each diagonal gets
-    steps = 0
+    comparisons = 0
     for edits in range(_MOST_EDITS):
         reached: dict[int, int] = {}
         for diagonal in range(-edits, edits + 1, 2):
-            x = start = _arrival(rounds[-1], diagonal)[1]
+            _, start = _arrival(rounds[-1], diagonal)
+            x = start
             while x < len(old) and x - diagonal < len(new) and old[x] == new[x - diagonal]:
                 x += 1
-            reached[diagonal], steps = x, steps + x - start
             if x >= len(old) and x - diagonal >= len(new):
-                return list(_retraced(old, new, rounds, diagonal))[::-1]
-            if steps > _MOST_STEPS:
+                return _retraced(old, new, rounds, diagonal)
+            reached[diagonal] = x
+            comparisons += x - start
+            if comparisons > _MOST_COMPARISONS:
                 return None
         rounds.append(reached)
     return None
@@ -71,34 +97,58 @@ def _shortest_edit(old: Sequence[str], new: Sequence[str]) -> list[Piece] | None
 
 def _arrival(reached: dict[int, int], diagonal: int) -> tuple[int, int]:
     """The neighbouring diagonal from which one more edit gets furthest, and where that edit ends in `old`."""
-    inserting, deleting = reached.get(diagonal + 1, -1), reached.get(diagonal - 1, -2) + 1
-    return (diagonal + 1, inserting) if inserting >= deleting else (diagonal - 1, deleting)
+    inserting = reached.get(diagonal + 1, -1)
+    deleting = reached.get(diagonal - 1, -2) + 1
+    if inserting >= deleting:
+        return diagonal + 1, inserting
+    return diagonal - 1, deleting
 
 
-def _retraced(old: Sequence[str], new: Sequence[str], rounds: list[dict[int, int]], diagonal: int) -> Iterator[Piece]:
+def _retraced(old: Sequence[str], new: Sequence[str], rounds: list[dict[int, int]], diagonal: int) -> list[Piece]:
+    """The path that the search took, found by walking back from its end."""
+    backwards = []
     x = len(old)
     for reached in reversed(rounds):
         origin, start = _arrival(reached, diagonal)
         same = "".join(old[start:x])
-        yield same, same
+        backwards.append((same, same))
+        if reached is rounds[0]:
+            break
         x = reached[origin]
-        if reached is not rounds[0]:
-            yield ("", new[x - origin]) if origin > diagonal else (old[x], "")
+        if origin > diagonal:
+            backwards.append(("", new[x - origin]))
+        else:
+            backwards.append((old[x], ""))
         diagonal = origin
+    return backwards[::-1]
 
 
 def side_by_side(change: Difference, labels: tuple[str, str]) -> str:
-    both_text = all(isinstance(value, str) or value is ABSENT for value in change[1:])
-    found = pieces(*(_as_text(value, both_text) for value in change[1:]))
-    columns = []
-    for side, tag in enumerate(("del", "ins")):
-        marked = "".join(
-            _unchanged(piece[0]) if piece[0] == piece[1] else piece[side] and f"<{tag}>{_spelt(piece[side])}</{tag}>"
-            for piece in found
-        )
-        nothing = "<i>(nothing)</i>" if change[side + 1] is ABSENT else "<i>(empty)</i>"
-        columns.append(f'<div><div class="label">{labels[side]}</div><div class="side">{marked or nothing}</div></div>')
-    return f'<div class="diff">{"".join(columns)}</div>'
+    both_text = all(isinstance(value, str) or value is ABSENT for value in (change.before, change.after))
+    before = _as_text(change.before, both_text)
+    after = _as_text(change.after, both_text)
+
+    left = []
+    right = []
+    for old, new in pieces(before, after):
+        if old == new:
+            same = _unchanged(old)
+            left.append(same)
+            right.append(same)
+            continue
+        if old:
+            left.append(f"<del>{_spelt(old)}</del>")
+        if new:
+            right.append(f"<ins>{_spelt(new)}</ins>")
+    columns = _column(labels[0], change.before, left) + _column(labels[1], change.after, right)
+    return f'<div class="diff">{columns}</div>'
+
+
+def _column(label: str, value: Any, html: list[str]) -> str:
+    body = "".join(html) or "<i>(empty)</i>"
+    if value is ABSENT:
+        body = "<i>(nothing)</i>"
+    return f'<div><div class="label">{label}</div><div class="side">{body}</div></div>'
 
 
 def _as_text(value: Any, unquoted: bool) -> str:
@@ -106,7 +156,9 @@ def _as_text(value: Any, unquoted: bool) -> str:
         return ""
     if isinstance(value, tuple):  # the types of a turn's blocks
         return hide_keys(repr(value))
-    return hide_keys(value if unquoted else pretty(map_strings(value, hide_keys)))
+    if unquoted:
+        return hide_keys(value)
+    return hide_keys(pretty(map_strings(value, hide_keys)))
 
 
 def _unchanged(same: str) -> str:
@@ -119,9 +171,13 @@ def _unchanged(same: str) -> str:
 
 def _spelt(changed: str) -> str:
     """With a sign for each character that would not show. A lone space between words shows well enough."""
+    return text(re.sub(r"[^ -~]|(?<!\S) | (?!\S)", _sign, changed))
 
-    def sign(match: re.Match[str]) -> str:
-        each = match[0]
-        return _VISIBLE.get(each) or (f"<U+{ord(each):04X}>" if category(each)[0] in "CZM" else each)
 
-    return text(re.sub(r"[^ -~]|(?<!\S) | (?!\S)", sign, changed))
+def _sign(match: re.Match[str]) -> str:
+    character = match[0]
+    if character in _VISIBLE:
+        return _VISIBLE[character]
+    if category(character)[0] in "CZM":  # controls, separators and combining marks
+        return f"<U+{ord(character):04X}>"
+    return character

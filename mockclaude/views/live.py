@@ -5,26 +5,30 @@ changed, which is what keeps a reader's selection, focus and scroll where they a
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 
 from ..api.http import MESSAGES
 from ..api.secrets.hiding import hide_in_conversation, hide_keys
 from ..api.values import Json, map_strings
-from ..checks.journal import JournalCopy
+from ..checks.journal import JournalCopy, Record
 from ..replies.scenarios import yaml_text
-from . import details, steps, wire
-from .conversations import Step, step_of
-from .index import Item, Snapshot
+from . import details, sections, wire
+from .conversations import show_request
 from .outcomes import refusing_rule, session_prefix
 from .page import summary
 from .scenario import replies_of
 from .search import Search
+from .snapshot import Item, Snapshot
 
 Query = Mapping[str, str]
 
-_ROWS, _STEPS_BEFORE, _STEPS_AFTER = 100, 20, 100
-_MOST_OPTIONS, _MOST_ORPHANS = 200, 20
+_ROWS = 100
+_SECTIONS_BEFORE = 20  # the selected request's
+_SECTIONS_AFTER = 100
+_MOST_OPTIONS = 200
+_MOST_ORPHANS = 20
 _EVERY_SESSION = "*"
 _KINDS: dict[str, Callable[[Item], bool]] = {
     "failing": lambda item: item.fails,
@@ -34,35 +38,53 @@ _KINDS: dict[str, Callable[[Item], bool]] = {
 
 
 class NotFound(Exception):
-    pass
+    """The page asked for something that is not there. The server answers with a 404."""
 
 
-def _number(query: Query, name: str, default: int = 0) -> int:
-    value = query.get(name, "")
-    return int(value) if value.isascii() and value.isdigit() and len(value) < 20 else default
+def _number(value: str | None, default: int = 0) -> int:
+    if value and value.isascii() and value.isdigit() and len(value) < 20:
+        return int(value)
+    return default
 
 
 def _label(value: str) -> str:
     return hide_keys(value)[:120]
 
 
-def _options(values: Iterable[str]) -> list[str]:
-    return sorted(set(map(_label, filter(None, values))))[:_MOST_OPTIONS]
+def _options(groups: Iterable[set[str]]) -> list[str]:
+    """For one of the page's menus."""
+    labels: set[str] = set()
+    for values in groups:
+        labels.update(_label(value) for value in values if value)
+    return sorted(labels)[:_MOST_OPTIONS]
+
+
+def _labelled(label: str, groups: Iterable[set[str]]) -> set[str]:
+    """The values that a menu shows as `label`. There can be several, since labels are hidden and cut."""
+    found: set[str] = set()
+    for values in groups:
+        found.update(value for value in values if _label(value) == label)
+    return found
 
 
 class LiveView:
-    """Not for two threads at once. `home` is the session in the page's own URL."""
+    """Answers the live page from copies of the sessions' journals. It is not for two threads at once.
+
+    In each method, `home` is the session in the page's own URL.
+    """
 
     def __init__(self) -> None:
         self._stamps = count(time.time_ns() // 1000)  # so a page that outlives its server meets none twice
         self._version = next(self._stamps)
         self._sessions: dict[str, Snapshot] = {}
-        self._search, self._found = Search(""), dict[int, bool]()
+        self._search = Search("")
+        self._found: dict[int, bool] = {}  # what that search made of each item, by its stamp
 
     def journal_of(self, session: str) -> JournalCopy | None:
         """The copy that it last caught up with."""
-        known = self._sessions.get(session)
-        return known.journal if known else None
+        if session not in self._sessions:
+            return None
+        return self._sessions[session].journal
 
     def catch_up(self, journals: Mapping[str, JournalCopy]) -> None:
         sessions = {}
@@ -73,97 +95,119 @@ class LiveView:
             else:
                 sessions[name] = Snapshot(name, journal, known, self._stamps)
         if sessions != self._sessions:
-            self._sessions, self._version = sessions, next(self._stamps)
+            self._sessions = sessions
+            self._version = next(self._stamps)
 
     def page(self, home: str, query: Query) -> Json:
-        if query.get("version") == str(self._version):
-            return {"version": str(self._version)}
+        """The answer to one poll."""
+        version = str(self._version)
+        if query.get("version") == version:
+            return {"version": version}
+
         chosen = query.get("session", home or _EVERY_SESSION)
         scope = [each for name, each in self._sessions.items() if chosen in (name, _EVERY_SESSION)]
-        items = sorted((item for each in scope for item in each.items), key=lambda item: item.record.arrived_at)[::-1]
+        items: list[Item] = []
+        orphans = []
+        rules: Counter[str] = Counter()
+        for snapshot in scope:
+            items += snapshot.items
+            orphans += snapshot.orphans
+            rules += snapshot.rules
+        items.sort(key=lambda item: item.record.arrived_at)
+        items.reverse()
         matching = self._filter(items, query)
-        # While the reader is down the list, what is newer than its top row waits.
-        newer = next((index for index, item in enumerate(matching) if item.key == query.get("top")), 0)
-        listed = matching[newer : newer + _number(query, "rows", _ROWS)]
-        orphans = [finding for each in scope for finding in each.orphans]
-        selected = self._find(home, query) if query.get("request") else next(iter(matching), None)
-        return {
-            "version": str(self._version),
-            "summary": summary(len(items), sum(each.rules.total() for each in scope)),
+
+        page = {
+            "version": version,
+            "summary": summary(len(items), rules.total()),
             "sessions": sorted(self._sessions),
-            "counts": {
-                name: {"requests": len(each.items), "failing": each.failing, "queued": each.queued}
-                for name, each in self._sessions.items()
-            },
+            "counts": {name: _counts(snapshot) for name, snapshot in self._sessions.items()},
             "options": {
-                "rule": sorted({rule for each in scope for rule in each.rules}),
-                "model": _options(model for each in scope for model in each.models),
-                "route": _options(route for each in scope for route in each.routes),
+                "rule": sorted(rules),
+                "model": _options(each.models for each in scope),
+                "route": _options(each.routes for each in scope),
             },
             "total": len(items),
             "failing": sum(each.failing for each in scope),
-            "newer": newer,
-            "older": len(matching) - newer - len(listed),
-            "rows": [
-                [item.key, item.stamp, steps.row(item.record, _foreign(item, home), fails=item.fails)]
-                for item in listed
-            ],
-            "orphans": [len(orphans), "".join(map(steps.finding, orphans[:_MOST_ORPHANS]))],
-            **(self._conversation(selected, home, query) if selected else {"sections": []}),
+            **_rows(matching, home, query),
+            "orphans": [len(orphans), "".join(map(sections.finding, orphans[:_MOST_ORPHANS]))],
+            "sections": [],
         }
+        selected = next(iter(matching), None)
+        if query.get("request"):
+            selected = self._find(home, query)
+        if selected:
+            page |= self._conversation(selected, home, query)
+        return page
 
     def _filter(self, items: list[Item], query: Query) -> list[Item]:
-        if kind := _KINDS.get(query.get("kind", "")):
-            items = list(filter(kind, items))
+        snapshots = self._sessions.values()
+        if is_of_kind := _KINDS.get(query.get("kind", "")):
+            items = list(filter(is_of_kind, items))
         if rule := query.get("rule"):
-            items = [item for item in items if any(finding.rule == rule for finding in item.record.findings)]
-        if model := query.get("model"):
-            names = {name for each in self._sessions.values() for name in each.models if _label(name) == model}
-            items = [item for item in items if item.record.request.model_name in names]
-        if route := query.get("route"):
-            names = {name for each in self._sessions.values() for name in each.routes if _label(name) == route}
-            items = [item for item in items if item.route in names]
+            items = [item for item in items if _breaks(item, rule)]
+        if label := query.get("model"):
+            models = _labelled(label, (each.models for each in snapshots))
+            items = [item for item in items if item.record.request.model_name in models]
+        if label := query.get("route"):
+            routes = _labelled(label, (each.routes for each in snapshots))
+            items = [item for item in items if item.route in routes]
         if phrase := query.get("search", "").strip():
-            if phrase != self._search.phrase:
-                self._search, self._found = Search(phrase), {}
-            known, finds = self._found, self._search.finds
-            self._found = {x.stamp: known[x.stamp] if x.stamp in known else finds(x.record) for x in items}
-            items = [item for item in items if self._found[item.stamp]]
+            items = self._holding(phrase, items)
         return items
 
+    def _holding(self, phrase: str, items: list[Item]) -> list[Item]:
+        if phrase != self._search.phrase:
+            self._search = Search(phrase)
+            self._found = {}
+        found = {}  # a new table, so that items which have gone are let go
+        for item in items:
+            if item.stamp in self._found:
+                found[item.stamp] = self._found[item.stamp]
+            else:
+                found[item.stamp] = self._search.finds(item.record)
+        self._found = found
+        return [item for item in items if found[item.stamp]]
+
     def _find(self, home: str, query: Query) -> Item | None:
+        """The request that the query names, as SESSION/NUMBER or as a number in the page's own session."""
         session, slash, number = query.get("request", "").rpartition("/")
-        snapshot = self._sessions.get(session if slash else home)
-        return snapshot.find(_number({"number": number}, "number")) if snapshot else None
+        if not slash:
+            session = home
+        if session not in self._sessions:
+            return None
+        return self._sessions[session].find(_number(number))
 
     def _conversation(self, selected: Item, home: str, query: Query) -> Json:
+        """HTML that the page already has is sent as None."""
         conversation = self._sessions[selected.session].conversation_of(selected)
         items = [item for item, _ in conversation]
-        before = [None, *(item.record for item in items)]
-        at, seen = items.index(selected), _number(query, "version")
-        start = max(0, at - _number(query, "earlier", _STEPS_BEFORE))
-        end = min(len(items), at + 1 + _number(query, "later", _STEPS_AFTER))
-        record, sections = selected.record, []
+        previous = [None, *(item.record for item in items)]
+        at = items.index(selected)
+        start = max(0, at - _number(query.get("earlier"), _SECTIONS_BEFORE))
+        end = min(len(items), at + 1 + _number(query.get("later"), _SECTIONS_AFTER))
+        seen = _number(query.get("version"))
+
+        shown = []
         for index in range(start, end):
-            item, old = conversation[index]
-            is_new = item.stamp > seen
-            html = steps.step(step_of(item.record, old), before[index], _foreign(item, home)) if is_new else None
-            sections.append([item.key, item.stamp, html])
-        parts = "".join(details.part(*each) for each in details.titles(record).items())
+            item, old_messages = conversation[index]
+            html = None
+            if item.stamp > seen:
+                request = show_request(item.record, old_messages)
+                html = sections.section(request, previous[index], _foreign(item, home))
+            shown.append([item.key, item.stamp, html])
+
+        details_html = None
+        if selected.stamp > seen:
+            details_html = _details(selected.record, previous[at])
         return {
             "selected": selected.key,
-            "title": steps.title(items[0].record),
-            "scenario": record.path == MESSAGES,
+            "title": sections.title(items[0].record),
+            "scenario": selected.record.path == MESSAGES,
             "earlier": start,
             "later": len(items) - end,
-            "sections": sections,
-            "details": [
-                selected.key,
-                selected.stamp,
-                f"<div><h2>Request {record.number}</h2>{details.overview(record, before[at])}{parts}</div>"
-                if selected.stamp > seen
-                else None,
-            ],
+            "sections": shown,
+            "details": [selected.key, selected.stamp, details_html],
         }
 
     def _require(self, home: str, query: Query) -> Item:
@@ -172,22 +216,55 @@ class LiveView:
         raise NotFound("that request is not kept: it was reset, or pushed out by later ones")
 
     def part(self, home: str, query: Query, origin: str) -> str:
-        item, name = self._require(home, query), query.get("name", "")
+        """One part of a request's details, which the page asks for when it is opened."""
+        item = self._require(home, query)
+        name = query.get("name", "")
         if name not in details.PARTS:
             raise NotFound(f"a request's parts are {', '.join(details.PARTS)}")
         return details.live_part(item.record, name, origin + session_prefix(item.session))
 
     def scenario(self, home: str, query: Query) -> str:
-        item = self._require(home, query)
-        records = [each.record for each, _ in self._sessions[item.session].conversation_of(item) if each.position]
-        # A refusal is the checks' doing and no part of the script.
-        answered = [record for record in records if record.result and not refusing_rule(record)]
+        """A request's conversation as the text of a scenario file."""
+        selected = self._require(home, query)
+        answered = []
+        for item, _ in self._sessions[selected.session].conversation_of(selected):
+            record = item.record
+            # A refusal is the checks' doing and no part of the script.
+            if item.position and record.result and not refusing_rule(record):
+                answered.append(record._replace(response=wire.safe_answer(record).response))
         if not answered:
             raise NotFound("this conversation has no reply to make a scenario of")
-        safe = [Step(record._replace(response=wire.safe_answer(record).response), []) for record in answered]
-        return yaml_text.dump(map_strings(replies_of(safe), hide_in_conversation))
+        return yaml_text.dump(map_strings(replies_of(answered), hide_in_conversation))
+
+
+def _counts(snapshot: Snapshot) -> Json:
+    return {"requests": len(snapshot.items), "failing": snapshot.failing, "queued": snapshot.queued}
+
+
+def _breaks(item: Item, rule: str) -> bool:
+    return any(finding.rule == rule for finding in item.record.findings)
+
+
+def _rows(matching: list[Item], home: str, query: Query) -> Json:
+    """While the reader is down the list, what is newer than its top row waits."""
+    top = query.get("top")
+    newer = next((index for index, item in enumerate(matching) if item.key == top), 0)
+    wanted = _number(query.get("rows"), _ROWS)
+    rows = []
+    for item in matching[newer : newer + wanted]:
+        html = sections.row(item.record, _foreign(item, home), fails=item.fails)
+        rows.append([item.key, item.stamp, html])
+    return {"newer": newer, "older": len(matching) - newer - len(rows), "rows": rows}
+
+
+def _details(record: Record, previous: Record | None) -> str:
+    overview = details.overview(record, previous)
+    parts = "".join(details.part(name, title) for name, title in details.titles(record).items())
+    return f"<div><h2>Request {record.number}</h2>{overview}{parts}</div>"
 
 
 def _foreign(item: Item, home: str) -> str:
     """The name of its session, unless that is the page's own."""
-    return "" if item.session == home else item.session or "~"
+    if item.session == home:
+        return ""
+    return item.session or "~"

@@ -9,7 +9,8 @@ from ..api.secrets.hiding import hide_in_conversation
 from ..api.values import map_strings
 from ..checks.report import printable
 
-_LONG_CHARACTERS, _LONG_LINES = 1500, 16
+_LONG_CHARACTERS = 1500
+_LONG_LINES = 16
 _LAID_OUT = 20_000  # a browser lays out the rest only once it is asked for
 _LONGEST_SECRET = 8192
 
@@ -21,11 +22,20 @@ def text(value: str) -> str:
 def brief(value: str, length: int = 160) -> str:
     """Hidden before it is cut, since half a secret is not recognised."""
     hidden = hide_in_conversation(value[: length + _LONGEST_SECRET])
-    return text(hidden[:length]) + "\u2026" * (len(hidden) > length)
+    if len(hidden) <= length:
+        return text(hidden)
+    return text(hidden[:length]) + "\u2026"
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
+
+
+def listed(parts: Iterable[str], separator: str = ", ") -> str:
+    """Those that are not empty, joined."""
+    return separator.join(part for part in parts if part)
 
 
 def pretty(value: Any) -> str:
@@ -38,21 +48,28 @@ def passage(value: str, style: str = "") -> str:
     value = hide_in_conversation(value)
     if len(value) <= _LONG_CHARACTERS and value.count("\n") < _LONG_LINES:
         return f'<pre class="{style}">\n{text(value)}</pre>'  # HTML drops one newline here, so it must be ours
-    rest = f'<span class="rest">{text(value[_LAID_OUT:])}</span>' if len(value) > _LAID_OUT else ""
+    body = text(value[:_LAID_OUT])
+    if len(value) > _LAID_OUT:
+        body += f'<span class="rest">{text(value[_LAID_OUT:])}</span>'
+    size = count(len(value), "character")
     return (
-        f'<div class="long"><pre class="{style}" tabindex="0">\n{text(value[:_LAID_OUT])}{rest}</pre>'
-        f'<label><input type="checkbox"> Show all {count(len(value), "character")}</label></div>'
+        f'<div class="long"><pre class="{style}" tabindex="0">\n{body}</pre>'
+        f'<label><input type="checkbox"> Show all {size}</label></div>'
     )
 
 
 def code(value: Any) -> str:
-    return passage(value if isinstance(value, str) else pretty(value), "code")
+    if not isinstance(value, str):
+        value = pretty(value)
+    return passage(value, "code")
 
 
 def pairs(rows: Iterable[tuple[str, str]]) -> str:
     """Names, each with HTML. A row with none is left out."""
-    items = "".join(f"<dt>{text(name)}</dt><dd>{html}</dd>" for name, html in rows if html)
-    return f"<dl>{items}</dl>" if items else ""
+    items = [f"<dt>{text(name)}</dt><dd>{html}</dd>" for name, html in rows if html]
+    if not items:
+        return ""
+    return f"<dl>{''.join(items)}</dl>"
 
 
 def note(words: str) -> str:

@@ -8,40 +8,83 @@ _FAULTS = {"drop": "connection dropped", "stall": "stalled", "end": "stream ende
 
 
 def session_prefix(session: str) -> str:
-    return f"/_session/{session}" if session else ""
+    if not session:
+        return ""
+    return f"/_session/{session}"
 
 
 def anchor(record: Record, finding: int = 0) -> str:
     """What follows the # in a link to a request, or to one of its findings."""
-    return f"request-{record.number}" + f"-finding-{finding}" * bool(finding)
+    if finding:
+        return f"request-{record.number}-finding-{finding}"
+    return f"request-{record.number}"
 
 
 def path_of(record: Record) -> str:
-    return hide_keys(record.sent.path if record.sent else record.path)
+    """As it was sent, if that is known."""
+    if record.sent:
+        return hide_keys(record.sent.path)
+    return hide_keys(record.path)
+
+
+def events_of(record: Record) -> list[Json] | None:
+    """None unless the answer was a stream."""
+    if record.result is None:
+        return None
+    return record.result.events
 
 
 def error_of(record: Record) -> Json:
     """Whether it came as the body or as an event."""
-    result = record.result
-    events = (event for event in reversed(result.events or []) if event.get("type") == "error") if result else iter(())
-    holders = (record.response, result and result.body, next(events, None))
-    return next(filter(None, (as_dict(as_dict(holder).get("error")) for holder in holders)), {})
+    holders: list[object] = [record.response]
+    if record.result:
+        holders.append(record.result.body)
+    error_events = [event for event in events_of(record) or [] if event.get("type") == "error"]
+    holders += error_events[-1:]
+    for holder in holders:
+        error = as_dict(as_dict(holder).get("error"))
+        if error:
+            return error
+    return {}
 
 
 def refusing_rule(record: Record) -> str:
     return record.result.rule if record.result else ""
 
 
+def source_of(record: Record) -> str:
+    """What answered the request."""
+    rule = refusing_rule(record)
+    if rule:
+        return f"refused: {rule}"
+    if record.source or record.result is None:
+        return hide_keys(record.source or "")
+    if record.request.recorded:
+        return "the API, as recorded"
+    return "mockclaude itself"
+
+
 def fault_of(record: Record) -> str:
     """Empty if the client was sent all of the answer."""
-    if (result := record.result) is None:
+    result = record.result
+    if result is None:
         return ""
-    fault = result.delivery.fault
-    if result.events is None:
-        return _FAULTS["stall" if fault == "stall" else "drop"] if fault else ""
-    if error := error_of(record):
+    if result.events is not None and (error := error_of(record)):
         return f"{_FAULTS['error']}: {as_str(error.get('message'))}"
-    return f"{_FAULTS[fault]} after {len(result.events)} event{'s' * (len(result.events) != 1)}" if fault else ""
+    fault = result.delivery.fault
+    if not fault:
+        return ""
+    if result.events is None:
+        return _fault_without_a_stream(fault)
+    if len(result.events) == 1:
+        return f"{_FAULTS[fault]} after 1 event"
+    return f"{_FAULTS[fault]} after {len(result.events)} events"
+
+
+def _fault_without_a_stream(fault: str | None) -> str:
+    if fault == "stall":
+        return _FAULTS["stall"]
+    return _FAULTS["drop"]
 
 
 def went_wrong(record: Record) -> bool:
@@ -49,13 +92,21 @@ def went_wrong(record: Record) -> bool:
 
 
 def outcome_of(record: Record) -> str:
-    if (result := record.result) is None:
+    """The status, and then a stop reason, a fault or an error."""
+    result = record.result
+    if result is None:
         return "waiting"
-    response, fault = as_dict(record.response), fault_of(record)
-    if fault and result.body is None and not result.events:  # not even the status was sent
-        return f"{_FAULTS['stall' if result.delivery.fault == 'stall' else 'drop']}, no response"
-    is_explained = refusing_rule(record) and record.findings and not response  # by the finding that follows
-    ending = fault or response.get("stop_reason") or ("" if is_explained else error_of(record).get("message"))
-    if "content" in response and not ending:
-        ending = "cut short"
-    return hide_keys(f"{result.status} {hide_quoted(as_str(ending))}".rstrip())
+    if fault_of(record) and result.body is None and not result.events:  # not even the status was sent
+        return f"{_fault_without_a_stream(result.delivery.fault)}, no response"
+    ending = hide_quoted(_ending(record))
+    return hide_keys(f"{result.status} {ending}".rstrip())
+
+
+def _ending(record: Record) -> str:
+    response = as_dict(record.response)
+    if refusing_rule(record) and record.findings and not response:
+        return fault_of(record)  # the finding that follows explains it
+    ending = fault_of(record) or response.get("stop_reason") or error_of(record).get("message")
+    if not ending and "content" in response:
+        return "cut short"
+    return as_str(ending)

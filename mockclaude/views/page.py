@@ -10,8 +10,8 @@ from importlib.resources import files
 from ..api.http import MESSAGES
 from ..checks.journal import Record
 from ..checks.policy import Policy
-from . import details, steps
-from .conversations import Step, group, secrets_of, step_of
+from . import details, sections
+from .conversations import ShownRequest, group, secrets_of, show_request
 from .markup import count, note, text
 
 _SCRIPTS = ("elements.js", "details.js", "queue.js", "page.js")
@@ -26,20 +26,24 @@ def _asset(name: str) -> str:
     return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
 
 
-def _document(title: str, body: str, script: str = "") -> str:
-    def allowed(source: str) -> str:
-        return f"'sha256-{b64encode(sha256(source.encode()).digest()).decode()}'"
+def _allowed(source: str) -> str:
+    """How a content security policy names one inline style or script."""
+    checksum = b64encode(sha256(source.encode()).digest()).decode()
+    return f"'sha256-{checksum}'"
 
+
+def _document(title: str, body: str, script: str = "") -> str:
     style = _asset("page.css") + _asset("conversation.css")
-    policy = f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src {allowed(style)}"
+    policy = f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src {_allowed(style)}"
     if script:
-        policy += f"; script-src {allowed(script)}; connect-src 'self'"
+        policy += f"; script-src {_allowed(script)}; connect-src 'self'"
+        body += f"<script>{script}</script>"
     return (
         f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         f'<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>mockclaude: {text(title)}</title><style>{style}</style></head>\n"
-        f"<body>{body}{f'<script>{script}</script>' if script else ''}</body></html>\n"
+        f"<body>{body}</body></html>\n"
     )
 
 
@@ -53,39 +57,57 @@ def live_page(session: str) -> str:
 
 
 def static_page(title: str, requests: Sequence[Record], policy: Policy | None = None) -> str:
-    fails = (policy or Policy()).fails
+    """`policy` says which findings fail."""
+    policy = policy or Policy()
     with secrets_of(requests).in_force():
-        others = [[step_of(record, 0)] for record in requests if record.path != MESSAGES]
-        conversations = sorted(group(requests, follow_edits=True) + others, key=lambda each: each[0].record.number)
-        rows = "".join(steps.row(record, fails=any(map(fails, record.findings))) for record in requests)
-        counts = summary(len(requests), sum(len(record.findings) for record in requests))
+        conversations = group(requests, follow_edits=True)
+        rows = []
+        findings = 0
+        for record in requests:
+            fails = any(map(policy.fails, record.findings))
+            rows.append(sections.row(record, fails=fails))
+            findings += len(record.findings)
+            if record.path != MESSAGES:
+                conversations.append([show_request(record, 0)])
+        conversations.sort(key=lambda conversation: conversation[0].record.number)
+
+        counts = summary(len(requests), findings)
+        main = "".join(map(_StaticBody().conversation, conversations))
         return _document(
             title,
             f'<header><h1>mockclaude <span>{text(title)}</span></h1><p id="summary">{counts}</p></header>\n'
-            f'<div id="panes"><nav id="list" aria-label="Requests"><div id="rows">{rows}</div></nav>\n'
-            f"<main>{''.join(map(_File().conversation, conversations))}</main></div>",
+            f'<div id="panes"><nav id="list" aria-label="Requests"><div id="rows">{"".join(rows)}</div></nav>\n'
+            f"<main>{main}</main></div>",
         )
 
 
-class _File:
+class _StaticBody:
+    """Writes the conversations of one file, with every part of their details for as long as there is room."""
+
     def __init__(self) -> None:
         self._room = _MOST_REPEATED
 
-    def conversation(self, conversation: list[Step]) -> str:
-        before = [None, *(step.record for step in conversation)]
-        body = "".join(
-            steps.step(step, previous, details=self._details(step.record, previous))
-            for step, previous in zip(conversation, before, strict=False)
-        )
-        return f'<section class="conversation"><h2>{steps.title(conversation[0].record)}</h2>{body}</section>\n'
+    def conversation(self, conversation: list[ShownRequest]) -> str:
+        html = []
+        previous = None
+        for shown in conversation:
+            inline = self._details(shown.record, previous)
+            html.append(sections.section(shown, previous, details=inline))
+            previous = shown.record
+        title = sections.title(conversation[0].record)
+        return f'<section class="conversation"><h2>{title}</h2>{"".join(html)}</section>\n'
 
     def _details(self, record: Record, previous: Record | None) -> str:
         parts = [details.overview(record, previous)]
         for name, title in details.titles(record).items():
-            if name in _REPEATING_PARTS and self._room <= 0:
-                body = note("Left out, to keep this file small. The cassette has it.")
-            else:
-                body = details.PARTS[name](record, _DEFAULT_SERVER)
-                self._room -= len(body) * (name in _REPEATING_PARTS)
-            parts.append(details.part(name, title, body))
+            parts.append(details.part(name, title, self._part(record, name)))
         return f'<details class="inline"><summary>Details</summary>{"".join(parts)}</details>'
+
+    def _part(self, record: Record, name: str) -> str:
+        repeats = name in _REPEATING_PARTS
+        if repeats and self._room <= 0:
+            return note("Left out, to keep this file small. The cassette has it.")
+        html = details.PARTS[name](record, _DEFAULT_SERVER)
+        if repeats:
+            self._room -= len(html)
+        return html

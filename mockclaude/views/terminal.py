@@ -1,4 +1,4 @@
-"""A transcript as plain text."""
+"""Requests as plain text: a transcript of many, and the line that a server logs for one."""
 
 from collections.abc import Iterator, Sequence
 from textwrap import indent
@@ -8,7 +8,7 @@ from ..api.secrets.hiding import hide_in_conversation, hide_keys
 from ..api.values import Json
 from ..checks.journal import Record
 from ..checks.report import format_finding, printable
-from .conversations import group, secrets_of, show_block
+from .conversations import ShownRequest, group, reply_of, secrets_of, show_block
 from .outcomes import anchor, outcome_of, path_of
 
 _MARGIN = " " * 14
@@ -16,48 +16,70 @@ _MARGIN = " " * 14
 
 def transcript(requests: Sequence[Record]) -> str:
     with secrets_of(requests).in_force():
-        return printable(hide_in_conversation("\n".join(_lines(requests))))
+        whole = "\n".join(_lines(requests))
+        return printable(hide_in_conversation(whole))
 
 
-def _lines(requests: Sequence[Record]) -> list[str]:
-    lines: list[str] = []
+def _lines(requests: Sequence[Record]) -> Iterator[str]:
     for number, conversation in enumerate(group(requests), 1):
-        lines += [f"conversation {number}"]
-        system = None
-        for step in conversation:
-            record = step.record
-            lines += ["", f"  request {record.number}: {record.request.model_name} -> {outcome_of(record)}"]
-            if record.request.system.digest != system:
-                system = record.request.system.digest
-                lines += _message("system", record.request.system.blocks)
-            for link in step.new_messages:
-                lines += _message(link.message.role, link.message.blocks)
-            lines += [indent(f"! {format_finding(finding)}", "    ") for finding in record.findings]
-            lines += _message("assistant", step.reply)
-        lines.append("")
-    if others := [record for record in requests if record.path != MESSAGES]:
-        lines += ["other requests", ""]
-        for record in others:
-            lines += [f"  request {record.number}: {record.method} {path_of(record)} -> {outcome_of(record)}"]
-            lines += [indent(f"! {format_finding(finding)}", "    ") for finding in record.findings]
-    return lines
+        yield f"conversation {number}"
+        yield from _conversation(conversation)
+        yield ""
+    others = [record for record in requests if record.path != MESSAGES]
+    if others:
+        yield "other requests"
+        yield ""
+    for record in others:
+        yield f"  request {record.number}: {record.method} {path_of(record)} -> {outcome_of(record)}"
+        yield from _findings(record)
+
+
+def _conversation(conversation: list[ShownRequest]) -> Iterator[str]:
+    shown_system = None
+    for record, new_messages in conversation:
+        yield ""
+        yield f"  request {record.number}: {record.request.model_name} -> {outcome_of(record)}"
+        system = record.request.system
+        if system.digest != shown_system:
+            shown_system = system.digest
+            yield from _message("system", system.blocks)
+        for link in new_messages:
+            yield from _message(link.message.role, link.message.blocks)
+        yield from _findings(record)
+        yield from _message("assistant", reply_of(record))
+
+
+def _findings(record: Record) -> Iterator[str]:
+    for finding in record.findings:
+        yield indent(f"! {format_finding(finding)}", "    ")
 
 
 def _message(role: str, blocks: list[Json]) -> Iterator[str]:
-    for index, block in enumerate(map(show_block, blocks)):
-        label = "" if block.kind == "text" else f"[{block.label}] "
-        body = indent(label + (block.text or f"({block.note or 'empty'})"), _MARGIN).lstrip(" ")
-        yield f"    {'' if index else role:<10}{body}".rstrip()
+    heading = role
+    for block in map(show_block, blocks):
+        body = block.text or f"({block.note or 'empty'})"
+        if block.kind != "text":
+            body = f"[{block.label}] {body}"
+        body = indent(body, _MARGIN).lstrip(" ")
+        yield f"    {heading:<10}{body}".rstrip()
+        heading = ""  # only the first block names the role
 
 
 def log_line(session: str, record: Record, inspector: str) -> str:
     """One line for a request, and under it any finding. Each leads to its place in the `inspector`, a URL."""
-    path, model = path_of(record), hide_keys(record.request.model_name)  # hidden before a cut can split a secret
-    where = f"{record.method} {path[:200]} {model[:100]}".rstrip() + f" ({record.part[:200]})" * bool(record.part)
-    line = hide_keys(f"{f'[{session}] ' if session else ''}#{record.number} {where} -> {outcome_of(record)}")
+    model = hide_keys(record.request.model_name)  # hidden before a cut can split a secret
+    line = f"#{record.number} {record.method} {path_of(record)[:200]} {model[:100]}".rstrip()
+    if record.part:
+        line += f" ({record.part[:200]})"
+    if session:
+        line = f"[{session}] {line}"
+    line = hide_keys(f"{line} -> {outcome_of(record)}")
     line = printable(line).replace("\n", "\\n")
-    findings = [
-        indent(f"{format_finding(finding)}\n  {inspector}#{anchor(record, number)}", "  ")
-        for number, finding in enumerate(record.findings, 1)
-    ]
-    return "\n".join([line, *findings]) if findings else f"{line}  {inspector}#{anchor(record)}"
+    if not record.findings:
+        return f"{line}  {inspector}#{anchor(record)}"
+
+    lines = [line]
+    for number, finding in enumerate(record.findings, 1):
+        link = f"{inspector}#{anchor(record, number)}"
+        lines.append(indent(f"{format_finding(finding)}\n  {link}", "  "))
+    return "\n".join(lines)

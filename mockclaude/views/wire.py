@@ -13,20 +13,24 @@ from ..cassette.exchange import Exchange
 from ..cassette.scrub import Scrubber
 from ..checks.journal import Record
 from ..checks.report import printable
+from .outcomes import events_of
 
 _HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)  # curl reads a file for one that starts with @
 _SET_BY_CURL = frozenset(
     {"host", "content-length", "accept-encoding", "connection", "transfer-encoding", "expect", "content-encoding"}
     | {"x-forwarded-prefix", "x-mockclaude-session"}
 )
+_REQUIRED_HEADERS = {"x-api-key": PLACEHOLDER, "anthropic-version": "2023-06-01"}
 _LONGEST_ARGUMENT = 100_000  # Linux takes 128 KB
 
 
 class SafeRequest(NamedTuple):
+    """A request that is fit to show."""
+
     target: str
     headers: dict[str, str]
     body: Any  # JSON; text where it was not JSON; None where there is none, or it was not kept
-    translated: bool  # this is the Messages API's form of something else
+    translated: bool = False  # this is the Messages API's form of something else
 
 
 def scrubbed(record: Record, body: Any) -> Any:
@@ -34,65 +38,101 @@ def scrubbed(record: Record, body: Any) -> Any:
 
 
 def headers_of(record: Record) -> dict[str, str]:
-    return safe_headers(record.sent.headers if record.sent else record.request.headers)
+    if record.sent:
+        return safe_headers(record.sent.headers)
+    return safe_headers(record.request.headers)
 
 
 def target_of(record: Record) -> str:
-    path, query = record.sent[:2] if record.sent else (record.path, "")
-    return hide_keys(path + "?" * bool(query) + safe_query(query))
+    """The path and the query."""
+    sent = record.sent
+    if sent is None:
+        return hide_keys(record.path)
+    if sent.query:
+        return hide_keys(f"{sent.path}?{safe_query(sent.query)}")
+    return hide_keys(sent.path)
 
 
 def safe_request(record: Record) -> SafeRequest:
-    sent = record.sent
-    if sent and sent.body:
-        raw = sent.body.decode("utf-8", "replace")
-        value = read_json(raw) if not raw.lstrip().startswith("[") else None
-        body = scrubbed(record, value) if isinstance(value, dict) else hide_keys(hide_quoted(raw))
-        return SafeRequest(target_of(record), headers_of(record), body, False)
+    if record.sent and record.sent.body:
+        body = _safe_body(record, record.sent.body)
+        return SafeRequest(target_of(record), headers_of(record), body)
     body = scrubbed(record, record.request.body()) or None
-    if body and (record.part or (sent.path != record.path if sent else record.platform != "anthropic")):
-        headers = {"x-api-key": PLACEHOLDER, "anthropic-version": "2023-06-01", **safe_headers(record.request.headers)}
-        return SafeRequest(hide_keys(record.path), headers, body, True)
-    return SafeRequest(target_of(record), headers_of(record), body, False)
+    if body and _was_translated(record):
+        headers = _REQUIRED_HEADERS | safe_headers(record.request.headers)
+        return SafeRequest(hide_keys(record.path), headers, body, translated=True)
+    return SafeRequest(target_of(record), headers_of(record), body)
+
+
+def _safe_body(record: Record, body: bytes) -> Any:
+    raw = body.decode("utf-8", "replace")
+    if not raw.lstrip().startswith("["):
+        value = read_json(raw)
+        if isinstance(value, dict):
+            return scrubbed(record, value)
+    return hide_keys(hide_quoted(raw))
+
+
+def _was_translated(record: Record) -> bool:
+    if record.part:
+        return True  # an entry of a batch
+    if record.sent:
+        return record.sent.path != record.path
+    return record.platform != "anthropic"
 
 
 def safe_answer(record: Record) -> Exchange:
     """Its `response` is the body, or what a stream's events add up to."""
-    result = record.result
-    body = record.response if result is None or result.body is None else result.body
-    is_raw = isinstance(body, bytes)
+    body: Any = record.response
+    if record.result and record.result.body is not None:
+        body = record.result.body
+    text = None
+    if isinstance(body, bytes):
+        text = body.decode("utf-8", "replace")
+        body = None
     exchange = Exchange(
         record.method,
         record.path,
         status=record.status or 200,
-        response=None if is_raw else body,
-        events=result.events if result else None,
-        text=body.decode("utf-8", "replace") if isinstance(body, bytes) else None,
+        response=body,
+        events=events_of(record),
+        text=text,
     )
     return Scrubber(record.secrets).exchange(exchange)
 
 
 def curl(record: Record, base_url: str) -> str:
     """For a POSIX shell. Every word of the user's is quoted, and holds no control character."""
-    target, headers, body, _ = safe_request(record)
-    url = base_url + "/" + quote_url(target.removeprefix("/"), safe="/?&=%:@,+", errors="replace")
-    words = [f"curl -sS -X {_word(record.method)} {_word(url)}"]
+    request = safe_request(record)
+    path = quote_url(request.target.removeprefix("/"), safe="/?&=%:@,+", errors="replace")
+    url = f"{base_url}/{path}"
+    lines = [f"curl -sS -X {_word(record.method)} {_word(url)}"]
+
+    headers = request.headers
     if record.request.recorded:  # a recorder strips these
-        headers = {"x-api-key": PLACEHOLDER, "anthropic-version": "2023-06-01", **headers}
-    if body is not None:
+        headers = _REQUIRED_HEADERS | headers
+    if request.body is not None:
         headers.setdefault("content-type", "application/json")
     for name, value in headers.items():
         if name == "x-api-key":
-            words.append('-H "x-api-key: ${ANTHROPIC_API_KEY:-any}"')
+            lines.append('-H "x-api-key: ${ANTHROPIC_API_KEY:-any}"')
         elif name not in _SET_BY_CURL and _HEADER_NAME.fullmatch(name):
-            words.append(f"-H {_word(f'{name}: {value}')}")
-    if body is not None:
-        data = _word(body if isinstance(body, str) else json.dumps(map_strings(body, hide_in_conversation)))
+            lines.append("-H " + _word(f"{name}: {value}"))
+
+    if request.body is not None:
+        data = _word(_as_text(request.body))
         if len(data) > _LONGEST_ARGUMENT:
-            words = [f"printf %s {data} | {words[0]}", *words[1:], "--data-binary @-"]
+            lines[0] = f"printf %s {data} | {lines[0]}"
+            lines.append("--data-binary @-")
         else:
-            words.append(f"--data-raw {data}")
-    return " \\\n  ".join(words)
+            lines.append(f"--data-raw {data}")
+    return " \\\n  ".join(lines)
+
+
+def _as_text(body: Any) -> str:
+    if isinstance(body, str):
+        return body
+    return json.dumps(map_strings(body, hide_in_conversation))
 
 
 def _word(value: str) -> str:

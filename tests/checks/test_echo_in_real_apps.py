@@ -111,7 +111,7 @@ def hand_off(script, turn, agent, earlier=0, later=0):
     messages += [assistant(*reply), user("Sure?")]
     for number in range(later):
         messages += [assistant(*reply_to(claude, messages, f"Yes, {number}", **ROUTER)), user(f"More {number}")]
-    messages[place] = assistant(text_block(turn)) if turn else assistant()
+    messages[place] = {"role": "assistant", "content": [text_block(turn)] if turn else []}
     post(claude, messages=messages, **{**PARAMS, **agent})
     return rules(claude)
 

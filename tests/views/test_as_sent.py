@@ -14,7 +14,7 @@ def test_a_cloud_request_keeps_its_own_path_and_body():
         body = {"messages": [{"role": "user", "content": [{"text": "Hi."}]}], "inferenceConfig": {"maxTokens": 99}}
         server.post(CONVERSE, json=body, headers={"authorization": "Bearer zq7-private-key"})
         command = server.get("/_mockclaude/part?request=1&name=curl").json()["html"]
-        [record] = server.sessions.get("").journal.records()
+        [record] = server.sessions.get("").journal().records
     assert CONVERSE in command and "inferenceConfig" in command and "zq7" not in command
     assert log_line("", record, "").startswith(f"#1 POST {CONVERSE} ")
 

@@ -219,9 +219,10 @@ class Ledger:
             del self._index[key]
             if key in filing.telling_keys:
                 self._forgotten.add(key)
-            # A signature of our own making proves itself, and needs no note.
-            if isinstance(key, str) and self._seals.pop(key, None) and not signatures.verify(key):
-                self._forgotten.add(key)
+            if isinstance(key, str) and key in self._seals:
+                del self._seals[key]
+                if not signatures.verify(key):  # one of our own making proves itself
+                    self._forgotten.add(key)
 
     def forgot_place(self, before: History) -> bool:
         if not self._forgotten:
