@@ -33,7 +33,7 @@ from .platforms import NAMES
 from .replies.automatic import automatic_reply
 from .replies.builders import to_blocks
 from .replies.named_tools import NamedTools
-from .replies.script import Failure, Point, Reply, Step, When, ending
+from .replies.script import ErrorReply, Point, Reply, ScriptStep, When, ending
 from .replies.shapes import check_shape
 from .run import Run
 
@@ -200,7 +200,7 @@ class MockClaude:
             headers=dict(headers or {}),
             fields=fields,
         )
-        self._double.queue([Step(reply, when, times)])
+        self._double.queue([ScriptStep(reply, when, times)])
         return self
 
     def error(
@@ -227,8 +227,8 @@ class MockClaude:
             retry_after: Seconds, for the retry-after header.
             headers: Response headers to add or replace.
         """
-        failure = Failure(status, message, error_code, retry_after, headers or {})
-        self._double.queue([Step(failure, when, times)])
+        failure = ErrorReply(status, message, error_code, retry_after, headers or {})
+        self._double.queue([ScriptStep(failure, when, times)])
         return self
 
     def add_file(

@@ -21,8 +21,7 @@ from unicodedata import is_normalized
 from ..api.conversation.history import History, PlacedBlock, folded_position
 from ..api.secrets.credentials import CONVERSATION
 from ..api.secrets.hiding import hide_credentials, hide_keys
-from ..api.secrets.real_keys import map_texts
-from ..api.values import ABSENT, Difference, Json, shared_length
+from ..api.values import ABSENT, Difference, Json, map_strings, shared_length
 from .edits import Edit, Span, edits_between
 from .rule import Hit, Mention, Severity, Where, message_index, path_of
 from .table import RULES
@@ -192,7 +191,7 @@ def describe(
         lines.append(paragraph.text)
         if paragraph.change:
             lines += contrast(paragraph.change, *paragraph.labels)
-            hidden = map_texts(list(paragraph.change), hide)
+            hidden = map_strings(list(paragraph.change), hide, keys=True)
             changes.append(Difference(*hidden))
             labels.append(paragraph.labels)
 
@@ -205,10 +204,10 @@ def describe(
         origin=origin,
         summary=paragraphs[0].text,
         changes=tuple(changes),
-        details=map_texts(_details(found), hide),
+        details=map_strings(_details(found), hide, keys=True),
         account="\n".join(paragraph.text for paragraph in paragraphs),
         labels=tuple(labels),
-        sides=map_texts(_sides(found), hide),
+        sides=map_strings(_sides(found), hide, keys=True),
     )
 
 

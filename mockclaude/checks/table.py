@@ -21,10 +21,10 @@ To add a rule: add its record and its check to a family, and its two cases to `t
 """
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from functools import lru_cache
 
 from ..api.exceptions import InvalidValue
+from ..api.values import did_you_mean
 from .context import Context
 from .rule import Check, Family, Hit, Rule
 from .rules import (
@@ -102,16 +102,9 @@ def rule_ids(names: str | Iterable[str]) -> frozenset[str]:
     for name in names:
         id = _ALIASES.get(name, name)
         if id not in RULES:
-            raise InvalidValue(f"there is no rule {name!r}.{_did_you_mean(name)}")
+            raise InvalidValue(f"there is no rule {name!r}.{did_you_mean(name, RULES)}")
         ids.add(id)
     return frozenset(ids)
-
-
-def _did_you_mean(name: object) -> str:
-    close = get_close_matches(str(name), RULES, n=1)
-    if not close:
-        return ""
-    return f" Did you mean {close[0]!r}?"
 
 
 def apply_rules(context: Context) -> list[Hit]:

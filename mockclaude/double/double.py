@@ -37,7 +37,7 @@ from ..checks.rule import Hit, hit
 from ..checks.table import rule_ids
 from ..checks.verdict import Verdict
 from ..platforms import decode
-from ..replies.script import Step
+from ..replies.script import ScriptStep
 from .observing import Observer, Reading
 from .responder import Forwarding, Responder
 from .routes import ROUTES
@@ -137,7 +137,7 @@ class Double:
 
     # Scripting
 
-    def queue(self, steps: Sequence[Step]) -> int:
+    def queue(self, steps: Sequence[ScriptStep]) -> int:
         """Adds replies or errors to the queue, and returns how many are waiting."""
         with self._locked():
             queue = self._responder.script.queue

@@ -22,7 +22,7 @@ from ..cassette.matching.misses import ending_of
 from ..cassette.recording.recorder import Recorder
 from ..checks.rule import Hit, hit
 from ..replies.resumption import Remainder
-from ..replies.script import Bookmark, Failure, Reply
+from ..replies.script import Bookmark, ErrorReply, Reply
 from ..replies.script import Offer as ScriptOffer
 from .composer import Composer, Composition, Finished
 from .sources import CassetteOffer, Offer, UpstreamOffer
@@ -189,7 +189,7 @@ class Responder:
         journal.amend(call.entry, source=offer.name)
         offer.take()
         if composition is None:
-            assert isinstance(offer.reply, Failure)
+            assert isinstance(offer.reply, ErrorReply)
             return self._commit(call, Finished(Answer(offer.reply.result(call.request_id))), None)
         return self._commit(call, self._composer.finish(call, composition), offer.bookmark)
 

@@ -23,7 +23,7 @@ from ..api.results import Result
 from ..api.values import Json, as_dict, as_str, dumps, to_bytes
 from ..checks.findings import MESSAGES_API, Vocabulary
 from ..checks.rule import Hit, hit
-from ..checks.rules.capabilities import lacking_tools
+from ..checks.rules.tools import lacking_tools
 
 _UP_TO_A_SPLIT = re.compile(rb"[\x00-\xbf]{0,96}.", re.DOTALL)  # ends on the first byte of any long character
 

@@ -8,12 +8,11 @@ import re
 from collections.abc import Collection, Iterable
 
 from ..api.conversation.request import Request
-from ..api.values import Json, as_dict, as_str, dumps
+from ..api.values import Json, as_dict, as_str, did_you_mean, dumps
 from ..checks.review import Review
 from .agent_steps import is_task_notice, just_loaded, loading_call, output_tool_due
 from .fitting import why_no_thinking
 from .instances import instance_of
-from .realism import did_you_mean
 from .script import Reply
 from .server_tools.builders import cite
 from .server_tools.samples import sample, usable
@@ -54,7 +53,7 @@ class NamedTools:
         texts = []
         for name in sorted(self.undeclared):
             advice = did_you_mean(name, sorted(self._declared))
-            texts.append(f"automatic replies were to call {name!r}, but no request declared that tool{advice}")
+            texts.append(f"automatic replies were to call {name!r}, but no request declared that tool.{advice}")
         return texts
 
 

@@ -5,14 +5,13 @@ Such a reply is served all the same, with a notice, since a test may mean it.
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from ..api.blocks import RAW_INPUT, THINKING
 from ..api.conversation.request import Request
 from ..api.exceptions import InvalidValue
 from ..api.stream import is_json
-from ..api.values import Json, as_dict
+from ..api.values import Json, as_dict, did_you_mean
 from ..checks.findings import excerpt
 from ..checks.rule import Hit, hit
 from .fitting import calls_a_client_tool, raw_inputs
@@ -87,14 +86,6 @@ def unrealistic(text: str) -> Hit:
     return hit("reply-unrealistic", text=text)
 
 
-def did_you_mean(name: object, known: Collection[str]) -> str:
-    by_lowercase = {each.lower(): each for each in known}
-    close = get_close_matches(str(name).lower()[:200], by_lowercase, n=1)
-    if not close:
-        return ""
-    return f"; did you mean {by_lowercase[close[0]]!r}?"
-
-
 def _mistyped_options(reply: Reply) -> Iterator[str]:
     if reply.stop_reason and reply.stop_reason not in STOP_REASONS:
         yield _unknown("stop reason", reply.stop_reason, STOP_REASONS)
@@ -112,7 +103,7 @@ def _mistyped_options(reply: Reply) -> Iterator[str]:
 
 
 def _unknown(what: str, name: object, known: Collection[str]) -> str:
-    return f"the API is not known to give the {what} {excerpt(name)}{did_you_mean(name, known)}"
+    return f"the API is not known to give the {what} {excerpt(name)}.{did_you_mean(name, known)}"
 
 
 def _impossible_inputs(request: Request, reply: Reply, content: list[Json]) -> Iterator[str]:

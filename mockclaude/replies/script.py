@@ -135,9 +135,6 @@ class ErrorReply:
         return error_result(self.status, message, request_id, headers, details)
 
 
-Failure = ErrorReply  # RENAMED
-
-
 @dataclass(frozen=True)
 class ScriptStep:
     """A reply or an error, with the requests that it is for and how many of them."""
@@ -162,9 +159,6 @@ class ScriptStep:
 
     def __str__(self) -> str:
         return f"{self.reply}{describe_when(self.when)}"
-
-
-Step = ScriptStep  # RENAMED
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from random import Random
 from typing import Literal
 
@@ -10,7 +9,7 @@ from ..api.blocks import THINKING
 from ..api.conversation.request import Request
 from ..api.exceptions import InvalidValue
 from ..api.stream import Style
-from ..api.values import Json
+from ..api.values import Json, did_you_mean
 from .builders import think
 from .fitting import calls_a_client_tool, why_no_thinking
 from .script import Point
@@ -335,10 +334,8 @@ SHAKEN = tuple(shape for shape in SHAPES if shape.use == "shake")
 def check_shape(name: str | None) -> str | None:
     if name is None or name in NAMES:
         return name
-    advice = f"Use {', '.join(NAMES)}."
-    if close := get_close_matches(str(name), NAMES, n=1):
-        advice = f"Did you mean {close[0]!r}?"
-    raise InvalidValue(f"there is no shape {name!r}. {advice}")
+    advice = did_you_mean(name, NAMES) or f" Use {', '.join(NAMES)}."
+    raise InvalidValue(f"there is no shape {name!r}.{advice}")
 
 
 def choose(name: str, request: Request, seed: bytes) -> Shape:

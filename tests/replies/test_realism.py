@@ -147,7 +147,7 @@ def test_a_kept_result_is_only_for_the_same_schema_and_value():
 def test_mistyped_options(options, meant):
     claude = MockClaude().reply("Hi.", **options)
     post(claude)
-    assert f"did you mean {meant!r}?" in notices(claude)
+    assert f"Did you mean {meant!r}?" in notices(claude)
 
 
 def test_what_the_sdk_knows_is_not_mistyped():
@@ -159,7 +159,7 @@ def test_an_auto_name_is_mistyped_only_if_no_request_declared_it():
     claude = MockClaude(auto=["get_wether", "search"]).reply("Queued.")
     post(claude, tools=[tool("search")])
     post(claude, tools=[WEATHER])
-    with pytest.warns(MockClaudeWarning, match="'get_wether'.*did you mean 'get_weather'") as warned:
+    with pytest.warns(MockClaudeWarning, match="'get_wether'.*Did you mean 'get_weather'") as warned:
         claude.verify()
     assert "'search'" not in "".join(str(each.message) for each in warned)
 

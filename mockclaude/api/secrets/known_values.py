@@ -7,7 +7,7 @@ The values come from a request's credentials, from a conversation, or from the e
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
@@ -295,7 +295,3 @@ def _in_headers(headers: Mapping[str, str]) -> Iterable[Known]:
             known = known_credential(credential)
             if known.unmistakable and not _is_fake(known.text):
                 yield known
-
-
-def map_texts(value: Any, change: Callable[[str], str]) -> Any:
-    return map_strings(value, change, keys=True)

@@ -1,7 +1,7 @@
 """Rules on what a request may ask for: what its model supports, and which features exclude or need each other.
 
-The facts about models are in `api/models.py`, where an unknown model supports everything. A beta that we do not know
-may be the one that lifts a limit, so most of these checks stand back for one.
+The facts about models are in `api/catalog/models.py`, where an unknown model supports everything. A beta that we do
+not know may be the one that lifts a limit, so most of these checks stand back for one.
 """
 
 from ...api import betas
@@ -12,7 +12,7 @@ from ...api.values import Json, as_dict, as_list, as_str
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit, notice
 from .envelope import has_unknown_beta
-from .tools import lacking_tools as lacking_tools
+from .tools import lacking_tools
 
 _FILTER_WITH_CODE = ("web_search_2026", "web_fetch_2026")
 _LOWEST_ADVISOR = 2
