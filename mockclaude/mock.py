@@ -8,6 +8,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self, Union, overload
 
+from . import files
 from .adapters.intercept import environment
 from .adapters.intercept.transport import Transport
 from .api.conversation.files import File
@@ -16,10 +17,8 @@ from .api.http import API_URL
 from .api.models import ModelOverrides, ModelTable
 from .api.results import Fault
 from .api.secrets.hiding import Secrets
-from .cassette import files
-from .cassette.location import Cassette
+from .cassette.files import Cassette
 from .cassette.matching.questions import compile_masks
-from .cassette.recording.opening import open_cassette
 from .cassette.recording.recorder import RECORD_MODES, RecordMode
 from .cassette.scrub import Pattern, compile_patterns
 from .checks.findings import Finding
@@ -29,6 +28,7 @@ from .checks.report import CheckFailed
 from .checks.verdict import Reporter
 from .double.double import Double
 from .double.settings import Settings
+from .files import open_cassette
 from .platforms import NAMES
 from .replies.automatic import automatic_reply
 from .replies.builders import to_blocks

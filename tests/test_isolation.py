@@ -10,8 +10,7 @@ from contextlib import ExitStack
 import anthropic
 import pytest
 
-from mockclaude import CheckFailed, MockClaude
-from mockclaude.cassette import files
+from mockclaude import CheckFailed, MockClaude, files
 from tests.support import MODEL, PARAMS, QUESTION, ask, assistant, post, rules, run_agent, script_weather, user
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")

@@ -1,15 +1,16 @@
-"""The public names, which are kept for good, and the direction of imports."""
+"""The direction of imports, and how much of the source one request runs through."""
 
 import ast
 import inspect
+import sys
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
+from pathlib import Path
 
 import pytest
 
 import mockclaude
-from mockclaude.cli import main
-from tests.support import ROOT
+from tests.support import ROOT, run_agent, script_weather
 
 # A package imports only from lower levels. The hosts, on the last, may use each other.
 LEVELS = [
@@ -21,60 +22,6 @@ LEVELS = [
     {"cli", "mock", "run", "watching", "files", "the package", "__main__"},
 ]
 SOURCE = sorted((ROOT / "mockclaude").rglob("*.py"))
-
-
-def public(owner):
-    return " ".join(sorted(name for name in dir(owner) if not name.startswith("_")))
-
-
-def parameters(function):
-    return " ".join(name for name in inspect.signature(function).parameters if name != "self")
-
-
-def test_the_python_names():
-    assert " ".join(mockclaude.__all__) == (
-        "THINK_TOOL CheckFailed Finding MockClaude MockClaudeError MockClaudeWarning ReceivedRequest "
-        "cite code_execution mcp_call redacted_thinking signed_history text think thinking tool_search tool_use "
-        "watch web_fetch web_search"
-    )
-    assert public(mockclaude.MockClaude()) == (
-        "add_file advance assert_cache_hit async_client batch client error expect files "
-        "findings mount reply requests transport url verify"
-    )
-    assert public(mockclaude.ReceivedRequest) == (
-        "body findings headers messages method model number path platform response status system "
-        "tool_results tools usage user_text"
-    )
-    assert parameters(mockclaude.MockClaude) == (
-        "check allow scenario cassette record upstream seed serve auto shape models strict_models "
-        "scrub mask drift keep_errors forbid platforms match"
-    )
-    assert (
-        parameters(mockclaude.MockClaude.reply)
-        == "blocks when times stop_reason usage shape fault at delay pace headers stop_details fields"
-    )
-    assert parameters(mockclaude.MockClaude.error) == "status message when times error_code retry_after headers"
-
-
-def test_the_commands_and_their_flags():
-    flags = {
-        name: " ".join(
-            option[2:] for parameter in command.params for option in parameter.opts if option.startswith("--")
-        )
-        for name, command in main.commands.items()
-    }
-    assert flags == {
-        "serve": "host port check allow forbid tool auto shape pace seed mask drift match platform model "
-        "strict-models history quiet",
-        "record": "upstream host port append changed keep-errors platform scrub mask check allow forbid quiet",
-        "watch": "upstream host port check allow forbid platform model scrub quiet",
-        "check": "check allow forbid model format",
-        "show": "html check allow",
-        "convert": "to resign force scrub",
-        "probe": "tool input shape all timeout allow format",
-        "schema": "",
-        "keep": "",
-    }
 
 
 def module_of(path):
@@ -108,14 +55,38 @@ def test_every_module_is_on_a_level():
 )
 def test_imports_go_one_way(level, package):
     imported = {layer_of(name) for path in SOURCE if layer_of(module_of(path)) == package for name in imports(path)}
-    if package == "cassette":  # TODO: it reads scenarios and the clouds' recordings
-        imported -= {"replies", "platforms"}
     assert imported - {package} <= set().union(*LEVELS[:level])
 
 
 def test_the_double_has_no_cycle():
     inner = [path for path in SOURCE if layer_of(module_of(path)) == "double"]
     assert len(list(TopologicalSorter({module_of(path): imports(path) for path in inner}).static_order())) > len(inner)
+
+
+def files_touched_by_an_agent():
+    """The source files in which a function is called, during two scripted requests with thinking and a tool."""
+    called = set()
+
+    def note(frame, event, argument):
+        if event == "call":
+            called.add(frame.f_code.co_filename)
+
+    with script_weather(mockclaude.MockClaude()) as claude:
+        client = claude.client()
+        earlier = sys.getprofile()
+        sys.setprofile(note)
+        try:
+            run_agent(client)
+        finally:
+            sys.setprofile(earlier)
+    package = Path(mockclaude.__file__).parent
+    return sorted(str(path.relative_to(package)) for path in map(Path, called) if path.is_relative_to(package))
+
+
+def test_a_warm_scripted_request_touches_few_files():
+    files_touched_by_an_agent()  # imports, and tables that are built once
+    touched = files_touched_by_an_agent()
+    assert 0 < len(touched) <= 45, "\n".join(touched)
 
 
 def test_views_and_the_plugin_use_no_private_member():

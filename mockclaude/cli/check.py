@@ -1,27 +1,59 @@
-"""`check`: auditing cassettes and linting scenarios, offline."""
+"""`check`: auditing cassettes and linting scenarios, offline.
+
+Checking nothing is not passing. The command fails if it judged nothing at all, or met a call to Claude that the rules
+cannot judge.
+"""
 
 import json
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from textwrap import indent
 
 import click
 
+from .. import files
+from ..api.documents import BadFile, Unrelated
 from ..api.models import ModelTable
 from ..api.secrets.hiding import hide_keys
 from ..api.values import Json
-from ..cassette import files
-from ..checks.findings import describe
+from ..checks.findings import Finding, describe
 from ..checks.policy import Mode, Policy
 from ..checks.report import format_each, printable
 from ..double.audit import Audited, audit
 from ..replies.realism import lint, unrealistic
-from .library import expand
 from .options import allow_option, check_option, forbid_option, format_option, models_option
 
-_PROGRESS_EVERY = 2.0
+_PROGRESS_EVERY = 2.0  # seconds
+_MOST_REASONS_SHOWN = 5  # for one file
+
+
+@dataclass
+class _Checked:
+    """What came of one file."""
+
+    path: Path
+    error: str | None = None  # why it cannot be read
+    is_scenario: bool = False
+    linted: list[Finding] = field(default_factory=list)
+    audited: list[Audited] = field(default_factory=list)
+    not_judged: list[str] = field(default_factory=list)  # each says what, and why
+
+    @property
+    def findings(self) -> list[Finding]:
+        findings = list(self.linted)
+        for exchange in self.audited:
+            findings += exchange.findings
+        return findings
+
+    @property
+    def is_passed_over(self) -> bool:
+        """Whether nothing in it was judged, and nothing says so yet."""
+        if self.error or self.not_judged or self.is_scenario:
+            return False
+        return not any(each.is_judged for each in self.audited)
 
 
 @click.command()
@@ -36,59 +68,143 @@ def check(
 ) -> int:
     """Run every rule over cassettes, and lint scenarios.
 
-    Reads mockclaude's and vcrpy's cassettes, in files or folders.
+    Reads mockclaude's and vcrpy's cassettes, in files or folders. Exits with 2 if it judged nothing, or met a call to
+    Claude that it cannot judge.
 
     \b
     Example:
       mockclaude check tests/cassettes
     """
-    policy, found = Policy(mode, allow, forbid), list(expand(paths))
-    entries: list[Json] = []
-    rules: Counter[str] = Counter()
-    failed = False
-    next_progress = time.monotonic() + _PROGRESS_EVERY
-    for done, (path, named) in enumerate(found):
-        if time.monotonic() >= next_progress:
-            click.echo(f"checked {done} of {len(found)} files", err=True)
-            next_progress = time.monotonic() + _PROGRESS_EVERY
-        error, audited, linted = None, [], []
-        try:
-            loaded = files.load(path)
-            audited = list(audit(loaded.exchanges, policy, models))
-            hits = map(unrealistic, lint(loaded.conversations))
-            linted = [describe(each) for each in hits if not policy.waives(each)]
-        except files.BadFile as problem:
-            if isinstance(problem, files.Unrelated) and not named:
-                continue
-            error = hide_keys(str(problem))
-        findings = [*linted, *(finding for each in audited for finding in each.findings)]
-        rules.update(f"{finding.rule} ({finding.verdict})" for finding in findings)
-        failed |= any(map(policy.fails, findings))
-        entries.append({"path": str(path), "error": error, "exchanges": list(map(_to_json, audited))})
-        if linted:
-            entries[-1]["findings"] = [finding.to_json() for finding in linted]
-        if output == "text" and (error or findings):
-            click.echo(
-                printable(error or "\n".join([str(path), *(indent(each, "  ") for each in format_each(findings))]))
-                + "\n"
-            )
-
-    if not entries:
+    policy = Policy(mode, allow, forbid)
+    found = list(files.expand(paths))
+    results = []
+    for path, is_named in _with_progress(found):
+        result = _check_file(path, is_named, policy, models)
+        if result is None:
+            continue
+        results.append(result)
+        if output == "text":
+            _print_file(result)
+    if not results:
         raise click.ClickException(f"there is no scenario or cassette in {', '.join(map(str, paths))}")
-    unreadable = sum(entry["error"] is not None for entry in entries)
+
+    # Beside a file that was judged, one with only other hosts' traffic is no fault.
+    if all(each.is_passed_over for each in results):
+        for result in results:
+            result.not_judged.append(_why_nothing_was_judged(result))
+            if output == "text":
+                _print_reasons(result)
+
     if output == "json":
-        click.echo(json.dumps({"files": entries}, indent=1))
+        click.echo(json.dumps({"files": [_to_json(each) for each in results]}, indent=1))
     else:
-        exchanges = sum(len(entry["exchanges"]) for entry in entries)
-        counts = f"files: {len(entries)}, exchanges: {exchanges}, findings: {rules.total()}"
-        others = {"unreadable": unreadable, "skipped as unrelated": len(found) - len(entries)}
-        click.echo(", ".join([counts, *(f"{name}: {count}" for name, count in others.items() if count)]))
-        for rule, count in rules.most_common():
-            click.echo(f"{count:6}  {rule}")
-    return 2 if unreadable else int(failed)
+        _print_summary(results, unrelated=len(found) - len(results))
+    return _exit_status(results, policy)
 
 
-def _to_json(audited: Audited) -> Json:
+def _with_progress(found: list[tuple[Path, bool]]) -> Iterator[tuple[Path, bool]]:
+    due = time.monotonic() + _PROGRESS_EVERY
+    for done, item in enumerate(found):
+        if time.monotonic() >= due:
+            click.echo(f"checked {done} of {len(found)} files", err=True)
+            due = time.monotonic() + _PROGRESS_EVERY
+        yield item
+
+
+def _check_file(path: Path, is_named: bool, policy: Policy, models: ModelTable) -> _Checked | None:
+    """None for an unrelated file that only happens to be in a folder."""
+    try:
+        loaded = files.load(path)
+    except BadFile as error:
+        if isinstance(error, Unrelated) and not is_named:
+            return None
+        return _Checked(path, error=hide_keys(str(error)))
+
+    result = _Checked(path, is_scenario=bool(loaded.conversations), not_judged=list(loaded.left_out))
+    for found in map(unrealistic, lint(loaded.conversations)):
+        if not policy.waives(found):
+            result.linted.append(describe(found))
+    for number, audited in enumerate(audit(loaded.exchanges, policy, models), 1):
+        result.audited.append(audited)
+        reason = audited.why_not_judged()
+        if reason:
+            result.not_judged.append(f"request {number}: {reason}")
+    return result
+
+
+def _why_nothing_was_judged(result: _Checked) -> str:
+    if result.audited:
+        return "none of its requests holds a conversation for the rules to read"
+    return "it holds no traffic with the Anthropic API"
+
+
+def _exit_status(results: list[_Checked], policy: Policy) -> int:
+    if any(each.error or each.not_judged for each in results):
+        return 2
+    for result in results:
+        if any(map(policy.fails, result.findings)):
+            return 1
+    return 0
+
+
+def _print_file(result: _Checked) -> None:
+    if result.error:
+        _print_paragraph([result.error])
+    if result.findings:
+        findings = [indent(each, "  ") for each in format_each(result.findings)]
+        _print_paragraph([str(result.path), *findings])
+    if result.not_judged:
+        _print_reasons(result)
+
+
+def _print_reasons(result: _Checked) -> None:
+    lines = [f"{result.path}: not judged"]
+    for reason in result.not_judged[:_MOST_REASONS_SHOWN]:
+        lines.append(f"  {reason}")
+    more = len(result.not_judged) - _MOST_REASONS_SHOWN
+    if more > 0:
+        lines.append(f"  and {more} more")
+    _print_paragraph(lines)
+
+
+def _print_paragraph(lines: list[str]) -> None:
+    click.echo(printable("\n".join(lines)) + "\n")
+
+
+def _print_summary(results: list[_Checked], *, unrelated: int) -> None:
+    rules: Counter[str] = Counter()
+    for result in results:
+        rules.update(f"{finding.rule} ({finding.verdict})" for finding in result.findings)
+    exchanges = sum(len(each.audited) for each in results)
+
+    summary = f"files: {len(results)}, exchanges: {exchanges}, findings: {rules.total()}"
+    unusual = {
+        "unreadable": sum(1 for each in results if each.error),
+        "not judged": sum(len(each.not_judged) for each in results),
+        "skipped as unrelated": unrelated,
+    }
+    for name, count in unusual.items():
+        if count:
+            summary += f", {name}: {count}"
+    click.echo(summary)
+    for rule, count in rules.most_common():
+        click.echo(f"{count:6}  {rule}")
+
+
+def _to_json(result: _Checked) -> Json:
+    entry: Json = {
+        "path": str(result.path),
+        "error": result.error,
+        "exchanges": [_exchange_to_json(each) for each in result.audited],
+    }
+    if result.linted:
+        entry["findings"] = [finding.to_json() for finding in result.linted]
+    if result.not_judged:
+        entry["not_judged"] = result.not_judged
+    return entry
+
+
+def _exchange_to_json(audited: Audited) -> Json:
     return {
         "recorded_status": audited.exchange.status,
         "predicted_status": audited.predicted_status,

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import click
 
+from .. import files
+from ..api.documents import SUFFIXES, YAML_SUFFIXES, BadFile, Unrelated, suffix_of, write_atomically
 from ..api.exceptions import InvalidValue
 from ..api.secrets.hiding import Secrets, hide_keys
 from ..api.values import to_bytes
-from ..cassette import files
 from ..cassette.exchange import Exchange
+from ..cassette.files import shown
 from ..cassette.format.encoding import Encoder
-from ..cassette.location import shown
 from ..cassette.readers.vcrpy import to_vcrpy
 from ..cassette.recording import aside, store
 from ..cassette.scrub import compile_patterns, scrubbed
@@ -78,14 +79,16 @@ class _Cleaning(NamedTuple):
 
 
 def _convert_file(source: Path, target: Path, kind: str | None, cleaning: _Cleaning, *, force: bool) -> None:
-    is_yaml = files.suffix_of(target) in files.YAML_SUFFIXES
-    kind = kind or ("vcrpy" if is_yaml else "cassette")
-    if not is_yaml and files.suffix_of(target) != ".json":
+    is_yaml = suffix_of(target) in YAML_SUFFIXES
+    if kind is None:
+        kind = "vcrpy" if is_yaml else "cassette"
+    if suffix_of(target) not in SUFFIXES:
         raise InvalidValue(f"{shown(target)}: OUT must end in .json or .yaml")
     if kind != "scenario" and is_yaml != (kind == "vcrpy"):
         raise InvalidValue(f"{shown(target)}: a cassette ends in .json, and one for vcrpy in .yaml")
+
     exchanges = read_cassette(source)
-    if target.exists() and target.samefile(source):
+    if _is_same(target, source):
         if kind != "cassette" or not _is_ours(source):
             raise InvalidValue(
                 f"{shown(target)}: converting in place would lose what only the original holds. Choose another OUT"
@@ -93,6 +96,7 @@ def _convert_file(source: Path, target: Path, kind: str | None, cleaning: _Clean
         for path in (source, *aside.of_cassette(source)):
             _clean_in_place(path, cleaning)
         return
+
     text = _render(cleaning.of(exchanges), kind, is_yaml)
     if not (force or store.is_empty(target) or _holds(target, text, exchanges)):
         raise InvalidValue(
@@ -107,36 +111,44 @@ def _holds(path: Path, text: str, exchanges: list[Exchange]) -> bool:
         return True
     try:
         loaded = files.load(path)
-    except files.BadFile:
+    except BadFile:
         return False
     return loaded.version is not None and loaded.exchanges in (exchanges, scrubbed(exchanges, Secrets()))
 
 
 def _convert_folder(source: Path, target: Path, kind: str, cleaning: _Cleaning) -> int:
     """Overwrites nothing, since what is there may be a newer recording. Only cleaning rewrites a file, in place."""
-    if target.is_file() or (not target.exists() and files.suffix_of(target) in (".json", *files.YAML_SUFFIXES)):
+    if target.is_file() or (not target.exists() and suffix_of(target) in SUFFIXES):
         raise InvalidValue(f"{shown(target)}: IN is a folder, so OUT must be one")
-    in_place = target.exists() and target.samefile(source)
+    in_place = _is_same(target, source)
     if in_place and kind == "scenario":
         raise InvalidValue("scenarios need a folder of their own. Give OUT")
+    cleans_in_place = in_place and cleaning.is_asked_for
+
     # Ours come first: where one stands beside vcrpy's, it is the newer.
     paths = sorted(files.files_in(source), key=lambda path: not _is_ours(path))
-    if in_place and cleaning.is_asked_for:
+    if cleans_in_place:
         paths += aside.in_folder(source)
+
     outcomes = Counter[str]()
     written: set[Path] = set()
     for path in paths:
+        place = target / path.relative_to(source)
         try:
-            outcomes[_convert_one(path, target / path.relative_to(source), kind, cleaning, written)] += 1
-        except files.Unrelated:
+            outcome = _convert_one(path, place, kind, cleaning, written)
+        except Unrelated:
             continue
         except (ValueError, OSError) as error:
             _say(f"mockclaude: {error}", err=True)
+            outcome = "failed"
+        outcomes[outcome] += 1
+
+    if cleans_in_place:
+        for path in aside.in_folder(source, aside.DAMAGED):
+            _say(f"mockclaude: {shown(path)}: it is a damaged copy, so it cannot be scrubbed. Delete it", err=True)
             outcomes["failed"] += 1
-    for path in aside.in_folder(source, aside.DAMAGED) if in_place and cleaning.is_asked_for else ():
-        _say(f"mockclaude: {shown(path)}: it is a damaged copy, so it cannot be scrubbed. Delete it", err=True)
-        outcomes["failed"] += 1
-    if not outcomes.keys() - {"unrelated"}:
+
+    if not outcomes:
         raise InvalidValue(f"{shown(source)}: no cassette in it holds traffic with the Anthropic API")
     _say(", ".join(f"{outcome}: {outcomes[outcome]}" for outcome in ("converted", "skipped", "failed")))
     return 2 if outcomes["failed"] else 0
@@ -146,19 +158,24 @@ def _convert_one(path: Path, place: Path, kind: str, cleaning: _Cleaning, writte
     """`place` is the file's own path under OUT. Returns the outcome, and adds to `written`."""
     loaded = files.load(path)
     if not loaded.exchanges:
-        return "unrelated"
-    in_place = place.exists() and place.samefile(path)
+        raise Unrelated(f"{shown(path)}: it holds no traffic with the Anthropic API")
+    in_place = _is_same(place, path)
     out = place.with_name(_new_name(path, kind, in_place))
-    if in_place and loaded.version is not None and cleaning.is_asked_for:
+    cleans_in_place = in_place and cleaning.is_asked_for
+    is_ours = loaded.version is not None
+
+    if cleans_in_place and is_ours:
         _clean_in_place(path, cleaning)
         written.add(place)
         if kind == "cassette" or path.name.endswith(aside.PARTIAL):
             return "converted"
+
     clean = cleaning.of(loaded.exchanges)
-    if in_place and loaded.version is None and cleaning.is_asked_for and clean != loaded.exchanges:
+    if cleans_in_place and not is_ours and clean != loaded.exchanges:
         _say(f"{shown(path)} is vcrpy's, so it is not changed, and still holds what was to be hidden. Delete it")
     if not out.exists():
-        _write(out, _render(clean, kind, files.suffix_of(out) in files.YAML_SUFFIXES), kind, len(clean))
+        text = _render(clean, kind, is_yaml=suffix_of(out) in YAML_SUFFIXES)
+        _write(out, text, kind, len(clean))
         written.add(out)
         return "converted"
     if cleaning.is_asked_for and out not in written and not _is_clean(out, cleaning):
@@ -175,19 +192,31 @@ def _is_clean(path: Path, cleaning: _Cleaning) -> bool:
 def _clean_in_place(path: Path, cleaning: _Cleaning) -> None:
     with store.locked(path):
         loaded = files.load(path)
-        notes = {} if loaded.follows is None else {"replaces": loaded.replaces, "follows": loaded.follows}
-        _write(path, Encoder(cleaning.of(loaded.exchanges)).text(**notes), "cassette", len(loaded.exchanges))
+        encoder = Encoder(cleaning.of(loaded.exchanges))
+        if loaded.follows is None:
+            text = encoder.text()
+        else:  # it was kept aside
+            text = encoder.text(replaces=loaded.replaces, follows=loaded.follows)
+        _write(path, text, "cassette", len(loaded.exchanges))
 
 
 def _new_name(path: Path, kind: str, in_place: bool) -> str:
     if kind == "cassette" and _is_ours(path):
         return path.name
-    stem = Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
+    stem = path.stem
+    if path.suffix.lower() == ".gz":
+        stem = Path(stem).stem
     if kind != "cassette":
         return f"{stem}.yaml"
     is_json = path.suffix.lower() == ".json"
     has_ours_beside = path.with_name(f"{stem}.mockclaude.json").exists()
-    return f"{stem}.mockclaude.json" if is_json and (in_place or has_ours_beside) else f"{stem}.json"
+    if is_json and (in_place or has_ours_beside):
+        return f"{stem}.mockclaude.json"
+    return f"{stem}.json"
+
+
+def _is_same(path: Path, existing: Path) -> bool:
+    return path.exists() and path.samefile(existing)
 
 
 def _is_ours(path: Path) -> bool:
@@ -198,7 +227,7 @@ def _is_ours(path: Path) -> bool:
 
 
 def _write(target: Path, text: str, kind: str, count: int) -> None:
-    files.write_atomically(target, text)
+    write_atomically(target, text)
     _say(f"wrote {shown(target)} ({kind}, from {count} exchanges)")
 
 
@@ -211,7 +240,9 @@ def _render(exchanges: list[Exchange], kind: str, is_yaml: bool) -> str:
     from ..views.scenario import to_scenario
 
     scenario = to_scenario(records_of(exchanges, Policy("off")))
-    return yaml_text.dump(scenario) if is_yaml else json.dumps(scenario, indent=2, ensure_ascii=False) + "\n"
+    if is_yaml:
+        return yaml_text.dump(scenario)
+    return json.dumps(scenario, indent=2, ensure_ascii=False) + "\n"
 
 
 def _say(text: str, *, err: bool = False) -> None:

@@ -1,16 +1,21 @@
-"""`show` and `schema`."""
+"""The small commands on files: `show`, `keep` and `schema`."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
+from .. import files
+from ..api.documents import BadFile, write_atomically
 from ..api.exceptions import InvalidValue
 from ..api.models import ModelTable
-from ..cassette import files
 from ..cassette.exchange import Exchange
+from ..cassette.files import shown
+from ..cassette.recording import aside
 from ..checks.journal import Record
 from ..checks.policy import Mode, Policy
+from ..checks.report import printable
 from ..double.audit import audit
 from .options import allow_option, as_usage_error, check_option
 
@@ -20,9 +25,9 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 def read_cassette(path: Path) -> list[Exchange]:
     loaded = files.load(path)
     if loaded.conversations:
-        raise files.BadFile(f"{path}: this is a scenario, which has no requests; a cassette is needed")
+        raise BadFile(f"{path}: this is a scenario, which has no requests; a cassette is needed")
     if not loaded.exchanges:
-        raise files.BadFile(f"{path}: it holds no traffic with the Anthropic API")
+        raise BadFile(f"{path}: it holds no traffic with the Anthropic API")
     return loaded.exchanges
 
 
@@ -50,14 +55,41 @@ def show(path: Path, out: Path | None, html: bool, mode: Mode, allow: frozenset[
     with as_usage_error():
         if out and out.suffix.lower() not in (".html", ".htm", ".txt"):
             raise InvalidValue(f"{out}: OUT is an .html or .txt file; show reads one cassette at a time")
-        html = html or bool(out and out.suffix.lower() != ".txt")
+        if out and out.suffix.lower() != ".txt":
+            html = True
         requests = records_of(read_cassette(path), policy)
-        text = page.static_page(path.name, requests, policy) if html else terminal.transcript(requests)
-        if out:
-            files.write_atomically(out, text)
+        if html:
+            text = page.static_page(path.name, requests, policy)
         else:
-            click.echo(text.encode("utf-8") if html else text)
-    return int(any(policy.fails(finding) for request in requests for finding in request.findings))
+            text = terminal.transcript(requests)
+
+        if out:
+            write_atomically(out, text)
+        elif html:
+            click.echo(text.encode("utf-8"))  # as the page declares, whatever the terminal's encoding
+        else:
+            click.echo(text)
+
+    for request in requests:
+        if any(map(policy.fails, request.findings)):
+            return 1
+    return 0
+
+
+@click.command()
+@click.argument("paths", metavar="FILE.partial...", nargs=-1, required=True, type=click.Path(path_type=Path))
+def keep(paths: Sequence[Path]) -> int:
+    """Put a recording that was kept aside into its cassette.
+
+    \b
+    Example:
+      mockclaude keep cassettes/.mockclaude/agent.json.partial
+    """
+    for kept in paths:
+        with as_usage_error():
+            path, count = aside.keep(kept)
+        click.echo(printable(f"put {count} exchanges into {shown(path)}"))
+    return 0
 
 
 @click.command()

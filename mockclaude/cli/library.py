@@ -1,69 +1,79 @@
 """The files that a server answers from, kept up to date as they change."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..cassette import files
+from ..api.documents import BadFile, Unrelated
+from ..files import Loaded, expand, load
 
-Stamp = tuple[int, int] | None
+_Stamp = tuple[int, int] | None
 
 
-def _stamp(path: Path) -> Stamp:
+class Library:
+    """The scenarios and cassettes in some files and folders. A file that breaks keeps its last good version."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        """Raises BadFile, since a server should not start on a broken file."""
+        self._paths = paths
+        self._stamps: dict[Path, _Stamp] = {}
+        self._loaded: dict[Path, Loaded] = {}
+        for path, is_named in expand(paths):
+            self._load(path, is_named)
+        if paths and not self._loaded:
+            raise BadFile(f"{paths[0]}: there is no scenario or cassette in it")
+
+    @property
+    def files(self) -> list[Loaded]:
+        return list(self._loaded.values())
+
+    def refresh(self) -> tuple[bool, list[str]]:
+        """Whether the files to serve changed, and what to tell the user."""
+        present = dict(expand(self._paths))
+        has_changed = False
+        news = []
+
+        for path in list(self._stamps):
+            if path in present:
+                continue
+            del self._stamps[path]
+            if self._loaded.pop(path, None):
+                has_changed = True
+                news.append(f"removed {path}")
+
+        for path, is_named in present.items():
+            if path in self._stamps and self._stamps[path] == _stamp(path):
+                continue
+            try:
+                if self._load(path, is_named):
+                    has_changed = True
+                    news.append(f"reloaded {path}")
+            except BadFile as error:
+                news.append(self._explain(path, error))
+        return has_changed, news
+
+    def _load(self, path: Path, is_named: bool) -> bool:
+        """False for an unrelated file that only happens to be in a folder."""
+        self._stamps[path] = _stamp(path)
+        try:
+            self._loaded[path] = load(path)
+        except Unrelated:
+            if is_named or path in self._loaded:
+                raise
+            return False
+        return True
+
+    def _explain(self, path: Path, error: BadFile) -> str:
+        text = str(error)
+        if path not in self._loaded:
+            return text
+        if not text.endswith(("?", ".")):
+            text += "."
+        return f"{text} The last good version keeps serving"
+
+
+def _stamp(path: Path) -> _Stamp:
     try:
         status = path.stat()
     except OSError:
         return None
     return status.st_mtime_ns, status.st_size
-
-
-def expand(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
-    """Each file, and whether the user named it. One that is merely in a folder may be unrelated."""
-    for path in paths:
-        yield from ((inner, False) for inner in files.files_in(path)) if path.is_dir() else [(path, True)]
-
-
-class Library:
-    def __init__(self, paths: Sequence[Path]) -> None:
-        """Raises BadFile, since a server should not start on a broken file."""
-        self._paths = paths
-        self._stamps: dict[Path, Stamp] = {}
-        self._loaded: dict[Path, files.Loaded] = {}
-        for path, named in expand(paths):
-            self._load(path, named)
-        if paths and not self._loaded:
-            raise files.BadFile(f"{paths[0]}: there is no scenario or cassette in it")
-
-    @property
-    def files(self) -> list[files.Loaded]:
-        return list(self._loaded.values())
-
-    def _load(self, path: Path, named: bool) -> bool:
-        self._stamps[path] = _stamp(path)
-        try:
-            self._loaded[path] = files.load(path)
-        except files.Unrelated:
-            if named or path in self._loaded:
-                raise
-            return False
-        return True
-
-    def refresh(self) -> tuple[bool, list[str]]:
-        """Whether the files to serve changed, and what to tell the user."""
-        present = dict(expand(self._paths))
-        gone = [path for path in self._stamps if path not in present]
-        news = [f"removed {path}" for path in gone if self._loaded.pop(path, None)]
-        changed = bool(news)
-        for path in gone:
-            del self._stamps[path]
-        for path, named in present.items():
-            if path not in self._stamps or self._stamps[path] != _stamp(path):
-                try:
-                    if self._load(path, named):
-                        changed = True
-                        news.append(f"reloaded {path}")
-                except files.BadFile as error:
-                    stop = "" if str(error).endswith(("?", ".")) else "."
-                    news.append(
-                        f"{error}{stop} The last good version keeps serving" if path in self._loaded else str(error)
-                    )
-        return changed, news

@@ -14,11 +14,11 @@ from ..api.models import ModelTable
 from ..api.secrets.hiding import Secrets
 from ..cassette.location import Cassette, shown
 from ..cassette.matching.questions import compile_masks
-from ..cassette.recording.opening import open_cassette, upstream_url
 from ..cassette.recording.recorder import RecordMode
 from ..cassette.scrub import compile_patterns
 from ..checks.policy import Mode, Policy
 from ..double.settings import Settings
+from ..files import open_cassette, upstream_url
 from ..platforms import NAMES as PLATFORM_NAMES
 from ..replies.automatic import automatic_reply
 from ..replies.named_tools import NamedTools

@@ -26,7 +26,7 @@ from ..api.conversation.files import File
 from ..api.conversation.request import Request
 from ..api.http import Forward, HttpRequest, Response, UpstreamResponse
 from ..api.secrets.real_keys import hide_real_keys
-from ..cassette.exchange import Exchange, exchange_of
+from ..cassette.exchange import Exchange
 from ..cassette.files import Loaded
 from ..cassette.recording.recorder import Recorder
 from ..checks.cache_misses import explain_miss
@@ -38,6 +38,7 @@ from ..checks.table import rule_ids
 from ..checks.verdict import Verdict
 from ..platforms import decode
 from ..replies.script import ScriptStep
+from .exchanges import exchange_of
 from .observing import Observer, Reading
 from .responder import Forwarding, Responder
 from .routes import ROUTES

@@ -12,7 +12,7 @@ from ..api.exceptions import InvalidValue
 from ..api.http import BATCHES, COUNT_TOKENS, MESSAGES, HttpRequest, UpstreamResponse
 from ..api.results import Result
 from ..api.values import as_dict
-from ..cassette.exchange import Exchange, exchange_of
+from ..cassette.exchange import Exchange
 from ..checks.findings import describe
 from ..checks.journal import Record
 from ..checks.rule import hit
@@ -20,6 +20,7 @@ from ..platforms import decode
 from ..platforms.anthropic import ANTHROPIC
 from ..platforms.platform import Operation
 from .batch_entries import FollowedBatches
+from .exchanges import cloud_operation, exchange_of
 from .state import Call, State
 
 MOST_BYTES = 32 << 20  # of one response
@@ -72,7 +73,7 @@ class Observer:
 
     def see_recorded(self, exchange: Exchange, request: Request | None) -> tuple[Record, bool]:
         """A whole exchange, with its request read already. Also says whether the rules could judge it."""
-        call = self._state.open(exchange.operation or _operation_of(exchange), request)
+        call = self._state.open(cloud_operation(exchange) or _operation_of(exchange), request)
         if request:
             call = self._check(call)
         entries = self._learn(call, exchange)

@@ -16,8 +16,8 @@ import httpx2
 import vcr
 
 from mockclaude import MockClaude
-from mockclaude.cassette import cache
 from mockclaude.cassette.exchange import Exchange
+from mockclaude.cassette.files import clear_cache
 from mockclaude.cassette.format.encoding import Encoder
 from mockclaude.cassette.readers.vcrpy import to_vcrpy
 from tests.benchmarks import traffic
@@ -59,7 +59,7 @@ def contestants(folder, script, requests, aimock_url):
     return {
         "floor": canned_bytes,
         "mockclaude, scripted": lambda: using(plain, traffic.scripted(script)),
-        "mockclaude, replayed": lambda: cache.clear() or using(plain, MockClaude(cassette=ours)),
+        "mockclaude, replayed": lambda: clear_cache() or using(plain, MockClaude(cassette=ours)),
         "vcrpy, not matching bodies": lambda: using(plain, vcr.use_cassette(theirs, record_mode="none")),
         "cassetter, matching bodies": lambda: using(
             plain, cassetter.use_cassette(theirs, record_mode="none", match_on=["method", "uri", "json_body"])

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mockclaude import MockClaude
 from mockclaude.api.http import HttpRequest
-from mockclaude.cassette import cache
 from mockclaude.cassette.exchange import Exchange
+from mockclaude.cassette.files import clear_cache
 from mockclaude.cassette.format.encoding import Encoder
 from mockclaude.cassette.location import Cassette
 from tests.benchmarks.growth import HEADERS
@@ -66,7 +66,7 @@ def seconds(case, count):
     with tempfile.TemporaryDirectory() as folder:
         steps = case(Path(folder, "a.json"), count)
         next(steps)
-        cache.clear()
+        clear_cache()
         start = time.process_time()
         next(steps, None)
         return time.process_time() - start

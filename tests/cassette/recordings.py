@@ -1,10 +1,11 @@
 """Cassettes made without a socket."""
 
-from mockclaude import MockClaude
+from mockclaude import MockClaude, files
 from mockclaude.api.stream import Style, to_events
-from mockclaude.cassette import files
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.format.encoding import Encoder
+from mockclaude.cassette.readers import vcrpy
+from mockclaude.double.exchanges import claude_traffic
 
 
 def exchanges_of(claude):
@@ -28,3 +29,7 @@ def whole_text(path):
 
 def unchecked():
     return MockClaude(check="off", seed=7)
+
+
+def from_vcrpy(document):
+    return claude_traffic(vcrpy.interactions(document)).exchanges

@@ -5,8 +5,7 @@ import json
 import re
 from base64 import b64decode, b64encode
 
-from mockclaude import MockClaude
-from mockclaude.cassette import files
+from mockclaude import MockClaude, files
 from tests.support import Upstream
 
 ORGANISATION = "7c1d9e42-5b3a-4f68-9a0e-d24c81b6f357"

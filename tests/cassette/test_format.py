@@ -10,11 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mockclaude import MockClaude, thinking
+from mockclaude import MockClaude, files, thinking
 from mockclaude.api.stand_ins import stand_in_for
 from mockclaude.api.stream import Style, to_events
 from mockclaude.api.values import to_bytes
-from mockclaude.cassette import files
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.format.decoding import decode
 from mockclaude.cassette.format.encoding import CLOSING, FORMAT, Encoder

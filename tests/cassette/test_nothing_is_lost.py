@@ -10,13 +10,12 @@ from pathlib import Path
 import httpx
 import pytest
 
-from mockclaude import MockClaude, MockClaudeWarning
+from mockclaude import MockClaude, MockClaudeWarning, files
 from mockclaude.api.secrets.hiding import Secrets
-from mockclaude.cassette import files
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.location import Cassette
 from mockclaude.cassette.recording import aside
-from mockclaude.cassette.recording.opening import open_cassette
+from mockclaude.files import open_cassette
 from tests.cassette.test_recording import SSE, stream_of
 from tests.support import (
     HEADERS,

@@ -6,9 +6,8 @@ import threading
 import anthropic
 import pytest
 
-from mockclaude import CheckFailed, MockClaude, MockClaudeWarning, redacted_thinking, thinking, tool_use
+from mockclaude import CheckFailed, MockClaude, MockClaudeWarning, files, redacted_thinking, thinking, tool_use
 from mockclaude.api import sse
-from mockclaude.cassette import files
 from tests.cassette.recordings import whole_text
 from tests.checks.cases import pick
 from tests.support import (

@@ -5,10 +5,9 @@ from random import Random
 
 import pytest
 
-from mockclaude import MockClaude
+from mockclaude import MockClaude, files
 from mockclaude.api.models import ModelTable
 from mockclaude.api.secrets.hiding import Secrets
-from mockclaude.cassette import files
 from mockclaude.cassette.exchange import Exchange, requests_of
 from mockclaude.cassette.format.encoding import Encoder
 from mockclaude.cassette.matching import shortlist

@@ -8,8 +8,7 @@ import pytest
 import vcr
 import yaml
 
-from mockclaude import MockClaude
-from mockclaude.cassette import files
+from mockclaude import MockClaude, files
 from tests.cassette.recordings import exchanges_of, save, unchecked
 from tests.support import blocks, cli, run_agent, script_weather
 

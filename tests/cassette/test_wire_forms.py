@@ -9,10 +9,9 @@ import httpx
 import pytest
 import yaml
 
-from mockclaude import MockClaude
+from mockclaude import MockClaude, files
 from mockclaude.api import sse
 from mockclaude.api.http import body_digest
-from mockclaude.cassette import files
 from tests.cassette.recordings import unchecked
 from tests.support import HEADERS, PARAMS, QUESTION, ask, blocks, script_weather
 

@@ -4,7 +4,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from mockclaude.cassette import files
+from mockclaude import files
+from mockclaude.api.documents import write_atomically
 from mockclaude.cassette.readers.vcrpy import to_vcrpy
 from mockclaude.cli import main
 from tests.cassette.recordings import exchanges_of, save, unchecked
@@ -35,7 +36,7 @@ def folder(tmp_path):
     texts["d.json"] = json.dumps(yaml.safe_load(to_vcrpy(exchanges_of(saying("d.json")))))
     texts |= {"unrelated.yaml": "a: 1", "scenario.yaml": "replies: [Hi.]", "other.yaml": "interactions: []"}
     for name, text in texts.items():
-        files.write_atomically(tmp_path / "in" / name, text)
+        write_atomically(tmp_path / "in" / name, text)
     return tmp_path / "in"
 
 

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from mockclaude import THINK_TOOL, MockClaude, redacted_thinking, think, thinking, tool_use
-from mockclaude.cassette import files
+from mockclaude import THINK_TOOL, MockClaude, files, redacted_thinking, think, thinking, tool_use
 from tests.cassette.recordings import save, unchecked
 from tests.checks.cases import change, pick
 from tests.support import CLIENT, ROOT, WEATHER, blocks, cli, run_agent, script_weather

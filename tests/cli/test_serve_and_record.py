@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from mockclaude.cassette import files
+from mockclaude import files
+from mockclaude.api.documents import write_atomically
 from mockclaude.cli import main
 from tests.support import CLI, CLIENT, ROOT, ask, cli, read_until, run_agent, running, script_weather, sdk
 
@@ -67,10 +68,10 @@ def test_folders_reload_and_a_broken_edit_keeps_the_last_good_version(tmp_path):
             return run_agent(client, "Hello.")[0].content[0].text
 
         assert (answer(), len(run_agent(client))) == ("One.", 2)
-        files.write_atomically(scenario, "replies: [Two.]")
+        write_atomically(scenario, "replies: [Two.]")
         read_until(process, "reloaded")
         assert answer() == "Two."
-        files.write_atomically(scenario, "replies: [{contnet: Three.}]")
+        write_atomically(scenario, "replies: [{contnet: Three.}]")
         assert "a.yaml: line 1: replies.0.contnet" in read_until(process, "last good version")
         assert answer() == "Two."
 

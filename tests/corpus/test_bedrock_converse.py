@@ -10,9 +10,9 @@ from botocore.eventstream import EventStreamBuffer
 from mockclaude import MockClaude
 from mockclaude.api.models import ModelTable
 from mockclaude.cassette.format.encoding import Encoder
-from mockclaude.cassette.readers.vcrpy import from_vcrpy
 from mockclaude.checks.policy import Policy
 from mockclaude.double.audit import audit
+from tests.cassette.recordings import from_vcrpy
 from tests.corpus import reading
 from tests.corpus.test_bedrock_invoke import body_of, interaction
 from tests.platforms.converse_cases import assert_fits_the_service_model

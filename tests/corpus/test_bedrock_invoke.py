@@ -11,9 +11,9 @@ from botocore.eventstream import EventStreamBuffer
 from mockclaude import MockClaude
 from mockclaude.api.models import ModelTable
 from mockclaude.cassette.format.encoding import Encoder
-from mockclaude.cassette.readers.vcrpy import from_vcrpy
 from mockclaude.checks.policy import Policy
 from mockclaude.double.audit import audit
+from tests.cassette.recordings import from_vcrpy
 from tests.corpus import reading
 
 pytestmark = pytest.mark.skipif(not reading.folder(), reason=f"set {reading.VARIABLE} to the corpus folder")

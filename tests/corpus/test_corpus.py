@@ -3,10 +3,10 @@ import json
 import httpx
 import pytest
 
-from mockclaude import MockClaude, thinking, tool_use
+from mockclaude import MockClaude, files, thinking, tool_use
 from mockclaude.api import sse
+from mockclaude.api.documents import write_atomically
 from mockclaude.api.stream import to_message
-from mockclaude.cassette import files
 from mockclaude.cassette.exchange import needless_polls
 from mockclaude.cassette.format.encoding import Encoder
 from tests.corpus import measure, reading
@@ -31,7 +31,7 @@ def test_recorded_400s_are_refused_in_the_same_words():
 def test_every_usable_cassette_survives_saving_and_replays(tmp_path):
     path = tmp_path / "cassette.json"
     for cassette in (cassette for cassette in reading.cassettes() if cassette.usable):
-        files.write_atomically(path, Encoder(cassette.exchanges).text())
+        write_atomically(path, Encoder(cassette.exchanges).text())
         assert files.load(path).exchanges == cassette.exchanges, cassette.path
         claude = MockClaude(cassette=path, check="api")
         with httpx.Client(transport=claude.transport(), base_url="http://double") as client:

@@ -4,12 +4,12 @@ import re
 
 import pytest
 
+from mockclaude import files
 from mockclaude.api.models import ModelTable
-from mockclaude.cassette import files
-from mockclaude.cassette.readers.vcrpy import from_vcrpy
 from mockclaude.checks.policy import Policy
 from mockclaude.double.audit import audit
 from mockclaude.views.page import static_page
+from tests.cassette.recordings import from_vcrpy
 from tests.corpus import reading
 from tests.corpus.test_bedrock_invoke import interaction
 

@@ -14,11 +14,10 @@ with atheris.instrument_imports(include=["mockclaude"]):
     import mockclaude.cassette.decoding
     import mockclaude.cassette.yaml_text
     import mockclaude.replies.scenario_format  # noqa: F401
-    from mockclaude import MockClaude
+    from mockclaude import MockClaude, files
     from mockclaude.api import sse
     from mockclaude.api.models import ModelTable
     from mockclaude.api.secrets.hiding import Secrets
-    from mockclaude.cassette import files
     from mockclaude.cassette.exchange import Exchange
     from mockclaude.cassette.format.encoding import Encoder
     from mockclaude.cassette.format.folding import fold, unfold

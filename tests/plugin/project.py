@@ -10,7 +10,7 @@ from textwrap import dedent
 import httpx
 import pytest
 
-from mockclaude.cassette import files
+from mockclaude import files
 
 HEAD = """\
 import os, subprocess, sys, pytest

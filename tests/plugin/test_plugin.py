@@ -1,6 +1,6 @@
 import pytest
 
-from mockclaude.cassette import files
+from mockclaude import files
 from pytest_mockclaude.shake import pass_hat_k
 from tests.support import script_weather
 

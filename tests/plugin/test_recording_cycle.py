@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from mockclaude.cassette import files
+from mockclaude import files
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.format.encoding import Encoder
 from mockclaude.cassette.readers.vcrpy import to_vcrpy

@@ -5,8 +5,7 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mockclaude import MockClaude
-from mockclaude.cassette import files
+from mockclaude import MockClaude, files
 from mockclaude.replies.scenarios import yaml_review, yaml_text
 from tests.support import post
 

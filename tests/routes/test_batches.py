@@ -5,8 +5,7 @@ import httpx
 import pytest
 import vcr
 
-from mockclaude import CheckFailed, MockClaude, thinking, watch
-from mockclaude.cassette import files
+from mockclaude import CheckFailed, MockClaude, files, thinking, watch
 from mockclaude.cassette.format.encoding import Encoder
 from tests.corpus import reading
 from tests.support import HEADERS, PARAMS, QUESTION, ask, assistant, blocks, cli, rules, running, sdk, user

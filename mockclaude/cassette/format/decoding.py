@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ...api.blocks import streamed_text
+from ...api.documents import TOO_DEEP, Budget
 from ...api.exceptions import InvalidValue
-from ...api.limits import TOO_DEEP, Budget
 from ...api.values import Json, as_dict, as_int, as_list
 from ..exchange import REQUEST_HEADERS, RESPONSE_HEADERS, Exchange, allowed
 from . import old_versions

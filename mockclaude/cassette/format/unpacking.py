@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ...api.documents import Budget
 from ...api.exceptions import InvalidValue
-from ...api.limits import Budget
 from ...api.stand_ins import SEED_LENGTH, grown_from
 from ...api.values import Json, as_dict, as_int
 from .markers import KEYS, SAME, STAND_IN, TEXT, place_of, unescape

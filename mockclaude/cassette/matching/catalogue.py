@@ -41,6 +41,19 @@ class Recording:
     def name(self) -> str:
         return f"exchange {self.number} of {self.file.name}"
 
+    @property
+    def question(self) -> Request:
+        """The request of a recording that is known to have one."""
+        assert self.request
+        return self.request
+
+    @property
+    def length(self) -> int:
+        """Of its conversation, in messages."""
+        if self.request is None:
+            return 0
+        return self.request.history.length
+
     @cached_property
     def has_placeholders(self) -> bool:
         """In its request."""

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from ...api.clients import side_request
 from ...api.secrets.hiding import Secrets
 from ...checks.rule import Hit, hit
-from ..location import Cassette
+from ..files import Cassette
 from ..scrub import Scrubber
 from .catalogue import EVERY, NAMELESS, Recording
 from .replay import Replay

@@ -7,17 +7,15 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
+from ...api.documents import BadFile, write_atomically
 from ...api.values import to_bytes
-from .. import files
 from ..exchange import Exchange
+from ..files import Loaded, load_ours, shown
 from ..format.encoding import CLOSING, Encoder
-from ..location import shown
 from . import store
-from .revision import Revision, Used
-from .superseded import superseded
+from .revision import Revision, Used, identities, superseded
 
 FOLDER = ".mockclaude"
 PARTIAL = ".partial"
@@ -29,12 +27,14 @@ def put(cassette: Path, content: str | bytes, ending: str = PARTIAL) -> Path:
     """Under a name that no earlier file has."""
     cassette = cassette.resolve()
     folder = cassette.parent / FOLDER
-    numbers = ("" if number == 1 else f".{number}" for number in count(1))
-    paths = (folder / f"{cassette.name}{number}{ending}" for number in numbers)
     with store.locked(folder):
         store.make_ignored_folder(folder)
-        path = next(path for path in paths if not path.exists())
-        files.write_atomically(path, content, mode_of=cassette)
+        path = folder / f"{cassette.name}{ending}"
+        number = 1
+        while path.exists():
+            number += 1
+            path = folder / f"{cassette.name}.{number}{ending}"
+        write_atomically(path, content, mode_of=cassette)
     return path
 
 
@@ -54,14 +54,18 @@ def in_folder(folder: Path, ending: str = PARTIAL) -> list[Path]:
 
 def of_cassette(cassette: Path) -> list[Path]:
     cassette = cassette.resolve()
-    beside = (path for folder in (cassette.parent, cassette.parent / FOLDER) for path in folder.glob(f"*{PARTIAL}"))
+    beside = [*cassette.parent.glob(f"*{PARTIAL}"), *cassette.parent.glob(f"{FOLDER}/*{PARTIAL}")]
     return sorted(path for path in beside if cassette_of(path) == cassette)
 
 
 def cassette_of(aside: Path) -> Path | None:
     name = _NAME.fullmatch(aside.name)
+    if name is None:
+        return None
     folder = aside.absolute().parent
-    return name and (folder.parent if folder.name == FOLDER else folder) / name[1]
+    if folder.name == FOLDER:
+        folder = folder.parent
+    return folder / name[1]
 
 
 def keep(aside: Path) -> tuple[Path, int]:
@@ -70,31 +74,38 @@ def keep(aside: Path) -> tuple[Path, int]:
         aside = aside.parent / FOLDER / aside.name
     path = cassette_of(aside)
     if path is None:
-        raise files.BadFile(f"{shown(aside)}: expected a recording that was kept aside, such as agent.json{PARTIAL}")
-    loaded = files.load(aside)
+        raise BadFile(f"{shown(aside)}: expected a recording that was kept aside, such as agent.json{PARTIAL}")
+    loaded = load_ours(aside)
     store.check_target(path, shown(path))
     with store.locked(path):
         current = store.read(path)
         merged = _revision(loaded, current.exchanges).applied_to(current.exchanges)
         older = min(current, loaded, key=lambda each: each.version or 0)
-        files.write_atomically(path, store.text_of(merged, older))
+        write_atomically(path, store.text_of(merged, older))
         remove(aside)
     return path, len(loaded.exchanges)
 
 
-def _revision(aside: files.Loaded, current: Sequence[Exchange]) -> Revision:
-    new, replaced = aside.exchanges, aside.replaces
-    tests = new[-1].tests if new else ()
-    # A run that was killed could not say what it replaces, and the same test may have been recorded again since.
-    is_stale = not replaced or not set(replaced) <= {each.identity for each in current}
-    if new and aside.follows is not None and is_stale:
-        accounted_for = {*replaced, *aside.follows}
-        its_own = [each for each in current if each.tests == tests or not set(tests).isdisjoint(each.tests)]
-        candidates = [each for each in its_own if each.identity not in accounted_for]
-        replaced = replaced + [each.identity for each in superseded(current, candidates, new, (), with_sequels=False)]
+def _revision(aside: Loaded, current: Sequence[Exchange]) -> Revision:
     by_identity = {each.identity: each for each in current}
-    replayed = [Used(by_identity[identity], identity) for identity in aside.follows or () if identity in by_identity]
-    return Revision(tests[0] if tests else None, [*replayed, *map(Used, new)], replaced)
+    used = []
+    for identity in aside.follows or ():
+        if identity in by_identity:
+            used.append(Used(by_identity[identity], identity))
+    used += map(Used, aside.exchanges)
+
+    tests = aside.exchanges[-1].tests if aside.exchanges else ()
+    test = tests[0] if tests else None
+
+    # A run that was killed could not say what it replaces, and the same test may have been recorded again since.
+    replaced = list(aside.replaces)
+    is_stale = not replaced or any(identity not in by_identity for identity in replaced)
+    if is_stale and aside.exchanges and aside.follows is not None:
+        accounted_for = {*replaced, *aside.follows}
+        its_own = [each for each in current if each.tests == tests or set(tests) & set(each.tests)]
+        candidates = [each for each in its_own if each.identity not in accounted_for]
+        replaced += identities(superseded(current, candidates, aside.exchanges, (), with_sequels=False))
+    return Revision(test, used, replaced)
 
 
 class LiveCopy:
@@ -123,7 +134,7 @@ class LiveCopy:
     def replace(self, text: str) -> Path:
         self._is_whole = False
         if self._path and self._path.exists():
-            files.write_atomically(self._path, text)
+            write_atomically(self._path, text)
         else:
             self._path = put(self._cassette, text)
         return self._path

@@ -65,22 +65,35 @@ def _holds(value: Any, is_false: IsFalse) -> bool:
 
 
 def _messages(messages: list[Any], is_false: IsFalse) -> list[Any]:
-    blocks = [block for message in messages for block in blocks_of(as_dict(message).get("content"))]
-    retold = {as_str(each.get("tool_use_id")) for each in blocks if is_server_result(each) and _holds(each, is_false)}
-    calls = {as_str(each.get("id")): each for each in blocks if each["type"] in SERVER_CALLS}
-    retold_calls = {id: call for id, call in calls.items() if id in retold}
+    retold_calls = _calls_with_false_results(messages, is_false)
     kept = []
     for message in messages:
         content = as_dict(message).get("content")
         if not isinstance(content, list) or not content:
             kept.append(message)
-        elif content := [new for block in content for new in _block(block, retold_calls, is_false)]:
-            kept.append({**message, "content": content})
+            continue
+        blocks = []
+        for block in content:
+            blocks += _in_place_of(block, retold_calls, is_false)
+        if blocks:
+            kept.append({**message, "content": blocks})
     return kept
 
 
-def _block(block: Any, retold_calls: dict[str, Json], is_false: IsFalse) -> list[Any]:
-    """What takes its place."""
+def _calls_with_false_results(messages: list[Any], is_false: IsFalse) -> dict[str, Json]:
+    """The calls of server tools that are to be retold as text, by their ids."""
+    calls = {}
+    with_false_results = set()
+    for message in messages:
+        for block in blocks_of(as_dict(message).get("content")):
+            if block["type"] in SERVER_CALLS:
+                calls[as_str(block.get("id"))] = block
+            elif is_server_result(block) and _holds(block, is_false):
+                with_false_results.add(as_str(block.get("tool_use_id")))
+    return {id: call for id, call in calls.items() if id in with_false_results}
+
+
+def _in_place_of(block: Any, retold_calls: dict[str, Json], is_false: IsFalse) -> list[Any]:
     kind = as_str(as_dict(block).get("type"))
     if kind in SERVER_CALLS and as_str(block.get("id")) in retold_calls:
         return []
@@ -88,12 +101,21 @@ def _block(block: Any, retold_calls: dict[str, Json], is_false: IsFalse) -> list
         return [block]
     if kind in THINKING:
         return []
+
     if kind == "text":
-        plain = {name: value for name, value in block.items() if name != "citations"}
+        text = {name: value for name, value in block.items() if name != "citations"}
         citations = [each for each in as_list(block.get("citations")) if not _holds(each, is_false)]
-        return [{**plain, "citations": citations} if citations else plain]
+        if citations:
+            text["citations"] = citations
+        return [text]
+
     if kind == "compaction":
-        return [{"type": "text", "text": block["content"]}] if as_str(block.get("content")) else []
+        summary = as_str(block.get("content"))
+        if not summary:
+            return []
+        return [{"type": "text", "text": summary}]
+
     call = retold_calls.get(as_str(block.get("tool_use_id")), {})
+    name = call.get("name", kind)
     result = map_sealed(block.get("content"), lambda sealed: "")
-    return [{"type": "text", "text": f"{call.get('name', kind)} {dumps(call.get('input', {}))} gave: {dumps(result)}"}]
+    return [{"type": "text", "text": f"{name} {dumps(call.get('input', {}))} gave: {dumps(result)}"}]

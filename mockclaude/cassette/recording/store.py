@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
-from ...api.limits import MAX_FILE_BYTES
+from ...api.documents import MAX_FILE_BYTES, BadFile, Unrelated
 from ...api.secrets.hiding import Secrets
-from .. import cache, files
 from ..exchange import Exchange
+from ..files import Loaded, load_cached, load_ours, shown
 from ..format.encoding import FORMAT, VERSION, Encoder
-from ..location import shown
 from ..scrub import scrubbed
 
 
@@ -46,36 +45,38 @@ def is_ours(path: Path) -> bool:
     if is_empty(path):
         return True
     try:
-        return files.load(path).version is not None
-    except files.Unrelated:
+        load_ours(path)
+    except Unrelated:
         return False
-    except files.BadFile:
+    except BadFile:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES)
         return not data.strip() or FORMAT.encode() in data
+    return True
 
 
 def check_target(path: Path, name: str, *, known_ours: bool = False) -> None:
     """Raises BadFile now, before any call is paid for, if saving would fail later."""
     if path.suffix.lower() != ".json":
-        raise files.BadFile(
-            f"{name}: record into a .json file. `mockclaude convert` turns it into vcrpy's format, and back"
-        )
+        raise BadFile(f"{name}: record into a .json file. `mockclaude convert` turns it into vcrpy's format, and back")
     try:
         if not (known_ours or is_ours(path)):
-            raise files.BadFile(f"{name}: it is not a mockclaude cassette, so recording will not overwrite it")
+            raise BadFile(f"{name}: it is not a mockclaude cassette, so recording will not overwrite it")
         if path.exists() and not os.access(path, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        tempfile.TemporaryFile(dir=next(folder for folder in path.resolve().parents if folder.exists())).close()
+        nearest_folder = next(folder for folder in path.resolve().parents if folder.exists())
+        tempfile.TemporaryFile(dir=nearest_folder).close()
     except OSError as error:
-        raise files.BadFile(f"{name}: it cannot be written: {error.strerror}") from None
+        raise BadFile(f"{name}: it cannot be written: {error.strerror}") from None
 
 
-def read(path: Path) -> files.Loaded:
-    return files.Loaded(shown(path), version=VERSION) if is_empty(path) else cache.load(path, shown(path))
+def read(path: Path) -> Loaded:
+    if is_empty(path):
+        return Loaded(shown(path), version=VERSION)
+    return load_cached(path, shown(path), load_ours)
 
 
-def text_of(exchanges: Sequence[Exchange], source: files.Loaded, **notes: object) -> str:
+def text_of(exchanges: Sequence[Exchange], source: Loaded, **notes: object) -> str:
     """A cassette's text. What comes from an older format, or another recorder, is scrubbed by today's rules first."""
     if source.version != VERSION:
         exchanges = scrubbed(exchanges, Secrets())

@@ -36,8 +36,12 @@ def read(folder: Path) -> dict[Path, set[str]]:
     for log in sorted(folder.glob("*.jsonl")):
         for line in log.read_text(encoding="ascii").splitlines():
             name, identity = json.loads(line)
-            if key := file_key(Path(name)):
-                by_file.setdefault(key, (Path(name), set()))[1].add(identity)
+            path = Path(name)
+            key = file_key(path)
+            if key is None:
+                continue
+            _, identities = by_file.setdefault(key, (path, set()))
+            identities.add(identity)
     return dict(sorted(by_file.values(), key=lambda pair: pair[0]))
 
 

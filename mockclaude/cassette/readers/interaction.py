@@ -1,0 +1,109 @@
+"""An HTTP request and its response as another recorder stored them, and unpacking their bodies.
+
+A body may be stored as it came off the wire, still compressed. Its header cannot be trusted: some recorders unpack the
+body and keep the header, and others drop the header alone.
+"""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ...api.documents import MAX_FILE_BYTES
+from ...api.exceptions import InvalidValue
+from ...api.values import to_text
+
+_MAGIC = {"gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f\xfd"}
+_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
+_HTTPX_EXTRAS = {"br": "brotli", "zstd": "zstd"}
+_MOST_LAYERS = 4
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_RECORD_AGAIN = "Record it again with decode_compressed_response=True"
+
+
+class Payload(NamedTuple):
+    """The headers and the body of a request or a response."""
+
+    headers: dict[str, str]  # with names in lower case
+    read_body: Callable[[], bytes]  # called only for traffic that may be Claude's, so no other can spoil the file
+
+
+class Interaction(NamedTuple):
+    """A request to any host, and its response."""
+
+    method: str
+    url: str
+    request: Payload
+    status: int
+    response: Payload
+
+
+class Unreadable(InvalidValue):
+    """A body that cannot be unpacked."""
+
+
+class Unpacker:
+    """Unpacks the bodies of one file, and holds them all to one limit."""
+
+    def __init__(self) -> None:
+        self._room = MAX_FILE_BYTES
+
+    def body_of(self, payload: Payload, *, is_text: bool) -> bytes:
+        """`is_text` says that the body is known to be text once it is unpacked."""
+        stored = payload.read_body()
+        codings = _declared_codings(payload) or _evident_codings(stored, is_text)
+        if len(codings) > _MOST_LAYERS:
+            raise Unreadable(f"its body has over {_MOST_LAYERS} content encodings")
+
+        body = stored
+        for coding in reversed(codings):
+            if _is_binary(body) and body.startswith(_MAGIC.get(coding, b"")):
+                body = self._decode(body, coding)
+        if is_text and body is stored and _CONTROL.search(body):
+            raise Unreadable(f"its body is not text, and may be compressed. {_RECORD_AGAIN}")
+        return body
+
+    def _decode(self, body: bytes, coding: str) -> bytes:
+        import httpx  # slow to import, and most cassettes need none of it
+
+        # Small steps, so that the limit is seen before memory runs out. The extras expand far more than deflate.
+        step = 64 if coding in _HTTPX_EXTRAS else 4096
+        steps = (body[start : start + step] for start in range(0, len(body), step))
+        response = httpx.Response(200, headers={"content-encoding": coding}, content=steps)
+        pieces = []
+        try:
+            for piece in response.iter_bytes():
+                self._room -= len(piece)
+                if self._room < 0:
+                    raise InvalidValue(f"its bodies unpack to over the limit of {MAX_FILE_BYTES >> 20} MB")
+                pieces.append(piece)
+        except httpx.DecodingError:
+            raise Unreadable(f"its body is not valid {coding}. {_RECORD_AGAIN}") from None
+
+        unpacked = b"".join(pieces)
+        if unpacked != body:
+            return unpacked
+        # httpx passes on what it has no decoder for.
+        remedy = _RECORD_AGAIN
+        if coding in _HTTPX_EXTRAS:
+            remedy = f"Install httpx[{_HTTPX_EXTRAS[coding]}] to read it"
+        raise Unreadable(f"its body is compressed with {coding!r:.40}. {remedy}")
+
+
+def _declared_codings(payload: Payload) -> list[str]:
+    header = payload.headers.get("content-encoding", "").lower()
+    names = [name.removeprefix("x-") for name in re.findall(r"[^\s,]+", header)]
+    return [name for name in names if name != "identity"]
+
+
+def _evident_codings(body: bytes, is_text: bool) -> list[str]:
+    """For a body whose header was dropped. LangChain's cassettes are like that."""
+    if body.startswith(_MAGIC["gzip"]):
+        return ["gzip"]
+    if is_text and body.startswith(_ZLIB_HEADERS):  # any other body may be a user's own file
+        return ["deflate"]
+    return []
+
+
+def _is_binary(body: bytes) -> bool:
+    return bool(_CONTROL.search(body) or _NOT_UTF8.search(to_text(body)))

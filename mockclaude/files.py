@@ -1,0 +1,208 @@
+"""The files that users name: finding them, telling scenarios from cassettes, and opening a cassette for a double.
+
+A file is known by the keys at its top, whatever it is called:
+
+    format: mockclaude-cassette     our own cassette       `cassette/files.py`
+    those that a reader knows       another recorder's     `cassette/readers/`, then `double/exchanges.py`
+    replies, or conversations       a scenario             `replies/scenarios/`
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from .api import documents
+from .api.documents import BadFile, Unrelated
+from .api.exceptions import InvalidValue
+from .api.http import API_URL
+from .api.secrets.hiding import Secrets
+from .api.values import as_dict
+from .cassette import files as cassette_files
+from .cassette.files import Cassette, shown
+from .cassette.files import Loaded as Loaded
+from .cassette.readers import reader_for, vcrpy
+from .cassette.recording.recorder import Recorder, RecordMode
+from .double.exchanges import claude_traffic
+
+_SCENARIO_KEYS = frozenset({"replies", "conversations"})
+_SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
+_SUFFIX = re.compile(r"(?i)\.(ya?ml|json)(\.gz)?$")
+
+
+# Finding
+
+
+def files_in(folder: Path) -> Iterator[Path]:
+    """The JSON and YAML files at any depth, in order, without what is hidden or installed."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in _visible(folders) if name not in _SKIPPED_FOLDERS]
+        for name in _visible(names):
+            path = Path(parent, name)
+            if documents.suffix_of(path) in documents.SUFFIXES:
+                yield path
+
+
+def _visible(names: list[str]) -> list[str]:
+    return sorted(name for name in names if not name.startswith("."))
+
+
+def expand(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether the user named it. One that is merely in a folder may be unrelated."""
+    for path in paths:
+        if path.is_dir():
+            for inner in files_in(path):
+                yield inner, False
+        else:
+            yield path, True
+
+
+# Reading
+
+
+def load(path: Path, name: str | None = None) -> Loaded:
+    """Raises BadFile. Messages call the file by its `name`, which by default is its relative path."""
+    name = name or shown(path)
+    with documents.reading(name):
+        text = documents.read_text(path)
+        if documents.is_json(path, text):
+            document = cassette_files.parse_json(text)
+        else:
+            document = _parse_yaml(text)
+        loaded = _interpret(document, name, text)
+    loaded.path = path
+    return loaded
+
+
+def _parse_yaml(text: str) -> Any:
+    """A recorder's YAML is read by the standard's rules, and a scenario's as people mean it."""
+    import yaml  # slow to import, and JSON needs none of it
+
+    from .replies.scenarios import yaml_review, yaml_text
+
+    try:
+        keys = yaml_text.survey(text)
+        if reader_for(keys):
+            return vcrpy.load_yaml(text)
+        return yaml_review.load(text)
+    except yaml.YAMLError as error:
+        raise InvalidValue(yaml_text.explain(error, text)) from None
+    except (LookupError, TypeError, AttributeError) as error:  # PyYAML's own, on a value that does not fit its tag
+        raise InvalidValue(f"a tagged value cannot be read ({error})") from None
+
+
+def _interpret(document: Any, name: str, text: str) -> Loaded:
+    if cassette_files.is_our_format(document):
+        return cassette_files.from_document(document, name)
+
+    keys = as_dict(document).keys()
+    reader = reader_for(keys)
+    if reader:
+        traffic = claude_traffic(reader.interactions(document))
+        return Loaded(name, exchanges=traffic.exchanges, left_out=traffic.left_out)
+    if keys & _SCENARIO_KEYS:
+        return _scenario(document, name, text)
+
+    found = "it is not a mapping"
+    if keys:
+        first_keys = ", ".join(str(key) for key in list(keys)[:5])
+        found = f"its keys are {first_keys:.100}"
+    raise Unrelated(f"not a scenario, which has replies or conversations, nor a cassette: {found}")
+
+
+def _scenario(document: Any, name: str, text: str) -> Loaded:
+    from .replies.scenarios.format import ScenarioError, parse_scenario
+
+    try:
+        return Loaded(name, conversations=parse_scenario(document, name))
+    except ScenarioError as error:
+        from .replies.scenarios.yaml_text import line_of
+
+        line = line_of(text, error.place)
+        if line:
+            raise InvalidValue(f"line {line}: {error}") from None
+        raise InvalidValue(str(error)) from None
+
+
+# Opening a cassette for a double
+
+
+def open_cassette(
+    cassette: Cassette,
+    mode: RecordMode,
+    upstream: str | None,
+    secrets: Secrets,
+    masks: Sequence[re.Pattern[str]],
+    *,
+    keep_errors: bool = False,
+) -> tuple[list[Loaded], Recorder | None]:
+    """What there is to replay, and the recorder for the rest, if the mode has one."""
+    given = cassette.path.absolute()  # the test may change directory
+    if cassette.start is None and not cassette.path.is_absolute():
+        cassette = replace(cassette, start=Path.cwd())
+    target = _recorded_into(given, cassette.start)
+    old = _load_old(target if target.exists() else given, cassette, mode)
+
+    replayed = []
+    if old.path and mode != "all":
+        replayed.append(old)
+    if mode == "none":
+        return replayed, None
+    if mode == "once" and _has_recorded(cassette.test, old):
+        return replayed, None
+
+    cassette = replace(cassette, path=target)
+    recorder = Recorder(cassette, mode, old, upstream_url(upstream), secrets, masks, keep_errors=keep_errors)
+    return replayed, recorder
+
+
+def upstream_url(upstream: str | None) -> str:
+    upstream = upstream or os.environ.get("ANTHROPIC_BASE_URL") or API_URL
+    upstream = upstream.rstrip("/").removesuffix("/v1")  # every request's own path starts with it
+    url = urlsplit(upstream)
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise InvalidValue("the upstream must be a URL that starts with http:// or https://")
+    return upstream
+
+
+def _recorded_into(path: Path, start: Path | None) -> Path:
+    """vcrpy's file may hold other hosts' traffic, so it is left alone, and ours goes beside it."""
+    stem = _SUFFIX.sub("", path.name)
+    if documents.suffix_of(path) in documents.YAML_SUFFIXES or path.suffix == ".gz":
+        if path.exists():
+            return path.with_name(f"{stem}.json")
+        return path
+
+    try:
+        loaded = cassette_files.load_cached(path, shown(path, start), load)
+    except BadFile:
+        return path
+    if loaded.version is None and loaded.exchanges:
+        return path.with_name(f"{stem}.mockclaude.json")
+    return path
+
+
+def _load_old(path: Path, cassette: Cassette, mode: RecordMode) -> Loaded:
+    name = shown(path, cassette.start)
+    if not path.exists():
+        if mode == "none":
+            raise BadFile(f'{name}: no such cassette. Record it with --mockclaude-record=once, or record="once"')
+        return Loaded(name)
+    try:
+        old = cassette_files.load_cached(path, name, load)
+    except BadFile:
+        if mode == "all":  # a damaged cassette can be recorded over
+            return Loaded(name)
+        raise
+    if old.conversations and mode != "all":
+        raise BadFile(f"{name}: this is a scenario, not a cassette")
+    return old
+
+
+def _has_recorded(test: str | None, old: Loaded) -> bool:
+    if test is None:
+        return old.path is not None
+    return any(each.may_belong_to(test) and not each.spare for each in old.exchanges)
