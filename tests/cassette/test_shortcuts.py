@@ -10,8 +10,7 @@ from mockclaude.api.models import ModelTable
 from mockclaude.api.secrets.hiding import Secrets
 from mockclaude.cassette.exchange import Exchange, requests_of
 from mockclaude.cassette.format.encoding import Encoder
-from mockclaude.cassette.matching import shortlist
-from mockclaude.cassette.matching.catalogue import Catalogue, Shelf, catalogue_of
+from mockclaude.cassette.matching.catalogue import SHORTLIST_LENGTH, Catalogue, Shelf, catalogue_of
 from mockclaude.cassette.matching.questions import compile_masks
 from mockclaude.cassette.matching.replay import Replay
 from mockclaude.cassette.placeholders import bind, restored
@@ -72,7 +71,7 @@ def exact_answers(catalogue, requests):
 def test_a_long_shelf_offers_every_recording_that_fits(seed, masks, tmp_path, monkeypatch):
     file, requests = traffic(seed, tmp_path)
     catalogue = Catalogue([file], MODELS, compile_masks(masks))
-    assert len(catalogue.shelf("", catalogue.recordings[0].key).recordings) > shortlist.LENGTH
+    assert len(catalogue.shelf("", catalogue.recordings[0].key).recordings) > SHORTLIST_LENGTH
     monkeypatch.setattr(Shelf, "nearest", lambda shelf, request: shelf.recordings[:1])  # no help by luck
     quick = exact_answers(catalogue, requests)
     monkeypatch.setattr(Shelf, "likely", lambda shelf, request, loosely: iter(shelf.recordings))

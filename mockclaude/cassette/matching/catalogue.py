@@ -1,23 +1,21 @@
 """The recordings of some cassettes, indexed once for all the doubles that replay them."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, lru_cache
 from threading import Lock
 
-from ...api.blocks import THINKING, token_of
+from ...api.blocks import THINKING, text_of, token_of
 from ...api.clients import client_of
-from ...api.conversation.history import History
+from ...api.conversation.history import Message, with_nested
 from ...api.conversation.request import Request
 from ...api.models import ModelTable
 from ...api.values import dumps, fingerprint
 from ..exchange import Exchange, needless_polls, requests_of
 from ..files import Loaded
 from ..placeholders import OPENING, Values, made_up_numbers
-from . import shortlist
 from .differences import parameters
 from .examples import RecordedReplies
 from .other_routes import RouteMatcher, route_request
@@ -25,6 +23,14 @@ from .questions import Matcher
 
 _MOST_KEPT = 4  # for one file: tests may replay it with different masks
 _lock = Lock()
+
+SHORTLIST_LENGTH = 16
+_COMMON = 32  # a feature that more requests have tells little about any of them
+_LAST_MESSAGES = 3
+
+# In place of a test's name:
+NAMELESS = ""  # the recordings that name no test
+EVERY = "*"  # all of them
 
 
 @dataclass(eq=False)
@@ -60,8 +66,9 @@ class Recording:
         if self.request is None:
             return OPENING in dumps([self.exchange.path, self.exchange.request])
         messages = [self.request.system, *(link.message for link in self.request.history.backwards())]
-        in_messages = any(OPENING.encode() in message.key for message in messages)
-        return in_messages or OPENING in dumps([parameters(self.request), self.request.tools.raw])
+        if any(OPENING.encode() in message.key for message in messages):
+            return True
+        return OPENING in dumps([parameters(self.request), self.request.tools.raw])
 
     @cached_property
     def made_up(self) -> Values:
@@ -81,10 +88,12 @@ class Shelf:
 
         `loosely`: texts that differ may count as the same, as they do under a mask.
         """
-        if len(self.recordings) <= shortlist.LENGTH:
+        if len(self.recordings) <= SHORTLIST_LENGTH:
             # The key leaves out an agent program's context, which may be all that tells two questions apart.
-            yield from sorted(self.recordings, key=lambda each: _asked(each).user_side != request.history.user_side)
+            said = request.history.user_side
+            yield from sorted(self.recordings, key=lambda each: each.question.history.user_side != said)
             return
+
         settings = _settings(request)
         yield from self._by_settings.get((settings, request.history.digest), ())
         yield from self.nearest(request)
@@ -95,7 +104,7 @@ class Shelf:
             yield from self._with_placeholders
 
     def nearest(self, request: Request) -> list[Recording]:
-        if len(self.recordings) <= shortlist.LENGTH:
+        if len(self.recordings) <= SHORTLIST_LENGTH:
             return self.recordings
         return [self.recordings[index] for index in self._shortlist.nearest(request)]
 
@@ -103,10 +112,10 @@ class Shelf:
     def _by_settings(self) -> dict[tuple[bytes, object], list[Recording]]:
         found: dict[tuple[bytes, object], list[Recording]] = defaultdict(list)
         for each in self.recordings:
-            assert each.request
-            settings = _settings(each.request)
-            found[settings, each.request.history.digest].append(each)
-            found[settings, _results(each.request)].append(each)
+            request = each.question
+            settings = _settings(request)
+            found[settings, request.history.digest].append(each)
+            found[settings, _results(request)].append(each)
         return found
 
     @cached_property
@@ -114,13 +123,8 @@ class Shelf:
         return [each for each in self.recordings if each.has_placeholders]
 
     @cached_property
-    def _shortlist(self) -> shortlist.Shortlist:
-        return shortlist.Shortlist([each.request for each in self.recordings if each.request])
-
-
-def _asked(recording: Recording) -> History:
-    assert recording.request
-    return recording.request.history
+    def _shortlist(self) -> "Shortlist":
+        return Shortlist([each.request for each in self.recordings if each.request])
 
 
 def _settings(request: Request) -> bytes:
@@ -129,37 +133,84 @@ def _settings(request: Request) -> bytes:
 
 
 def _results(request: Request) -> frozenset[bytes]:
-    messages = (link.message for link in request.history.backwards() if "tool_result" in link.message.features)
-    pairs = chain.from_iterable(zip(each.blocks, each.digests, strict=True) for each in messages)
-    return frozenset(digest for block, digest in pairs if block["type"] == "tool_result")
+    """The digests of its tool results, in whatever order they came."""
+    digests = set()
+    for link in request.history.backwards():
+        message = link.message
+        if "tool_result" not in message.features:
+            continue
+        for block, digest in zip(message.blocks, message.digests, strict=True):
+            if block["type"] == "tool_result":
+                digests.add(digest)
+    return frozenset(digests)
 
 
-# In place of a test's name:
-NAMELESS = ""  # the recordings that name no test
-EVERY = "*"  # all of them
+class Shortlist:
+    """Finds the few requests that are most like another, without comparing it with each one.
+
+    It indexes them by their features: their words, their tools and how their conversations begin.
+    """
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        self._count = len(requests)
+        self._having: dict[Hashable, list[int]] = {}
+        for index, request in enumerate(requests):
+            for feature in _features(request):
+                self._having.setdefault(feature, []).append(index)
+
+    def nearest(self, request: Request) -> list[int]:
+        """The indexes of those that share the rarest features with it, in their own order."""
+        groups = [self._having[feature] for feature in _features(request) if feature in self._having]
+
+        # Whole numbers add up alike in any order, so the result is the same on every run.
+        scores = Counter[int]()
+        for group in groups:
+            if len(group) <= _COMMON:
+                scores.update(dict.fromkeys(group, 1000 // len(group)))
+        best = sorted(scores, key=lambda index: (-scores[index], index))
+
+        # Where too few have a rare feature, those with the least common one fill the list.
+        fallback = min(groups, key=lambda group: (len(group), group[0]), default=range(self._count))
+        ranked = list(dict.fromkeys([*best, *fallback[:SHORTLIST_LENGTH]]))
+        return sorted(ranked[:SHORTLIST_LENGTH])
+
+
+def _features(request: Request) -> set[Hashable]:
+    features: set[Hashable] = {request.model.id, request.system.digest}
+    features.update(request.tools.digests)
+    features.update(_words(request.system))
+    links = request.history.links()
+    for link in (*links[:1], *links[-_LAST_MESSAGES:]):
+        features.update((link.user_side, link.digest))
+        features.update(_words(link.message))
+    return features
+
+
+@lru_cache(maxsize=64)
+def _words(message: Message) -> frozenset[str]:
+    text = text_of(list(with_nested(message.blocks)))
+    return frozenset(re.findall(r"\w+", text.casefold()))
 
 
 class Catalogue:
-    """Nothing that a caller can see changes once it is built. What a run has used is in its `Replay`."""
+    """The recordings of some files, on shelves by test and by key.
+
+    Nothing that a caller can see changes once it is built. What a run has used is in its `Replay`.
+    """
 
     def __init__(self, files: Sequence[Loaded], models: ModelTable, masks: Sequence[re.Pattern[str]]) -> None:
         self.matcher = Matcher(masks)
         self.routes = RouteMatcher()
         self.replies = RecordedReplies()
-        everything = [
-            Recording(file, number, exchange, request)
-            for file in files
-            for number, (exchange, request) in enumerate(requests_of(file.exchanges, models), 1)
-        ]
-        needless = needless_polls([each.exchange for each in everything])
-        self.recordings = [each for index, each in enumerate(everything) if index not in needless]
-        for recording in sorted(self.recordings, key=lambda each: each.request.history.length if each.request else 0):
+        self.recordings = _recordings_in(files, models)
+        for recording in sorted(self.recordings, key=lambda each: each.length):
             recording.key = self._add(recording)
 
         self._shelves: defaultdict[tuple[str, object], Shelf] = defaultdict(Shelf)
         for recording in self.recordings:
-            for owner in (*(recording.exchange.tests or [NAMELESS]), EVERY):
-                for label in (None, recording.key, kind_of(recording.request, recording.exchange)):
+            tests = recording.exchange.tests or (NAMELESS,)
+            for owner in (*tests, EVERY):
+                for label in (None, recording.key, _kind_of(recording)):
                     self._shelves[owner, label].recordings.append(recording)
 
     def _add(self, recording: Recording) -> bytes:
@@ -179,7 +230,8 @@ class Catalogue:
     @cached_property
     def signatures(self) -> set[str]:
         """Those that the API made or took back. One that only a refused request holds may be false."""
-        blocks, seen = [], set()
+        blocks = []
+        seen = set()
         for recording in self.recordings:
             blocks += (recording.exchange.message or {}).get("content", [])
             if recording.request is None or recording.exchange.status == 400:
@@ -192,8 +244,19 @@ class Catalogue:
         return {token_of(block) for block in blocks if block["type"] in THINKING}
 
 
-def kind_of(request: Request | None, exchange: Exchange) -> str:
-    return question_kind(request) if request else route_kind(exchange.method, exchange.path)
+def _recordings_in(files: Sequence[Loaded], models: ModelTable) -> list[Recording]:
+    recordings = []
+    for file in files:
+        for number, (exchange, request) in enumerate(requests_of(file.exchanges, models), 1):
+            recordings.append(Recording(file, number, exchange, request))
+    needless = needless_polls([each.exchange for each in recordings])
+    return [each for index, each in enumerate(recordings) if index not in needless]
+
+
+def _kind_of(recording: Recording) -> str:
+    if recording.request:
+        return question_kind(recording.request)
+    return route_kind(recording.exchange.method, recording.exchange.path)
 
 
 def question_kind(request: Request) -> str:
@@ -206,11 +269,13 @@ def route_kind(method: str, path: str) -> str:
 
 def catalogue_of(files: Sequence[Loaded], models: ModelTable, masks: Sequence[re.Pattern[str]]) -> Catalogue:
     """It is kept with the first file, so that the tests which share a cassette index it once."""
-    key, kept = (tuple(files[1:]), models.description, tuple(masks)), files[0].catalogues
+    key = (tuple(files[1:]), models.description, tuple(masks))
+    kept = files[0].catalogues
     with _lock:
         if key not in kept:
             if len(kept) == _MOST_KEPT:
-                del kept[next(iter(kept))]
+                oldest = next(iter(kept))
+                del kept[oldest]
             kept[key] = Catalogue(files, models, masks)
         catalogue: Catalogue = kept[key]
         return catalogue

@@ -46,39 +46,79 @@ def shift_between(before: Sequence[Any], after: Sequence[Any], same_text: SameTe
     def same(old: Any, new: Any) -> bool:
         return not first_difference(old, new, "", same_text)
 
-    start, end, shorter = 0, 0, min(len(before), len(after))
+    # Leave out what is the same at both ends.
+    shorter = min(len(before), len(after))
+    start = 0
     while start < shorter and same(before[start], after[start]):
         start += 1
+    end = 0
     while start + end < shorter and same(before[-1 - end], after[-1 - end]):
         end += 1
-    old, new = before[start : len(before) - end], after[start : len(after) - end]
+    old = before[start : len(before) - end]
+    new = after[start : len(after) - end]
+
     if len(new) > len(old):
-        size = next((i for i, item in enumerate(new) if same(old[0], item)), 0) if old else len(new)
-        return Shift("added", start, size) if size else None
-    if len(new) < len(old):
-        size = next((i for i, item in enumerate(old) if same(item, new[0])), 0) if new else len(old)
-        return Shift("removed", start, size) if size else None
-    if not 1 < len(old) <= _MOST_ALIGNED:
+        verb = "added"
+        size = _extra_at_start(new, old, lambda item: same(old[0], item))
+    elif len(new) < len(old):
+        verb = "removed"
+        size = _extra_at_start(old, new, lambda item: same(item, new[0]))
+    elif 1 < len(old) <= _MOST_ALIGNED and _is_reordering(old, new, same):
+        verb = "reordered"
+        size = len(old)
+    else:
         return None
+    if not size:
+        return None
+    return Shift(verb, start, size)
+
+
+def _extra_at_start(longer: Sequence[Any], shorter: Sequence[Any], starts_shorter: Callable[[Any], bool]) -> int:
+    """How many items the longer list has before the shorter one begins in it. 0 if it never does."""
+    if not shorter:
+        return len(longer)
+    for index, item in enumerate(longer):
+        if starts_shorter(item):
+            return index
+    return 0
+
+
+def _is_reordering(old: Sequence[Any], new: Sequence[Any], same: Callable[[Any, Any], bool]) -> bool:
     unpaired = list(new)
     for item in old:
-        if (partner := next((i for i, other in enumerate(unpaired) if same(item, other)), None)) is None:
-            return None
-        del unpaired[partner]
-    return Shift("reordered", start, len(old))
+        for index, other in enumerate(unpaired):
+            if same(item, other):
+                del unpaired[index]
+                break
+        else:
+            return False
+    return True
 
 
 def shifted(shift: Shift, noun: str, path: str, before: Sequence[Any], after: Sequence[Any]) -> Change:
-    verb, start, size = shift
-    if verb == "reordered":
-        sides = [items[start : start + size] for items in (before, after)]
-        kinds = [list(map(_kind, items)) for items in sides]
-        shown = kinds if noun == "block" and kinds[0] != kinds[1] else [list(map(_sketch, items)) for items in sides]
-        return changed(f"{noun}s reordered", path, *(Words(f"[{', '.join(names)}]") for names in shown))
-    items = (after if verb == "added" else before)[start : start + size]
-    what = f"{size} {noun}s" if size > 1 else f"{_kind(items[0])} {noun}".strip()
-    there, missing = Words(", ".join(map(_sketch, items))), Words(f"(no such {noun})")
-    return changed(f"{what} {verb}", path, *((missing, there) if verb == "added" else (there, missing)))
+    """A shift in words. `noun` is what one item is called."""
+    old = before[shift.start : shift.start + shift.size]
+    new = after[shift.start : shift.start + shift.size]
+    missing = Words(f"(no such {noun})")
+    if shift.verb == "added":
+        return changed(f"{_counted(new, noun)} added", path, missing, Words(_listed(new, _sketch)))
+    if shift.verb == "removed":
+        return changed(f"{_counted(old, noun)} removed", path, Words(_listed(old, _sketch)), missing)
+
+    name_of: Callable[[Any], str] = _sketch
+    if noun == "block" and _listed(old, _kind) != _listed(new, _kind):  # their types are enough to show it
+        name_of = _kind
+    return changed(f"{noun}s reordered", path, Words(f"[{_listed(old, name_of)}]"), Words(f"[{_listed(new, name_of)}]"))
+
+
+def _counted(items: Sequence[Any], noun: str) -> str:
+    if len(items) > 1:
+        return f"{len(items)} {noun}s"
+    return f"{_kind(items[0])} {noun}".strip()
+
+
+def _listed(items: Sequence[Any], name_of: Callable[[Any], str]) -> str:
+    return ", ".join(map(name_of, items))
 
 
 def _kind(item: Any) -> str:
@@ -93,10 +133,14 @@ def _sketch(item: Any) -> str:
     if isinstance(item.get("text"), str):
         return repr(item["text"])
     name = as_str(item.get("name") or item.get("title"))
-    return f"{_kind(item)} {name!r}" if name else _kind(item)
+    if name:
+        return f"{_kind(item)} {name!r}"
+    return _kind(item)
 
 
 class Comparer(NamedTuple):
+    """Finds the first change between two JSON values, with its own test of whether two texts are the same."""
+
     same_text: SameText
 
     def values(self, before: Any, after: Any, path: str, name: str) -> Change | None:
@@ -112,40 +156,50 @@ class Comparer(NamedTuple):
         if isinstance(before, list) and isinstance(after, list):
             noun = "block" if name in ("content", "system") else "item"
             return self.lists(before, after, noun, lambda index: f"{path}.{index}")
-        spacing = isinstance(before, str) and isinstance(after, str) and before.split() == after.split()
-        return changed(f"{name} changed" + " in whitespace only" * spacing, path, before, after)
+        if isinstance(before, str) and isinstance(after, str) and before.split() == after.split():
+            return changed(f"{name} changed in whitespace only", path, before, after)
+        return changed(f"{name} changed", path, before, after)
 
     def fields(self, before: Json, after: Json, path: str) -> Change | None:
-        changes = (
-            self.values(before.get(key, ABSENT), after.get(key, ABSENT), f"{path}.{key}" if path else key, key)
-            for key in {**before, **after}
-        )
-        return next(filter(None, changes), None)
+        for key in {**before, **after}:
+            inner_path = f"{path}.{key}" if path else key
+            change = self.values(before.get(key, ABSENT), after.get(key, ABSENT), inner_path, key)
+            if change:
+                return change
+        return None
 
     def _objects(self, before: Json, after: Json, path: str) -> Change | None:
-        old, new = as_str(before.get("type")), as_str(after.get("type"))
+        old = as_str(before.get("type"))
+        new = as_str(after.get("type"))
         if old and new and not self.same_text(old, new):
             return changed(f"type changed from {old} to {new}", f"{path}.type", old, new)
-        failed, fails = bool(before.get("is_error")), bool(after.get("is_error"))
-        if old.endswith("tool_result") and failed != fails:
-            what = "the tool result became an error" if fails else "the tool result is no longer an error"
-            shown = (self._said(result) for result in (before, after))
-            return changed(what, f"{path}.is_error", *shown)
+
+        was_error = bool(before.get("is_error"))
+        is_error = bool(after.get("is_error"))
+        if old.endswith("tool_result") and was_error != is_error:
+            what = "the tool result became an error" if is_error else "the tool result is no longer an error"
+            return changed(what, f"{path}.is_error", self._said(before), self._said(after))
         return self.fields(before, after, path)
 
     @staticmethod
     def _said(result: Json) -> Words:
         content = result.get("content")
-        said = " ".join(map(_sketch, content if isinstance(content, list) else [content])) or "(empty)"
-        return Words("error: " * bool(result.get("is_error")) + said)
+        if not isinstance(content, list):
+            content = [content]
+        said = " ".join(map(_sketch, content)) or "(empty)"
+        if result.get("is_error"):
+            return Words(f"error: {said}")
+        return Words(said)
 
     def lists(self, before: list[Any], after: list[Any], noun: str, path_at: Callable[[int], str]) -> Change | None:
-        if shift := shift_between(before, after, self.same_text):
+        shift = shift_between(before, after, self.same_text)
+        if shift:
             return shifted(shift, noun, path_at(shift.start), before, after)
         for index, (old, new) in enumerate(zip(before, after, strict=False)):
             if _kind(old) != _kind(new) and len(before) != len(after):  # and a later item changed as well
                 shift = Shift("added" if len(after) > len(before) else "removed", index, 1)
                 return shifted(shift, noun, path_at(index), before, after)
-            if found := self.values(old, new, path_at(index), noun):
+            found = self.values(old, new, path_at(index), noun)
+            if found:
                 return found
         return None

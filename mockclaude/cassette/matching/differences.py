@@ -1,7 +1,7 @@
 """How a request differs from a recorded one: in its question, which is a miss, or elsewhere, which is drift."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from ...api.blocks import blocks_of, canonical, text_of
@@ -15,7 +15,7 @@ from ...api.clients import (
     own_parts,
     without_run_details,
 )
-from ...api.conversation.history import History, PlacedBlock, placed_blocks_of, turns_of, with_nested
+from ...api.conversation.history import History, PlacedBlock, Turn, placed_blocks_of, turns_of, with_nested
 from ...api.conversation.request import Request, definition
 from ...api.values import ABSENT, Json, as_dict, as_int, as_str
 from ..placeholders import fits
@@ -33,42 +33,84 @@ _INERT_BETAS = (
 
 def question_change(recorded: Request, live: Request, agreed: int, same_text: SameText) -> Change | None:
     """What happened to the conversation after its first `agreed` turns."""
-    old, new = (turns_of(request.history.links())[agreed:] for request in (recorded, live))
-    old_links, new_links = ([link for turn in turns for link in turn.links] for turns in (old, new))
-    before, after = (
-        [{"role": link.message.role, "content": list(map(_asked, own_parts(link.message.blocks)))} for link in links]
-        for links in (old_links, new_links)
-    )
-    if shift := shift_between(before, after, same_text):
-        link = (old_links if shift.verb == "removed" else new_links)[shift.start]
-        return shifted(shift, "message", link.path, before, after)
+    old = turns_of(recorded.history.links())[agreed:]
+    new = turns_of(live.history.links())[agreed:]
+    shift = _messages_shift(_links_of(old), _links_of(new), _own_message, same_text)
+    if shift:
+        return shift
     if not (old and new):
         return None
     if old[0].role != new[0].role:
-        return changed("role changed", f"{new_links[0].path}.role", old[0].role, new[0].role)
+        return changed("role changed", f"{new[0].links[0].path}.role", old[0].role, new[0].role)
     return blocks_change(old[0].placed_blocks, new[0].placed_blocks, same_text)
+
+
+def _links_of(turns: Sequence[Turn]) -> list[History]:
+    return [link for turn in turns for link in turn.links]
+
+
+def _own_message(link: History) -> Json:
+    blocks = own_parts(link.message.blocks)
+    return {"role": link.message.role, "content": [_asked(block) for block in blocks]}
+
+
+def _whole_message(link: History) -> Json:
+    return {"role": link.message.role, "content": [canonical(block) for block in link.message.blocks]}
+
+
+def _messages_shift(
+    old: list[History], new: list[History], as_compared: Callable[[History], Json], same_text: SameText
+) -> Change | None:
+    """Whole messages that were added, removed or reordered."""
+    before = [as_compared(link) for link in old]
+    after = [as_compared(link) for link in new]
+    shift = shift_between(before, after, same_text)
+    if shift is None:
+        return None
+    links = old if shift.verb == "removed" else new
+    return shifted(shift, "message", links[shift.start].path, before, after)
+
+
+def placed_blocks_in(links: Iterable[History]) -> list[PlacedBlock]:
+    return [placed for link in links for placed in placed_blocks_of(link)]
 
 
 def own_placed_blocks(placed_blocks: Sequence[PlacedBlock]) -> list[PlacedBlock]:
     """Without the context that the client added."""
-    return [placed._replace(block=own) for placed in placed_blocks if (own := own_part(placed.block))]
+    kept = []
+    for placed in placed_blocks:
+        own = own_part(placed.block)
+        if own:
+            kept.append(placed._replace(block=own))
+    return kept
 
 
 def blocks_change(old: Sequence[PlacedBlock], new: Sequence[PlacedBlock], same_text: SameText) -> Change | None:
-    old, new = own_placed_blocks(old), own_placed_blocks(new)
-    before, after = ([_asked(placed.block) for placed in placed_blocks] for placed_blocks in (old, new))
-    return Comparer(same_text).lists(before, after, "block", lambda i: (new if i < len(new) else old)[i].path)
+    old = own_placed_blocks(old)
+    new = own_placed_blocks(new)
+
+    def path_at(index: int) -> str:
+        if index < len(new):
+            return new[index].path
+        return old[index].path
+
+    before = [_asked(placed.block) for placed in old]
+    after = [_asked(placed.block) for placed in new]
+    return Comparer(same_text).lists(before, after, "block", path_at)
 
 
 def _asked(block: Json) -> Json:
     """What a tool returned is no part of the question."""
-    return {"type": "tool_result"} if block["type"] == "tool_result" else canonical(block)
+    if block["type"] == "tool_result":
+        return {"type": "tool_result"}
+    return canonical(block)
 
 
 def drift(recorded: Request, live: Request, same_text: SameText) -> list[Change]:
     """What has changed, beside the question, that could change the answer."""
     client = client_of(live.headers, live.system.blocks)
     compare = Comparer(_in_any_run(client, same_text) if client else same_text)
+
     found: list[Change | None] = []
     if recorded.model.id != live.model.id:
         found.append(Comparer(fits).values(recorded.model_name, live.model_name, "model", "model"))
@@ -80,7 +122,8 @@ def drift(recorded: Request, live: Request, same_text: SameText) -> list[Change]
     if recorded.betas != live.betas and not client:  # an agent program's follow its log-in
         found.append(_betas_change(recorded, live))
     if recorded.history.digest != live.history.digest:
-        old, new = recorded.history.links(), live.history.links()
+        old = recorded.history.links()
+        new = live.history.links()
         found += _results_changes(old, new, compare)
         found.append(_context_change(old, new, client, Comparer(same_text)))
         if not (client and client.writes_system_messages):
@@ -110,14 +153,21 @@ def output_tokens(reply: Json) -> int:
 
 
 def _system_changes(recorded: Request, live: Request, compare: Comparer) -> Iterator[Change | None]:
-    before, after = (list(map(canonical, request.system.blocks)) for request in (recorded, live))
-    if any(map(is_attribution, before[:1])) != any(map(is_attribution, after[:1])):
-        before, after = ([block for block in blocks if not is_attribution(block)] for blocks in (before, after))
+    before = [canonical(block) for block in recorded.system.blocks]
+    after = [canonical(block) for block in live.system.blocks]
+    if _starts_with_attribution(before) != _starts_with_attribution(after):
+        before = [block for block in before if not is_attribution(block)]
+        after = [block for block in after if not is_attribution(block)]
+
     if len(before) != len(after) or shift_between(before, after, compare.same_text):
         yield within("the system prompt", compare.values(before, after, "system", "system"))
         return
     for index, (old, new) in enumerate(zip(before, after, strict=True)):
         yield within("the system prompt", compare.values(old, new, f"system.{index}", "block"))
+
+
+def _starts_with_attribution(blocks: list[Json]) -> bool:
+    return any(map(is_attribution, blocks[:1]))
 
 
 def _parameter_changes(before: Json, after: Json, compare: Comparer) -> Iterator[Change | None]:
@@ -128,23 +178,47 @@ def _parameter_changes(before: Json, after: Json, compare: Comparer) -> Iterator
 def _betas_change(recorded: Request, live: Request) -> Change | None:
     if not recorded.headers:  # its recorder kept none
         return None
-    before, after = (sorted(x for x in each.betas if not x.startswith(_INERT_BETAS)) for each in (recorded, live))
-    return changed("the betas changed", "anthropic-beta", before, after) if before != after else None
+    before = _betas_that_matter(recorded)
+    after = _betas_that_matter(live)
+    if before == after:
+        return None
+    return changed("the betas changed", "anthropic-beta", before, after)
+
+
+def _betas_that_matter(request: Request) -> list[str]:
+    return sorted(beta for beta in request.betas if not beta.startswith(_INERT_BETAS))
 
 
 def _context_change(old: list[History], new: list[History], client: Client | None, compare: Comparer) -> Change | None:
     """Of an agent program's context, only the user's instructions count. Any other app wrote all of its own."""
+    if client:
+        place = "the program's instructions"
+        before = _instructions(old, client)
+        after = _instructions(new, client)
+    else:
+        place = "the context added to the user's words"
+        before = _context(old)
+        after = _context(new)
+    return within(place, compare.lists(before, after, "text", lambda index: "messages"))
 
-    def texts(links: list[History]) -> list[str]:
-        if client is None:
-            return [text for link in links if link.message.role == "user" for text in Request.context_of(link)]
-        # Which block holds them depends on the model, and a nested file's arrive in a tool result.
-        messages = [link.message for link in links if link.message.role != "assistant"]
-        blocks = (block for message in messages for block in with_nested(message.blocks))
-        return sorted({text for block in blocks for text in instructions_in(client, as_str(block.get("text")))})
 
-    change = compare.lists(texts(old), texts(new), "text", lambda index: "messages")
-    return within("the program's instructions" if client else "the context added to the user's words", change)
+def _context(links: list[History]) -> list[str]:
+    texts: list[str] = []
+    for link in links:
+        if link.message.role == "user":
+            texts += Request.context_of(link)
+    return texts
+
+
+def _instructions(links: list[History], client: Client) -> list[str]:
+    """Which block holds them depends on the model, and a nested file's arrive in a tool result."""
+    texts: set[str] = set()
+    for link in links:
+        if link.message.role == "assistant":
+            continue
+        for block in with_nested(link.message.blocks):
+            texts.update(instructions_in(client, as_str(block.get("text"))))
+    return sorted(texts)
 
 
 def _in_any_run(client: Client, same_text: SameText) -> SameText:
@@ -153,7 +227,9 @@ def _in_any_run(client: Client, same_text: SameText) -> SameText:
 
 
 def within(place: str, change: Change | None) -> Change | None:
-    return change and changed(f"{change.what} in {place}", *change)
+    if change is None:
+        return None
+    return changed(f"{change.what} in {place}", *change)
 
 
 def _tools_by_name(request: Request) -> Json:
@@ -165,9 +241,14 @@ def _tools_changes(before: Json, after: Json, compare: Comparer) -> Iterator[Cha
     removed = [name for name in before if name not in after]
     added = [name for name in after if name not in before]
     if removed or added:
-        lists = [(verb, names) for verb, names in (("removed", removed), ("added", added)) if names]
-        what = "; ".join(f"tool{'s' * (len(names) > 1)} {verb}: {repr(names)[1:-1]}" for verb, names in lists)
-        yield changed(what, f"tools.{(removed or added)[0]}", list(before), list(after))
+        phrases = []
+        for verb, names in (("removed", removed), ("added", added)):
+            if names:
+                noun = "tools" if len(names) > 1 else "tool"
+                phrases.append(f"{noun} {verb}: {', '.join(map(repr, names))}")
+        first = (removed or added)[0]
+        yield changed("; ".join(phrases), f"tools.{first}", list(before), list(after))
+
     for name in before:
         if name in after:
             yield within(f"the tool {name!r}", compare.values(before[name], after[name], f"tools.{name}", name))
@@ -175,9 +256,13 @@ def _tools_changes(before: Json, after: Json, compare: Comparer) -> Iterator[Cha
 
 def parameters(request: Request) -> Json:
     """The fields, other than those compared apart, that the answer may depend on."""
-    ignored = _NEVER_DRIFT | _COMPARED_APART
-    fields = ((name, value) for name, value in request.fields.items() if name not in ignored)
-    return {name: value for name, value in fields if value not in (None, _DEFAULTS.get(name))}
+    kept = {}
+    for name, value in request.fields.items():
+        if name in _NEVER_DRIFT or name in _COMPARED_APART:
+            continue
+        if value is not None and value != _DEFAULTS.get(name):
+            kept[name] = value
+    return kept
 
 
 def _results(links: list[History]) -> Iterator[PlacedBlock]:
@@ -205,18 +290,16 @@ def _results_changes(old: list[History], new: list[History], compare: Comparer) 
 
 
 def _system_messages_change(old: list[History], new: list[History], same_text: SameText) -> Change | None:
-    was, now = ([link for link in links if link.message.role == "system"] for links in (old, new))
-    before, after = ([placed for link in links for placed in placed_blocks_of(link)] for links in (was, now))
-    if change := blocks_change(before, after, same_text):
-        messages = [
-            [{"role": "system", "content": list(map(canonical, link.message.blocks))} for link in links]
-            for links in (was, now)
-        ]
-        if shift := shift_between(messages[0], messages[1], same_text):
-            return shifted(shift, "message", (was if shift.verb == "removed" else now)[shift.start].path, *messages)
-        return within("a system message", change)
+    before = [link for link in old if link.message.role == "system"]
+    after = [link for link in new if link.message.role == "system"]
+    change = blocks_change(placed_blocks_in(before), placed_blocks_in(after), same_text)
+    if change:
+        return _messages_shift(before, after, _whole_message, same_text) or within("a system message", change)
+
     # Only where the conversations are alike in length is a new index a new place.
-    for one, other in zip(was, now, strict=True) if len(old) == len(new) and len(was) == len(now) else ():
-        if one.length != other.length:
-            return changed("system message moved", other.path, Words(f"at {one.path}"), Words(f"at {other.path}"))
+    if len(old) != len(new) or len(before) != len(after):
+        return None
+    for was, now in zip(before, after, strict=True):
+        if was.length != now.length:
+            return changed("system message moved", now.path, Words(f"at {was.path}"), Words(f"at {now.path}"))
     return None

@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 from ...api.blocks import CALLS, anchor_of, block_digest, text_of
 from ...api.clients import own_parts
-from ...api.conversation.history import History, Message, PlacedBlock, placed_blocks_of
+from ...api.conversation.history import History, Message
 from ...api.conversation.request import Request
 from ...api.values import Json, digest, dumps, normalise
 from .changes import Change, changed
-from .differences import blocks_change, within
+from .differences import blocks_change, placed_blocks_in, within
 from .questions import Matcher
 
 _COMPARED_CHARACTERS = 2000
@@ -50,16 +50,28 @@ class _Content(NamedTuple):
         """Also after what clients do to a reply: change its case or ids, cut it short, or add to it."""
         if self.is_tied_to(reply) or (self.calls and self.calls == reply.calls):
             return True
-        shorter, longer = sorted((" ".join(each.text.casefold().split()) for each in (self, reply)), key=len)
-        return bool(shorter) and (longer.startswith(shorter) or longer.endswith(shorter) or _alike(shorter, longer))
+        shorter, longer = sorted([_plain(self.text), _plain(reply.text)], key=len)
+        if not shorter:
+            return False
+        return longer.startswith(shorter) or longer.endswith(shorter) or _alike(shorter, longer)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 def _alike(one: str, other: str) -> bool:
-    words = one.split(), other.split()
-    return all(words) and (one == other or SequenceMatcher(None, *words, autojunk=False).ratio() >= _ALIKE)
+    """By whole words. The echo's `resembles` is too wide for this: it takes "Category: A" for "Category: B"."""
+    words = one.split()
+    other_words = other.split()
+    if not words or not other_words:
+        return False
+    return one == other or SequenceMatcher(None, words, other_words, autojunk=False).ratio() >= _ALIKE
 
 
 class Judgement(NamedTuple):
+    """A changed assistant turn that is not left to the echo check: a miss, or else drift."""
+
     change: Change
     is_miss: bool
 
@@ -104,17 +116,16 @@ class Examples:
         """Whether the assistant says the same in both, and not only something that may be the same reply."""
         if recorded.history.digest == live.history.digest:
             return True
-        before, after = (
-            [link for link in request.history.links() if link.message.role == "assistant"]
-            for request in (recorded, live)
-        )
+        before = _assistant_links(recorded)
+        after = _assistant_links(live)
         return _digests(before) == _digests(after) or not self._change(before, after)
 
     def changed(self, recorded: Request, live: Request) -> Judgement | None:
         """The first example that differs, between two requests with the same key."""
         if recorded.history.digest == live.history.digest:
             return None
-        now, doubtful = _assistant_runs(live.history), None
+        now = _assistant_runs(live.history)
+        doubtful = None
         for place, old in _assistant_runs(recorded.history).items():
             new = now.get(place)
             if not new or _digests(old) == _digests(new):
@@ -132,29 +143,49 @@ class Examples:
 
     def _judge(self, old: list[History], new: list[History], system: Message) -> Judgement | None:
         key = self._matcher.key_of(old[0].parent)
-        if key not in self._recorded or not (change := self._change(old, new)):
+        if key not in self._recorded:
             return None
-        before, after = (_Content.of([placed.block for placed in _spots(run)]) for run in (old, new))
+        change = self._change(old, new)
+        if not change:
+            return None
+
+        before = _Content.of(_blocks_in(old))
+        after = _Content.of(_blocks_in(new))
         replies = self._recorded.to(key)
         if before.digest in replies and after.digest in replies:  # the question was asked twice
             return Judgement(changed("it goes on from another reply to the same question", *change), is_miss=False)
-        was_echo = before.digest in replies or not before.text + before.calls
-        was_echo = was_echo or any(map(before.may_come_from, replies.values()))
-        given = self._given.get(key, [])
-        is_tied = any(
-            self._same_system(system, asked_under) or after.is_tied_to(_Content.of(reply))
-            for reply, asked_under in reversed(given)
+
+        was_echo = (
+            before.digest in replies
+            or not (before.text or before.calls)
+            or any(before.may_come_from(reply) for reply in replies.values())
         )
+        is_tied = self._is_tied_to_one_given(after, key, system)
         if was_echo and is_tied:
-            had = self._own_messages(old)
-            # With as many messages as before, and all of them replies then, a new one is a changed echo.
-            own = self._change(had, self._own_messages(new)) if had or len(new) > len(old) else None
-            return Judgement(own, is_miss=False) if own else None
-        from_a_reply = any(after.anchors & reply.anchors for reply in replies.values())
-        return Judgement(change, is_miss=not (is_tied or from_a_reply or (was_echo and given)))
+            return self._judge_own_messages(old, new)
+
+        has_a_replys_id = any(after.anchors & reply.anchors for reply in replies.values())
+        may_be_a_reply = is_tied or has_a_replys_id or (was_echo and key in self._given)
+        return Judgement(change, is_miss=not may_be_a_reply)
+
+    def _is_tied_to_one_given(self, turn: _Content, key: bytes, system: Message) -> bool:
+        for reply, asked_under in reversed(self._given.get(key, [])):
+            if self._same_system(system, asked_under) or turn.is_tied_to(_Content.of(reply)):
+                return True
+        return False
+
+    def _judge_own_messages(self, old: list[History], new: list[History]) -> Judgement | None:
+        had = self._own_messages(old)
+        # With as many messages as before, and all of them replies then, a new one is a changed echo.
+        if not had and len(new) <= len(old):
+            return None
+        change = self._change(had, self._own_messages(new))
+        if change is None:
+            return None
+        return Judgement(change, is_miss=False)
 
     def _change(self, old: Sequence[History], new: Sequence[History]) -> Change | None:
-        change = blocks_change(_spots(old), _spots(new), self._matcher.same_text)
+        change = blocks_change(placed_blocks_in(old), placed_blocks_in(new), self._matcher.same_text)
         return within("an assistant turn that the client supplied, such as a few-shot example", change)
 
     def _same_system(self, one: Message, other: Message) -> bool:
@@ -182,8 +213,12 @@ def _assistant_runs(history: History) -> dict[int, list[History]]:
     return runs
 
 
-def _spots(run: Iterable[History]) -> list[PlacedBlock]:
-    return [placed for link in run for placed in placed_blocks_of(link)]
+def _assistant_links(request: Request) -> list[History]:
+    return [link for link in request.history.links() if link.message.role == "assistant"]
+
+
+def _blocks_in(run: Iterable[History]) -> list[Json]:
+    return [placed.block for placed in placed_blocks_in(run)]
 
 
 def _digests(run: Iterable[History]) -> list[bytes]:

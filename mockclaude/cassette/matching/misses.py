@@ -1,6 +1,8 @@
 """Saying why no recording answers a request, and how it differs from the nearest."""
 
+from collections.abc import Sequence
 from difflib import SequenceMatcher
+from typing import NamedTuple
 
 from ...api.conversation.request import Request
 from ...api.secrets.hiding import hide_keys
@@ -19,14 +21,15 @@ _MOST_ROUTES_COMPARED = 32
 def explain_miss(replay: Replay, request: Request) -> str:
     if replay.in_order:
         return "Every recording was already used."
-    catalogue = replay.catalogue
-    shelves = [catalogue.shelf(owner, key) for owner in replay.owners for key in replay.keys(request)]
-    alike = list(dict.fromkeys(each for shelf in shelves for each in shelf.nearest(request)))
+    alike = _nearest(replay, request, replay.keys(request))
     if not alike:
         return _explain_other_question(replay, request)
+
     differing = {each: _first_change(replay, each, request) for each in alike}
-    if used := [each for each in alike if each in replay.used and not differing[each]]:
+    used = [each for each in alike if each in replay.used and not differing[each]]
+    if used:
         return _already_used(used)
+
     nearest = min(alike, key=lambda each: (replay.is_anothers(each), each in replay.used))
     change = differing[nearest]
     if change is None:
@@ -34,47 +37,81 @@ def explain_miss(replay: Replay, request: Request) -> str:
     return _no_such_conversation(replay, nearest, change)
 
 
+def _nearest(replay: Replay, request: Request, labels: Sequence[bytes | str]) -> list[Recording]:
+    """From each of these shelves, the test's own first."""
+    recordings = []
+    for owner in replay.owners:
+        for label in labels:
+            recordings += replay.catalogue.shelf(owner, label).nearest(request)
+    return list(dict.fromkeys(recordings))
+
+
 def _first_change(replay: Replay, recording: Recording, request: Request) -> Change | None:
-    recorded = recording.request
-    assert recorded
-    if (example := replay.examples.changed(recorded, request)) and example.is_miss:
+    recorded = recording.question
+    example = replay.examples.changed(recorded, request)
+    if example and example.is_miss:
         return example.change
     changes = drift(recorded, request, replay.catalogue.matcher.same_text)
-    return changes[0] if changes else length_change(recorded, request, recording.exchange.message)
+    if changes:
+        return changes[0]
+    return length_change(recorded, request, recording.exchange.message)
+
+
+class _Nearness(NamedTuple):
+    """How near a recording of another question is. The weightiest comes first, and more is nearer."""
+
+    agreed_turns: int
+    is_own: bool
+    shared_blocks: int  # finds it even if they were moved
+    likeness: float  # of the first values that differ
+    is_unused: bool
+    closeness_in_length: int
 
 
 def _explain_other_question(replay: Replay, request: Request) -> str:
     matcher = replay.catalogue.matcher
-    shelves = [replay.catalogue.shelf(owner, question_kind(request)) for owner in replay.owners]
     blocks = _block_digests(request)
     found = []
-    for recording in dict.fromkeys(each for shelf in shelves for each in shelf.nearest(request)):
-        recorded = recording.request
-        assert recorded
-        agreed, change = matcher.question_difference(recorded, request, matcher.same_text)
-        if change is None:
+    for recording in _nearest(replay, request, [question_kind(request)]):
+        agreed, difference = matcher.question_difference(recording.question, request, matcher.same_text)
+        if difference is None:
             continue
-        is_own = replay.test in recording.exchange.tests
-        shared = len(blocks & _block_digests(recorded))  # finds it even if they were moved
-        alike = SequenceMatcher(None, str(change.before)[:500], str(change.after)[:500]).quick_ratio()
-        gap = abs(recorded.history.length - request.history.length)
-        nearness = (agreed, is_own, shared, alike, recording not in replay.used, -gap)
-        found.append((nearness, recording, recorded, change))
+        texts = SequenceMatcher(None, str(difference.before)[:500], str(difference.after)[:500])
+        nearness = _Nearness(
+            agreed_turns=agreed,
+            is_own=replay.test in recording.exchange.tests,
+            shared_blocks=len(blocks & _block_digests(recording.question)),
+            likeness=texts.quick_ratio(),
+            is_unused=recording not in replay.used,
+            closeness_in_length=-abs(recording.length - request.history.length),
+        )
+        found.append((nearness, recording, difference))
     if not found:
         return "The cassette has no recorded messages."
-    (agreed, *_), recording, recorded, change = max(found, key=lambda item: item[0])
-    worded = question_change(recorded, request, agreed, matcher.same_text)
-    return _no_such_conversation(replay, recording, worded or change)
+
+    nearness, recording, difference = max(found, key=lambda item: item[0])
+    worded = question_change(recording.question, request, nearness.agreed_turns, matcher.same_text)
+    return _no_such_conversation(replay, recording, worded or difference)
 
 
 def explain_route_miss(replay: Replay, method: str, path: str, body: object) -> str:
     """Empty if the cassette has nothing for the route."""
-    catalogue, request = replay.catalogue, route_request(method, path, body)
-    if used := [each for key in set(catalogue.routes.keys(request)) for each in catalogue.shelf(EVERY, key).recordings]:
+    catalogue = replay.catalogue
+    request = route_request(method, path, body)
+
+    used = []
+    for key in dict.fromkeys(catalogue.routes.keys(request)):
+        used += catalogue.shelf(EVERY, key).recordings
+    if used:
         return _already_used(used)
-    shelves = [catalogue.shelf(owner, route_kind(method, path)) for owner in replay.owners]
-    candidates = [each for shelf in shelves for each in shelf.recordings[:_MOST_ROUTES_COMPARED]]
-    found = [(words, each) for each in candidates if (words := catalogue.routes.differences(each.key, request))]
+
+    found = []
+    for owner in replay.owners:
+        shelf = catalogue.shelf(owner, route_kind(method, path))
+        for recording in shelf.recordings[:_MOST_ROUTES_COMPARED]:
+            words = catalogue.routes.differences(recording.key, request)
+            if words:
+                found.append((words, recording))
     if not found:
         return ""
     words, recording = min(found, key=lambda pair: (len(pair[0]), pair[1] in replay.used))
@@ -82,7 +119,9 @@ def explain_route_miss(replay: Replay, method: str, path: str, body: object) -> 
 
 
 def ending_of(request: Request) -> str:
-    return "tool results" if request.in_tool_loop else excerpt(request.user_text())
+    if request.in_tool_loop:
+        return "tool results"
+    return excerpt(request.user_text())
 
 
 def describe_drift(change: Difference) -> str:
@@ -109,4 +148,6 @@ def _block_digests(request: Request) -> set[bytes]:
 
 
 def _what_happened(change: Difference) -> str:
-    return f": {change.what}" if isinstance(change, Change) else ""
+    if isinstance(change, Change):
+        return f": {change.what}"
+    return ""

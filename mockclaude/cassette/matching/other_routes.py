@@ -23,26 +23,37 @@ def route_request(method: str, path: str, body: object) -> Json:
 
 
 class RouteMatcher:
+    """The recorded requests to other routes, by key. One that was scrubbed is found by the text that is left of it."""
+
     def __init__(self) -> None:
         self._recorded: dict[bytes, Json] = {}
         self._scrubbed: TextIndex[bytes] = TextIndex()
 
     def add(self, request: Json) -> bytes:
         key = fingerprint(request)
-        if key not in self._recorded:
-            self._recorded[key] = request
-            pieces = list(map(known_parts, strings_in(request)))
-            if any(len(parts) > 1 for parts in pieces):
-                self._scrubbed.add(key, [part for parts in pieces for part in parts if part])
+        if key in self._recorded:
+            return key
+        self._recorded[key] = request
+
+        texts = strings_in(request)
+        parts = []
+        for text in texts:
+            parts += known_parts(text)
+        if len(parts) > len(texts):  # a placeholder has split one
+            self._scrubbed.add(key, [part for part in parts if part])
         return key
 
     def keys(self, request: Json) -> Iterator[bytes]:
         """Those of the recordings that the request may be, the surest first."""
-        # Version 1 of the format kept nothing of a body that was not JSON.
-        for form in [request, {**request, "body": None}] if isinstance(request["body"], str) else [request]:
+        forms = [request]
+        if isinstance(request["body"], str):  # version 1 of the format kept nothing of a body that was not JSON
+            forms.append({**request, "body": None})
+        for form in forms:
             yield fingerprint(form)
             for keys in self._scrubbed.within("\0".join(strings_in(form))):
-                yield from (key for key in keys if not first_difference(self._recorded[key], form, "", fits))
+                for key in keys:
+                    if not first_difference(self._recorded[key], form, "", fits):
+                        yield key
 
     def values_for(self, key: bytes, request: Json) -> Values:
         """What the request has in place of the recording's placeholders."""
@@ -52,9 +63,11 @@ class RouteMatcher:
 
     def differences(self, key: bytes, request: Json) -> list[str] | None:
         """In words, without values, which may be credentials. None if the recording is of another route."""
-        recorded, compare = self._recorded[key], Comparer(fits)
+        recorded = self._recorded[key]
         if recorded["method"] != request["method"] or not fits(recorded["route"], request["route"]):
             return None
+
+        compare = Comparer(fits)
         changes = [compare.fields(recorded["query"], request["query"], "query")]
         before: Any = recorded["body"]
         after: Any = request["body"]

@@ -8,7 +8,7 @@ adds counts for nothing. Everything else is drift.
 import re
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from itertools import takewhile, zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...api.blocks import block_digest, canonical
 from ...api.clients import own_part
@@ -37,7 +37,15 @@ MASKS = {
     r"|\b\d\d?:\d\d:\d\d(?:\.\d+)?",
     "ids": r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{16,}\b",
 }
-_Key = tuple[bytes, bool]  # of a question so far, and whether it ends in a recorded reply
+
+
+class _Key(NamedTuple):
+    """Of a question so far."""
+
+    digest: bytes
+    ends_in_a_reply: bool  # one that was recorded
+
+
 KnownKeys = MutableMapping[bytes, list[_Key]]  # by the digest of a history
 _ANY_SECRET = f"{OPENING}secret:0]"  # it fits any placeholder
 _NEVER_SEALED = frozenset({"text", "tool_use", "tool_result", "image", "document"})
@@ -75,9 +83,11 @@ class Matcher:
         for mask in self._masks:
             parts = [mask.sub("\0", part) for part in parts]
         placeholders = [match[0] for match in PLACEHOLDER.finditer(text)]
-        return "".join(
-            part.replace("\0", filler) + after for part, after in zip(parts, [*placeholders, ""], strict=True)
-        )
+        masked = []
+        for part, placeholder in zip(parts, [*placeholders, ""], strict=True):
+            masked.append(part.replace("\0", filler))
+            masked.append(placeholder)
+        return "".join(masked)
 
     def same_text(self, recorded: str, live: str) -> bool:
         return is_or_stands_for(recorded, live) or fits(self._masked(recorded), self._masked(live))
@@ -91,95 +101,160 @@ class Matcher:
     def as_shown(self, change: Change) -> Change:
         """With the same on both sides wherever a mask or a placeholder applies, so that only real edits stand out."""
         path, before, after = change
-        if not (isinstance(before, str) and isinstance(after, str) and (self._masks or OPENING in before)):
+        if not (isinstance(before, str) and isinstance(after, str)):
             return change
+        if not self._masks and OPENING not in before:
+            return change
+
         # Secrets are hidden first, since a mask could leave a part of one that is no longer recognised.
-        before, after = (self._masked(hide_keys(each), "[masked]") for each in (before, after))
-        after = with_placeholders(before, after.replace(HIDDEN, _ANY_SECRET)).replace(_ANY_SECRET, HIDDEN)
-        return change if before == after else changed(change.what, path, before, after)
+        before = self._masked(hide_keys(before), "[masked]")
+        after = self._masked(hide_keys(after), "[masked]")
+        after = with_placeholders(before, after.replace(HIDDEN, _ANY_SECRET))
+        after = after.replace(_ANY_SECRET, HIDDEN)
+        if before == after:
+            return change
+        return changed(change.what, path, before, after)
 
     def key_of(self, recorded: History) -> bytes:
         """That of the question which a beginning of a recorded request asks."""
-        return self._keys_of(recorded, self._of_recorded)[0][0]
+        return self._keys_of(recorded, self._of_recorded)[0].digest
 
     def keys(self, request: Request, known: KnownKeys) -> list[bytes]:
         """Those of the recorded questions that the request may be: its own first, then any that were scrubbed.
 
         `known` is the caller's, and saves reading a conversation from its start on every turn.
         """
-        prefill, recorded = request.prefill(), known is self._of_recorded
-        history = request.last_turn()[0].parent if prefill else request.history
-        keys = [key for key, _ in self._keys_of(history, known)]
+        recorded = known is self._of_recorded
+        history = request.history
+        prefill = request.prefill()
+        if prefill:
+            history = request.last_turn()[0].parent
+
+        keys = [key.digest for key in self._keys_of(history, known)]
         for block in prefill:
-            keys = [
-                after for key in keys for after in self._after(key, b"prefill", block, block_digest(block), recorded)
-            ]
+            keys = self._after_block(keys, b"prefill", block, block_digest(block), recorded)
         if request.fields.get("messages") != []:  # malformed, and kept as it came
-            keys = [digest(key, fingerprint(request.fields.get("messages"))) for key in keys]
-        return [key + b"count" for key in keys] if request.counting else keys
+            malformed = fingerprint(request.fields.get("messages"))
+            keys = [digest(key, malformed) for key in keys]
+        if request.counting:
+            keys = [key + b"count" for key in keys]
+        return keys
 
     def _keys_of(self, history: History, known: KnownKeys) -> list[_Key]:
         recorded = known is self._of_recorded
         unknown = list(takewhile(lambda link: link.digest not in known, history.backwards()))
-        keys = known.get((unknown[-1].parent if unknown else history).digest, [(b"", False)])
+        known_part = unknown[-1].parent if unknown else history
+        keys = known.get(known_part.digest, [_Key(b"", False)])
         for link in reversed(unknown):
-            keys = known[link.digest] = [after for key in keys for after in self._then(*key, link.message, recorded)]
+            following = []
+            for key in keys:
+                following += self._after_message(key, link.message, recorded)
+            known[link.digest] = following
+            keys = following
         return keys
 
-    def _then(self, key: bytes, in_reply: bool, message: Message, recorded: bool) -> list[_Key]:
-        if message.role == "assistant" and (in_reply or key in self._answered):
-            return [(key if in_reply else digest(key, b"reply"), True)]
+    def _after_message(self, key: _Key, message: Message, recorded: bool) -> list[_Key]:
         if message.role == "system":
-            return [(key, in_reply)]
-        keys, role = [key], message.role[:1].encode("utf-8", "replace")
-        for block, said in zip(message.blocks, message.digests, strict=True):
-            if own := own_part(block):
-                own_digest = said if own is block else block_digest(own)
-                keys = [after for key in keys for after in self._after(key, role, own, own_digest, recorded)]
-        return [(key, False) for key in keys]
+            return [key]
+        if message.role == "assistant" and key.ends_in_a_reply:
+            return [key]
+        if message.role == "assistant" and key.digest in self._answered:
+            return [_Key(digest(key.digest, b"reply"), True)]
 
-    def _after(self, key: bytes, role: bytes, block: Json, said: bytes, recorded: bool) -> list[bytes]:
-        """The keys that follow from one more block."""
-        asks = block["type"] != "tool_result"
+        keys = [key.digest]
+        role = message.role[:1].encode("utf-8", "replace")
+        for block, said in zip(message.blocks, message.digests, strict=True):
+            own = own_part(block)
+            if not own:
+                continue
+            if own is not block:
+                said = block_digest(own)
+            keys = self._after_block(keys, role, own, said, recorded)
+        return [_Key(each, False) for each in keys]
+
+    def _after_block(self, keys: list[bytes], role: bytes, block: Json, said: bytes, recorded: bool) -> list[bytes]:
+        """The keys that follow from one more block, whose digest is `said`."""
         if block["type"] not in _NEVER_SEALED or "citations" in block:
             block = map_sealed(block, stand_in_for)
             said = block_digest(block)
-        said = fingerprint(map_strings(canonical(block), self._masked)) if self._masks and asks else said
-        own, texts = digest(key, role, said * asks), []
-        if asks and (own not in self._recorded if recorded else key + role in self._scrubbed):
-            texts = list(map(self._masked, strings_in(block := canonical(block))))
-        if recorded:
-            self._recorded.add(own)
-            if parts := [part for text in texts if OPENING in text for part in known_parts(text)]:
-                index = self._scrubbed.setdefault(key + role, TextIndex())
-                index.add((block, own), [part for part in parts if part] or [""])
-            return [own]
-        alike = (each for text in texts for found in self._scrubbed[key + role].within(text) for each in found)
-        others = [after for other, after in alike if not first_difference(other, block, "", self.same_text)]
-        return [after for after in dict.fromkeys([own, *others]) if after in self._recorded]
+        if block["type"] == "tool_result":  # what a tool returned is no part of the question
+            block = {}
+            said = b""
+        elif self._masks:
+            said = fingerprint(map_strings(canonical(block), self._masked))
+
+        following = []
+        for key in keys:
+            after = digest(key, role, said)
+            if recorded:
+                self._note_recorded(key + role, block, after)
+                following.append(after)
+            else:
+                candidates = dict.fromkeys([after, *self._scrubbed_like(key + role, block)])
+                following += [each for each in candidates if each in self._recorded]
+        return following
+
+    def _note_recorded(self, place: bytes, block: Json, after: bytes) -> None:
+        """No live block has the digest of one that was scrubbed, so that is indexed by the text that is left of it."""
+        is_new = after not in self._recorded
+        self._recorded.add(after)
+        if not (is_new and block):
+            return
+        block = canonical(block)
+        parts = []
+        for text in map(self._masked, strings_in(block)):
+            if OPENING in text:
+                parts += known_parts(text)
+        if parts:
+            index = self._scrubbed.setdefault(place, TextIndex())
+            index.add((block, after), [part for part in parts if part] or [""])
+
+    def _scrubbed_like(self, place: bytes, block: Json) -> list[bytes]:
+        """The keys after the scrubbed blocks that a live one fits."""
+        if not block or place not in self._scrubbed:
+            return []
+        block = canonical(block)
+        keys = []
+        for text in map(self._masked, strings_in(block)):
+            for found in self._scrubbed[place].within(text):
+                for scrubbed, after in found:
+                    if not first_difference(scrubbed, block, "", self.same_text):
+                        keys.append(after)
+        return keys
 
     def question_difference(
         self, recorded: Request, live: Request, same_text: SameText
     ) -> tuple[int, Difference | None]:
         """How many turns agree, and the first difference in the question."""
-        old_turns, new_turns = (turns_of(request.history.links()) for request in (recorded, live))
+        old_turns = turns_of(recorded.history.links())
+        new_turns = turns_of(live.history.links())
         for agreed, (old, new) in enumerate(zip_longest(old_turns, new_turns)):
             if old is None or new is None or old.role != new.role:
-                return agreed, Difference((new or old).links[0].path, _sketch(old), _sketch(new))
+                path = (new or old).links[0].path
+                return agreed, Difference(path, _sketch(old), _sketch(new))
             if old.role == "assistant" and old is not old_turns[-1] and self._is_reply(old):
                 continue
-            for before, after in zip_longest(
-                own_placed_blocks(old.placed_blocks), own_placed_blocks(new.placed_blocks)
-            ):
-                blocks = [canonical(placed.block) if placed else ABSENT for placed in (before, after)]
-                if all(block is not ABSENT and block["type"] == "tool_result" for block in blocks):
-                    continue
-                if found := first_difference(blocks[0], blocks[1], (after or before).path, same_text):
-                    return agreed, found
+            difference = _turn_difference(old, new, same_text)
+            if difference:
+                return agreed, difference
         return len(old_turns), None
 
     def _is_reply(self, recorded: Turn) -> bool:
-        return self._keys_of(recorded.links[-1], self._of_recorded)[0][1]
+        return self._keys_of(recorded.links[-1], self._of_recorded)[0].ends_in_a_reply
+
+
+def _turn_difference(old: Turn, new: Turn, same_text: SameText) -> Difference | None:
+    old_blocks = own_placed_blocks(old.placed_blocks)
+    new_blocks = own_placed_blocks(new.placed_blocks)
+    for before, after in zip_longest(old_blocks, new_blocks):
+        if before and after and before.block["type"] == after.block["type"] == "tool_result":
+            continue
+        was = canonical(before.block) if before else ABSENT
+        now = canonical(after.block) if after else ABSENT
+        difference = first_difference(was, now, (after or before).path, same_text)
+        if difference:
+            return difference
+    return None
 
 
 class Bindings:
@@ -194,18 +269,28 @@ class Bindings:
         """A text differs too if a placeholder stands for another value in it than it did before."""
         if not self._same_text(recorded, live):
             return False
-        found = [pair for pair in self._values_in(recorded, live) or () if not PLACEHOLDER.fullmatch(pair[1])]
-        return all(self.values.setdefault(number, value) == value for number, value in found)
+        for number, value in self._values_in(recorded, live) or ():
+            if PLACEHOLDER.fullmatch(value):
+                continue
+            if self.values.setdefault(number, value) != value:
+                return False
+        return True
 
 
 def strings_in(value: Any) -> list[str]:
-    inner = value.values() if isinstance(value, dict) else as_list(value)
-    return [value] if isinstance(value, str) else [text for item in inner for text in strings_in(item)]
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, dict):
+        value = list(value.values())
+    strings = []
+    for item in as_list(value):
+        strings += strings_in(item)
+    return strings
 
 
 def _sketch(turn: Turn | None) -> Any:
     if turn is None:
         return ABSENT
-    return f"{turn.role}: " + " ".join(
-        as_str(placed.block.get("text")) or f"[{placed.block['type']}]" for placed in turn.placed_blocks
-    )
+    blocks = [placed.block for placed in turn.placed_blocks]
+    words = [as_str(block.get("text")) or f"[{block['type']}]" for block in blocks]
+    return f"{turn.role}: {' '.join(words)}"

@@ -2,7 +2,7 @@
 
 Theory of operation
 -------------------
-A request is looked up by its question (`matching`), and then compared with each recording of that question
+A request is looked up by its question (`questions`), and then compared with each recording of that question
 (`differences`). The first unused one from which it has not drifted is its answer, so identical requests are served in
 recorded order. If it has drifted from them all, the closest is returned with the changes, and the caller decides.
 
@@ -26,16 +26,21 @@ from .examples import Examples
 from .other_routes import route_request
 from .questions import Bindings, KnownKeys
 
+_WORD = re.compile(r"\b[^\W\d]+\b")
 _TWO_VALUES = "the recording had one hidden value in several places, and they now differ"
 
 
 class Match(NamedTuple):
+    """A recording that can answer a request."""
+
     recording: Recording
     changes: list[Change]  # how the request has drifted from it
     values: Values  # what the request has in place of its placeholders
 
 
 class Replay:
+    """Chooses recordings for one run of one test, and knows which it has used."""
+
     def __init__(self, catalogue: Catalogue, test: str | None = None, *, in_order: bool = False) -> None:
         """`in_order` serves each kind of request in recorded order, whatever it says."""
         self.catalogue = catalogue
@@ -43,7 +48,9 @@ class Replay:
         self.in_order = in_order
         self.used: set[Recording] = set()
         self.examples = Examples(catalogue.matcher, catalogue.replies)
-        self.owners = [test, NAMELESS, EVERY] if test else [NAMELESS, EVERY]
+        self.owners = [NAMELESS, EVERY]  # whose recordings it looks at, in order
+        if test:
+            self.owners.insert(0, test)
         self._known_keys: KnownKeys = FIFOCache(20_000)
 
     def take(self, recording: Recording, reply: Json | None = None) -> None:
@@ -64,42 +71,49 @@ class Replay:
     def for_route(self, method: str, path: str, body: object) -> Match | None:
         """`body` is the JSON, the digest of any other body, or None."""
         request = route_request(method, path, body)
-        shelves = (
-            self.catalogue.shelf(owner, key) for key in self.catalogue.routes.keys(request) for owner in self.owners
-        )
-        recording = next((each for shelf in shelves for each in shelf.recordings if each not in self.used), None)
+        recording = self._first_unused_for(request)
         if recording is None and self.in_order:
             recording = self._next_in_order(route_kind(method, path))
         if recording is None:
             return None
-        values = self.catalogue.routes.values_for(recording.key, request) if recording.has_placeholders else {}
-        return Match(recording, [], values)
+        if not recording.has_placeholders:
+            return Match(recording, [], {})
+        return Match(recording, [], self.catalogue.routes.values_for(recording.key, request))
 
     def for_question(self, request: Request) -> Match | None:
         """The closest unused recording of the request's question."""
         if self.in_order:
             recording = self._next_in_order(question_kind(request))
-            return self._compare(recording, request) if recording else None
-        inexact = []
+            if recording is None:
+                return None
+            return self._compare(recording, request)
+
+        closest = None
+        least_distance = None
         for recording in self._candidates(request):
-            assert recording.request
             match = self._compare(recording, request)
-            same_turns = self.examples.same_turns(recording.request, request)
+            same_turns = self.examples.same_turns(recording.question, request)
             if same_turns and not match.changes:
                 return match
             if self.is_anothers(recording):
                 continue
-            example = self.examples.changed(recording.request, request)
+
+            example = self.examples.changed(recording.question, request)
             if example and example.is_miss:
                 continue
             if example:
                 match.changes.append(example.change)
-            rank = (bool(example), not same_turns, len(match.changes), sum(map(_unlikeness, match.changes)))
-            inexact.append((rank, match))
-        return min(inexact, key=lambda pair: pair[0])[1] if inexact else None
+
+            unlikeness = sum(map(_unlikeness, match.changes))
+            distance = (bool(example), not same_turns, len(match.changes), unlikeness)
+            if least_distance is None or distance < least_distance:
+                closest = match
+                least_distance = distance
+        return closest
 
     def _candidates(self, request: Request) -> Iterator[Recording]:
-        keys, seen = self.keys(request), set()
+        keys = self.keys(request)
+        seen = set()
         for owner in self.owners:
             for key in keys:
                 shelf = self.catalogue.shelf(owner, key)
@@ -108,28 +122,52 @@ class Replay:
                         seen.add(recording)
                         yield recording
 
+    def _first_unused(self, owner: str, label: bytes | str) -> Recording | None:
+        for recording in self.catalogue.shelf(owner, label).recordings:
+            if recording not in self.used:
+                return recording
+        return None
+
+    def _first_unused_for(self, request: Json) -> Recording | None:
+        for key in self.catalogue.routes.keys(request):
+            for owner in self.owners:
+                recording = self._first_unused(owner, key)
+                if recording:
+                    return recording
+        return None
+
     def _next_in_order(self, kind: str) -> Recording | None:
-        owner = next((each for each in self.owners[:-1] if self.catalogue.shelf(each).recordings), EVERY)
-        if self.test and owner == EVERY:  # they are all other tests'
-            return None
-        return next((each for each in self.catalogue.shelf(owner, kind).recordings if each not in self.used), None)
+        for owner in self.owners:
+            if self.test and owner == EVERY:  # they are all other tests'
+                break
+            if self.catalogue.shelf(owner).recordings:
+                return self._first_unused(owner, kind)
+        return None
 
     def _compare(self, recording: Recording, request: Request) -> Match:
-        assert recording.request
+        recorded = recording.question
         matcher = self.catalogue.matcher
         bindings = Bindings(matcher.same_text, matcher.values_in)
-        changes = drift(recording.request, request, bindings.same_text)
-        if too_short := length_change(recording.request, request, recording.exchange.message):
+
+        changes = drift(recorded, request, bindings.same_text)
+        too_short = length_change(recorded, request, recording.exchange.message)
+        if too_short:
             changes.append(too_short)
+
         if recording.has_placeholders:
             # The key says that the questions agree, so all that can differ is what a placeholder stands for.
-            _, conflict = matcher.question_difference(recording.request, request, bindings.same_text)
-            if conflict and not matcher.question_difference(recording.request, request, matcher.same_text)[1]:
-                changes.append(changed(_TWO_VALUES, *conflict))
-        return Match(recording, list(map(matcher.as_shown, changes)), {**recording.made_up, **bindings.values})
+            _, conflict = matcher.question_difference(recorded, request, bindings.same_text)
+            if conflict:
+                _, other_difference = matcher.question_difference(recorded, request, matcher.same_text)
+                if not other_difference:
+                    changes.append(changed(_TWO_VALUES, *conflict))
+
+        shown = [matcher.as_shown(change) for change in changes]
+        return Match(recording, shown, {**recording.made_up, **bindings.values})
 
 
 def _unlikeness(change: Difference) -> float:
     """By words alone, so that recordings which differ only in times and numbers stay in their order."""
-    before, after = (set(re.findall(r"\b[^\W\d]+\b", str(value))) for value in (change.before, change.after))
+    before = set(_WORD.findall(str(change.before)))
+    after = set(_WORD.findall(str(change.after)))
     return len(before ^ after) / max(1, len(before | after))

@@ -18,34 +18,53 @@ def unused(
     """Those that are provably the run's own, and those that are only worth a notice."""
 
     def left(owner: str) -> list[Recording]:
-        recordings = (each for each in replay.catalogue.shelf(owner).recordings if each not in used)
-        return [each for each in recordings if not each.exchange.spare and not _is_a_chore(each, by_an_agent_program)]
+        recordings = []
+        for recording in replay.catalogue.shelf(owner).recordings:
+            if recording in used or recording.exchange.spare:
+                continue
+            if not _is_a_chore(recording, by_an_agent_program):
+                recordings.append(recording)
+        return recordings
 
-    nameless = left(NAMELESS) if replay.test is None or _is_the_only_user(replay, cassette) else []
-    # A run that replays a spare recording is not the one that recorded the others.
-    if any(each.exchange.spare and not each.exchange.tests for each in used):
-        nameless = []
+    nameless = []
+    if _answers_for_the_nameless(replay, used, cassette):
+        nameless = left(NAMELESS)
     if replay.test:
         return left(replay.test) + nameless, []
+
     # Of a server's many files, a command may need only some.
-    opened = {each.file for each in used}
-    is_one_file = len({each.file for each in replay.catalogue.recordings}) == 1
-    own = {each for each in nameless if is_one_file or each.file in opened}
+    own = nameless
+    if len({each.file for each in replay.catalogue.recordings}) > 1:
+        opened = {each.file for each in used}
+        own = [each for each in own if each.file in opened]
+
+    # Any number of the user's own doubles may share a file from vcrpy or from an older format.
     if cassette and not cassette.own:
-        # Any number of the user's own doubles may share a file from vcrpy or from an older format.
         begun = {each.request.history.user_side for each in used if each.request}
-        own = {each for each in own if each.exchange.date or _goes_on_from(each, begun)}
-    others = [each for each in left(EVERY) if each.exchange.tests or (nameless and each not in own)]
-    return [each for each in nameless if each in own], others
+        own = [each for each in own if each.exchange.date or _goes_on_from(each, begun)]
+
+    doubtful = set(nameless) - set(own)
+    others = [each for each in left(EVERY) if each.exchange.tests or each in doubtful]
+    return own, others
+
+
+def _answers_for_the_nameless(replay: Replay, used: Collection[Recording], cassette: Cassette | None) -> bool:
+    """Whether the recordings that name no test can be this run's."""
+    if not replay.catalogue.shelf(NAMELESS).recordings:
+        return False
+    # A run that replays a spare recording is not the one that recorded the others.
+    if any(each.exchange.spare and not each.exchange.tests for each in used):
+        return False
+    if replay.test is None or cassette is None:
+        return True
+    return not cassette.is_shared()
 
 
 def _goes_on_from(recording: Recording, questions: Collection[bytes]) -> bool:
-    links = recording.request.history.backwards() if recording.request else ()
+    if recording.request is None:
+        return False
+    links = recording.request.history.backwards()
     return any(link.message.role == "assistant" and link.user_side in questions for link in links)
-
-
-def _is_the_only_user(replay: Replay, cassette: Cassette | None) -> bool:
-    return bool(replay.catalogue.shelf(NAMELESS).recordings) and not (cassette and cassette.is_shared())
 
 
 def _is_a_chore(recording: Recording, by_an_agent_program: bool) -> bool:

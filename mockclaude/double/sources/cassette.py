@@ -48,7 +48,8 @@ class CassetteSource:
             uses.note(file.path)
 
     def offer(self, call: Call) -> CassetteOffer | None:
-        operation, request = call.operation, call.request
+        operation = call.operation
+        request = call.request
         is_agent_program = client_of(request.headers, request.system.blocks) is not None
         self._serves_an_agent_program |= is_agent_program
         if call.operation.is_question:
@@ -62,14 +63,16 @@ class CassetteSource:
         return CassetteOffer(match.recording.name, self._objections(call, match), lambda: self._take(call, match))
 
     def _is_to_be_recorded_again(self, call: Call, match: Match) -> bool:
-        recorder, recording = self._recorder, match.recording
+        recorder = self._recorder
+        recording = match.recording
         if recorder is None:
             return False
         if call.review.answers and call.review.answers.is_live:  # what follows a new reply is new too
             return True
         if match.changes and not self._settings.in_order:
-            is_wanted = recorder.mode == "new_episodes" and not self._settings.refuse_drift
-            if not is_wanted or (recording.exchange.tests and not self._replay.test):
+            tolerates_drift = recorder.mode == "new_episodes" and not self._settings.refuse_drift
+            is_some_tests = recording.exchange.tests and not self._replay.test
+            if is_some_tests or not tolerates_drift:
                 return True
         if _would_strand_the_conversation(call, match):
             self._replay.used.add(recording)
@@ -80,29 +83,25 @@ class CassetteSource:
     def _objections(self, call: Call, match: Match) -> list[Hit]:
         is_tolerated = not self._settings.refuse_drift or "drift" in self._settings.policy.allow
         rule = "drift" if is_tolerated else "drift-refused"
-        changes = [] if self._settings.in_order else match.changes
-        hits = [
-            hit(
-                rule,
-                each.path,
-                text=misses.describe_drift(each),
-                change=each,
-                labels=("recorded", "now"),
-                remedy=self._remedy,
-            )
-            for each in changes
-        ]
-        recorded, reply = match.recording.request, match.recording.exchange.message
+        hits = []
+        if not self._settings.in_order:
+            for change in match.changes:
+                text = misses.describe_drift(change)
+                labels = ("recorded", "now")
+                hits.append(hit(rule, change.path, text=text, change=change, labels=labels, remedy=self._remedy))
+
+        recorded = match.recording.request
+        reply = match.recording.exchange.message
         if match.changes and recorded and reply and not any(map(self._refuses, hits)):
-            obstacles = refitting.obstacles(reply, recorded, call.request)
-            hits += [each.with_remedy(self._remedy) for each in obstacles]
+            hits += refitting.obstacles(reply, recorded, call.request, self._remedy)
         return hits
 
     def _refuses(self, found: Hit) -> bool:
         return self._settings.policy.refuses(found) and not self._settings.policy.waives(found)
 
     def _take(self, call: Call, match: Match) -> Played:
-        recording, live = match.recording, call.request
+        recording = match.recording
+        live = call.request
         exchange = refitting.with_values(recording.exchange, match.values)
         cache = CacheUse()
         if recording.request:
@@ -118,7 +117,9 @@ class CassetteSource:
 
     def hits_that_count(self, call: Call) -> Sequence[Hit]:
         """In api mode a recording outranks a rule that its own request breaks too."""
-        hits, live, policy = call.review.hits, call.request, self._settings.policy
+        hits = call.review.hits
+        live = call.request
+        policy = self._settings.policy
         if policy.mode != "api" or not hits or not policy.refuses(hits[0]):
             return hits
         match = self._replay.for_question(live)
@@ -126,7 +127,10 @@ class CassetteSource:
         if not old:
             return hits
         again = Request(old.fields, live.headers, live.models, old.history, thread=live.thread, counting=old.counting)
-        return hits[1:] if [each.rule for each in self._reviewer.review(again).hits[:1]] == [hits[0].rule] else hits
+        old_hits = self._reviewer.review(again).hits
+        if old_hits and old_hits[0].rule == hits[0].rule:
+            return hits[1:]
+        return hits
 
     def explain_miss(self, call: Call) -> str:
         operation = call.operation
@@ -135,7 +139,9 @@ class CassetteSource:
         else:
             body = operation.digest or operation.json
             reason = misses.explain_route_miss(self._replay, operation.sent.method, operation.target, body)
-        return reason and f"{reason}\n{self._remedy}"
+        if not reason:
+            return ""
+        return f"{reason}\n{self._remedy}"
 
     def leftovers(self) -> list[Hit]:
         if self._recorder or uses.are_noted():  # saving, or pruning, deals with them
@@ -143,7 +149,9 @@ class CassetteSource:
         settings = self._settings
         own, others = unused(self._replay, settings.replayed, settings.cassette, self._serves_an_agent_program)
         if not self.is_complete or settings.in_order:
-            own, others = [], own + others
+            others = own + others
+            own = []
+
         hits = unscrubbed(self._replay.used, settings.secrets.patterns, self._remedy)
         if own:
             text = f"a call that was recorded is no longer made: {_listed(own)}"
@@ -168,7 +176,9 @@ def _would_strand_the_conversation(call: Call, match: Match) -> bool:
 def _listed(recordings: list[Recording]) -> str:
     most = 5
     names = ", ".join(each.name for each in recordings[:most])
-    more = f" and {len(recordings) - most} more" if len(recordings) > most else ""
+    if len(recordings) > most:
+        names += f" and {len(recordings) - most} more"
     first = recordings[0].request
-    asked = f"\nIts request ends with {misses.ending_of(first)}" if first else ""
-    return names + more + asked
+    if first:
+        names += f"\nIts request ends with {misses.ending_of(first)}"
+    return names

@@ -26,38 +26,59 @@ def with_values(exchange: Exchange, values: Values) -> Exchange:
     if not values:
         return exchange
     text = exchange.text and restored_json(exchange.text, values)
-    response, events = restored(exchange.response, values), restored(exchange.events, values)
+    response = restored(exchange.response, values)
+    events = restored(exchange.events, values)
     return replace(exchange, response=response, events=events, text=text)
 
 
-def obstacles(reply: Json, recorded: Request, live: Request) -> list[Hit]:
-    """Why the reply cannot answer the live request in any form."""
-    already = leave_out(recorded, reply["content"])[1]
-    new = [each for each in leave_out(live, reply["content"])[1] if _gist(each) not in map(_gist, already)]
-    hits = [each for each in new if each.rule == "tool-not-declared"]
-    if any(each.where == "tool_choice" for each in new):
-        hits.append(hit("drift-refused", "tool_choice", text="tool_choice forces a call that the recording lacks"))
+def obstacles(reply: Json, recorded: Request, live: Request, remedy: str) -> list[Hit]:
+    """Why the reply cannot answer the live request in any form. What was so when it was recorded does not count."""
+    hits = []
+    for block in reply["content"]:
+        if not _undeclared_tools(recorded, block):
+            for found in _undeclared_tools(live, block):
+                hits.append(hit(found.rule, found.where, remedy=remedy, **found.values))
+
+    if _lacks_the_forced_call(live, reply) and not _lacks_the_forced_call(recorded, reply):
+        text = "tool_choice forces a call that the recording lacks"
+        hits.append(hit("drift-refused", "tool_choice", text=text, remedy=remedy))
     if live.output_format and not recorded.output_format:
-        hits.append(hit("drift-refused", "output_config", text="the recorded reply was not written to a schema"))
+        text = "the recorded reply was not written to a schema"
+        hits.append(hit("drift-refused", "output_config", text=text, remedy=remedy))
     return hits
 
 
-def _gist(found: Hit) -> tuple[object, ...]:
-    return found.rule, found.where, found.values.get("name")
+def _undeclared_tools(request: Request, block: Json) -> list[Hit]:
+    _, hits = leave_out(request, [block])
+    return [each for each in hits if each.rule == "tool-not-declared"]
+
+
+def _lacks_the_forced_call(request: Request, reply: Json) -> bool:
+    _, hits = leave_out(request, reply["content"])
+    return any(each.where == "tool_choice" for each in hits)
 
 
 def refitted(exchange: Exchange, recorded: Request, live: Request) -> Exchange:
     reply = exchange.message
     if reply is None or not reply.get("stop_reason"):
         return exchange
-    limited = _limited(_allowed(reply["content"], recorded, live), reply, recorded, live)
-    raw_inputs = {index: block[RAW_INPUT] for index, block in enumerate(limited.content) if RAW_INPUT in block}
-    content = [{name: value for name, value in block.items() if name != RAW_INPUT} for block in limited.content]
+    allowed = _allowed(reply["content"], recorded, live)
+    limited = _limited(allowed, reply, recorded, live)
+
+    content = []
+    raw_inputs = {}  # of the calls that were cut, which only a stream can show
+    for index, block in enumerate(limited.content):
+        block = dict(block)
+        if RAW_INPUT in block:
+            raw_inputs[index] = block.pop(RAW_INPUT)
+        content.append(block)
+
     message = {**reply, "content": content, **_ending(limited, reply, live)}
     if recorded.model.id != live.model.id:
         message["model"] = live.model.id
     if message["stop_reason"] == "max_tokens" and recorded.max_tokens != live.max_tokens:
         message["usage"] = {**as_dict(reply.get("usage")), "output_tokens": live.max_tokens}
+
     if message == reply:
         return exchange
     if live.stream:
@@ -67,24 +88,31 @@ def refitted(exchange: Exchange, recorded: Request, live: Request) -> Exchange:
 
 def _allowed(content: list[Json], recorded: Request, live: Request) -> list[Json]:
     # Where our rules would not allow the recording itself, the recording knows better.
-    if leave_out(recorded, content)[0] == content:
-        content = leave_out(live, content)[0]
+    allowed_then, _ = leave_out(recorded, content)
+    if allowed_then == content:
+        content, _ = leave_out(live, content)
     if live.display == recorded.display:
         return content
-    return [
-        {**block, "thinking": shown_thinking(live, content, index)} if block["type"] == "thinking" else block
-        for index, block in enumerate(content)
-    ]
+
+    shown = []
+    for index, block in enumerate(content):
+        if block["type"] == "thinking":
+            block = {**block, "thinking": shown_thinking(live, content, index)}
+        shown.append(block)
+    return shown
 
 
 def _limited(content: list[Json], reply: Json, recorded: Request, live: Request) -> Limited:
-    stops = [each for each in as_list(live.fields.get("stop_sequences")) if each not in _stops(recorded)]
+    stops = [each for each in _stops(live) if each not in _stops(recorded)]
     whole = apply_limits(live.with_fields(max_tokens=None, stop_sequences=stops), content)
     needed = output_tokens(reply)
     if live.max_tokens is None or live.max_tokens >= needed or not length_change(recorded, live, reply):
         return whole
+
     # Our token counts are estimates, so the cut is at the same share of them as the limit is of the real count.
-    limit = max(1, sum(whole.tokens) * live.max_tokens // needed) if live.max_tokens else 0
+    limit = 0
+    if live.max_tokens:
+        limit = max(1, sum(whole.tokens) * live.max_tokens // needed)
     cut = apply_limits(live.with_fields(max_tokens=limit, stop_sequences=stops), content)
     return cut._replace(stop_reason=cut.stop_reason or "max_tokens")
 
@@ -117,16 +145,23 @@ class CacheModel:
     def apply(self, exchange: Exchange, recorded: Request, live: Request, now: float) -> tuple[Exchange, CacheUse]:
         if exchange.message is None or not (recorded.uses_cache or live.uses_cache):
             return exchange, CacheUse()
-        counts = [as_int(as_dict(exchange.message.get("usage")).get(name)) or 0 for name in _INPUT_COUNTS]
+        usage = as_dict(exchange.message.get("usage"))
+        plain, written, read = (as_int(usage.get(name)) or 0 for name in _INPUT_COUNTS)
+
         # That the API cached it outranks our estimate of whether it is long enough.
-        minimum = 0 if any(counts[1:]) and recorded.model.id == live.model.id else None
-        old_total, total = max(1, input_tokens(recorded)), max(1, input_tokens(live))
+        minimum = None
+        if (written or read) and recorded.model.id == live.model.id:
+            minimum = 0
+
+        old_total = max(1, input_tokens(recorded))
+        total = max(1, input_tokens(live))
         then = self._then.use(recorded, old_total, 0, minimum)
         use = self._now.use(live, total, now, minimum)
         pairs = zip(then[:3], use[:3], strict=True)
         if all(bool(old) == bool(new) and abs(old / old_total - new / total) < _SAME_SHARE for old, new in pairs):
             return exchange, use
-        return _with_usage(exchange, _usage(use, sum(counts) / total, sum(counts))), use
+        real_total = plain + written + read
+        return _with_usage(exchange, _usage(use, real_total / total, real_total)), use
 
 
 def _usage(use: CacheUse, scale: float, total: int) -> Json:
