@@ -90,13 +90,17 @@ def fits(recorded: str, live: str) -> bool:
 def bind(recorded: str, live: str) -> list[tuple[int, str]] | None:
     """What the live text has for each numbered placeholder. None if it differs elsewhere, or a value does not fit."""
     if OPENING not in recorded:
-        return [] if recorded == live else None
+        if recorded == live:
+            return []
+        return None
+
     parts = known_parts(recorded)
     if not (live.startswith(parts[0]) and live.endswith(parts[-1])):
         return None
     values = _read(recorded, live, {})
     may_be_misread = any(len(part) < _CONTEXT for part in parts[1:-1])  # one value may have taken part of the next
-    if (values is None or may_be_misread) and (secrets := secrets_in_force()):
+    secrets = secrets_in_force()
+    if secrets and (values is None or may_be_misread):
         hidden = {found.start: found.end for found in secrets.find(live, any_length=True)}
         values = _read(recorded, live, hidden)
     return values
@@ -131,7 +135,8 @@ def _ends(
     if start in hidden and live.startswith(part, hidden[start]):
         yield hidden[start]
     # The app may send back a placeholder that a reply left unbound.
-    if (echoed := PLACEHOLDER.match(live, start)) and live.startswith(part, echoed.end()):
+    echoed = PLACEHOLDER.match(live, start)
+    if echoed and live.startswith(part, echoed.end()):
         yield echoed.end()
     longest = _shape(kind).match(live, start)
     assert longest
@@ -158,9 +163,12 @@ def _is_enough(kind: str, value: str) -> bool:
 
 def with_placeholders(recorded: str, live: str) -> str:
     """A live text that differs elsewhere, with each placeholder of the recorded one where a value fits it."""
-    parts, pieces, done = known_parts(recorded), [], 0
+    parts = known_parts(recorded)
+    pieces = []
+    done = 0
     for index, placeholder in enumerate(PLACEHOLDER.finditer(recorded)):
-        before, after = parts[index][-_CONTEXT:], parts[index + 1][:_CONTEXT]
+        before = parts[index][-_CONTEXT:]
+        after = parts[index + 1][:_CONTEXT]
         ends_the_text = placeholder.end() + len(after) == len(recorded)
         found = live.find(before, done)
         while found >= 0 and placeholder[1]:
@@ -170,7 +178,9 @@ def with_placeholders(recorded: str, live: str) -> str:
                 pieces += [live[done:start], placeholder[0]]
                 done = end
                 break
-            found = live.find(before, found + 1) if before else -1
+            if not before:
+                break
+            found = live.find(before, found + 1)
     return "".join(pieces) + live[done:]
 
 
@@ -197,7 +207,9 @@ def restored_json(text: str, values: Values) -> str:
 
     def unquoted(match: re.Match[str]) -> str:
         value = values.get(int(match[1]), "")
-        return value if _JSON_NUMBER.fullmatch(value) else match[0]
+        if _JSON_NUMBER.fullmatch(value):
+            return value
+        return match[0]
 
     escaped = {number: json.dumps(value, ensure_ascii=False)[1:-1] for number, value in values.items()}
     return _restored_text(_QUOTED_NUMBER.sub(unquoted, text), escaped)

@@ -161,7 +161,8 @@ class Scrubber:
 
     def _unparsed(self, text: str, place: _Place) -> str:
         """JSON that was cut short, perhaps inside a signature."""
-        return self._text(_SEALED_IN_JSON.sub(lambda match: match[1] + self._reseal(match[2]), text), place)
+        resealed = _SEALED_IN_JSON.sub(lambda match: match[1] + self._reseal(match[2]), text)
+        return self._text(resealed, place)
 
     def _value(self, value: Any, place: _Place) -> Any:
         if isinstance(value, list):
@@ -169,7 +170,9 @@ class Scrubber:
         if isinstance(value, dict):
             return {self._key(key, place): self._member(key, value, place) for key in value}
         if isinstance(value, str):
-            return self._hide_secret(value) if place is _Place.SECRET else self._text(value, place)
+            if place is _Place.SECRET:
+                return self._hide_secret(value)
+            return self._text(value, place)
         if place is _Place.INPUT and type(value) in (int, float) and self._find(str(value)):
             return self._hide(str(value), "number")
         return value
@@ -203,7 +206,9 @@ class Scrubber:
             return self._hide_secret(text)
         if key == "raw":  # an event that could not be read
             return self._unparsed(text, place)
-        if key == "partial_json" or (key in _STRUCTURE and (key != "name" or place is not _Place.OTHER_ROUTE)):
+
+        is_the_users_name = key == "name" and place is _Place.OTHER_ROUTE
+        if key == "partial_json" or (key in _STRUCTURE and not is_the_users_name):
             if place is _Place.ERROR and key != "type":
                 return hide_credentials(text, doubtful=True)
             return self._structure(text)
@@ -223,10 +228,12 @@ class Scrubber:
                 starts += 1
             kind = as_str(as_dict(event.get("delta")).get("type"))
             if kind in TEXT_DELTAS:
-                runs.setdefault((starts, as_int(event.get("index")), TEXT_DELTAS[kind][0]), []).append(position)
+                run = (starts, as_int(event.get("index")), TEXT_DELTAS[kind][0])
+                runs.setdefault(run, []).append(position)
                 result.append(event)
             else:
                 result.append(self._value(event, _Place.BODY))
+
         for (_, _, field), positions in runs.items():
             text = "".join(as_str(events[position]["delta"].get(field)) for position in positions)
             clean = self._input_json(text) if field == "partial_json" else self._text(text)
@@ -242,7 +249,9 @@ class Scrubber:
         if value is None:
             return self._text(text)
         clean = self._value(value, _Place.INPUT)
-        return text if clean == value else json.dumps(clean, ensure_ascii=False)
+        if clean == value:
+            return text
+        return json.dumps(clean, ensure_ascii=False)
 
     def _text(self, text: str, place: _Place = _Place.CONVERSATION) -> str:
         if place is _Place.ERROR:
@@ -250,7 +259,8 @@ class Scrubber:
         spans = self._find(text)
         if self._placeholders:
             quoted = [Found(*run.span(), "token") for run in BASE64_RUN.finditer(text) if self._is_sealed(run[0])]
-            spans = merged(spans + quoted, text) if quoted else spans
+            if quoted:
+                spans = merged(spans + quoted, text)
         return self._replace(text, spans)
 
     def _is_sealed(self, run: str) -> bool:
@@ -268,18 +278,24 @@ class Scrubber:
         return self._secrets.find(text)
 
     def _replace(self, text: str, spans: list[Found]) -> str:
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for start, end, kind in spans:
-            self.matched_a_pattern |= kind == "value"
+            if kind == "value":
+                self.matched_a_pattern = True
             pieces += [text[done:start], self._hide(text[start:end], kind)]
             done = end
         return "".join(pieces) + text[done:]
 
     def _hide(self, value: str, kind: str) -> str:
-        return self._placeholders.for_value(value, kind) if self._placeholders else PLACEHOLDER
+        if self._placeholders is None:
+            return PLACEHOLDER
+        return self._placeholders.for_value(value, kind)
 
     def _hide_secret(self, value: str) -> str:
-        return value if value == PLACEHOLDER else self._hide(value, "secret")
+        if value == PLACEHOLDER:
+            return value
+        return self._hide(value, "secret")
 
     def _reseal(self, sealed: str) -> str:
         if self._placeholders is None or (signatures.verify(sealed) and not self._resign):
@@ -294,12 +310,16 @@ def _is_long(found: Found) -> bool:
 def _json_lines(text: str) -> list[Json]:
     """Empty unless every line is an object."""
     lines = [read_json(line) for line in text.split("\n") if line]
-    return lines if all(isinstance(line, dict) for line in lines) else []
+    if all(isinstance(line, dict) for line in lines):
+        return lines
+    return []
 
 
 def _parts(exchange: Exchange) -> list[Any]:
     """All that an exchange says, with each message apart."""
     body = exchange.request
-    parts = [{**body, "messages": []}, *body["messages"]] if has_messages(body) else [body]
+    parts = [body]
+    if has_messages(body):
+        parts = [{**body, "messages": []}, *body["messages"]]
     text = exchange.text or ""
     return [exchange.path, *parts, exchange.message or exchange.response, _json_lines(text) or text]

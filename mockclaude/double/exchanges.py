@@ -197,7 +197,7 @@ def why_another_format(method: str, path: str) -> str | None:
         return None
     if match[1] == "complete":
         return "it calls Claude through the legacy Text Completions API, and the rules are for the Messages API"
-    return f"it calls Claude through an OpenAI-style route (/{match[1]}), and the rules are for the Messages API"
+    return "it calls Claude through an OpenAI-style route, and the rules are for the Messages API"
 
 
 def _why_left_out(interaction: Interaction, unpacker: Unpacker) -> str | None:

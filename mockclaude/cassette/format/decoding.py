@@ -57,7 +57,8 @@ class _Entry(_Strict):
 
 def decode(document: Json) -> list[Exchange]:
     """The exchanges of a parsed cassette. Raises ValueError, naming the place and the cause."""
-    version, entries = as_int(document.get("version")), document.get("exchanges")
+    version = as_int(document.get("version"))
+    entries = document.get("exchanges")
     if version is not None and version > VERSION:
         raise InvalidValue(
             f"it has format version {version}, from a newer release; this one reads {VERSION}. Upgrade mockclaude"
@@ -122,7 +123,8 @@ class _Decoder:
         sides = self._sides(name, entry)
         notes = {key: value for key, value in entry.items() if key not in ("exchange", "like")}
         parsed = _Entry.model_validate(notes | sides)
-        request, response = parsed.request, parsed.response
+        request = parsed.request
+        response = parsed.response
         if not isinstance(response.text, str | None):
             raise InvalidValue("response.text must be a string")
 
@@ -218,7 +220,10 @@ class _Decoder:
 
 
 def _inherited(sides: Json) -> Json:
-    return {side: {key: value for key, value in sides[side].items() if key not in _NOT_INHERITED} for side in _SIDES}
+    inherited = {}
+    for side in _SIDES:
+        inherited[side] = {key: value for key, value in sides[side].items() if key not in _NOT_INHERITED}
+    return inherited
 
 
 def _events_of(response: _Response) -> list[Json] | None:
@@ -234,7 +239,9 @@ def _events_of(response: _Response) -> list[Json] | None:
 
 
 def _with_markers(messages: list[Any], markers: Json) -> list[Any]:
-    messages = list(messages) if markers else messages
+    if not markers:
+        return messages
+    messages = list(messages)
     for place, marker in markers.items():
         index, position = map(int, place.split("."))
         blocks = list(as_list(messages[index]["content"]))

@@ -18,17 +18,26 @@ def fold(events: list[Json]) -> list[Json]:
         end = _block_end(events, start)
         group = events[start:end]
         item = _fold_block(group) if len(group) > 1 else None
-        # An event has a type, or is raw, so that it cannot be taken for a folded block.
-        items += [item] if item and _same(_unfold_block(item), group) else group
+        if item and _same(_unfold_block(item), group):
+            items.append(item)
+        else:
+            items += group
         start = end
     return items
 
 
 def unfold(items: list[Json]) -> list[Json]:
-    return [event for item in items for event in (_unfold_block(item) if is_folded(item) else [item])]
+    events = []
+    for item in items:
+        if is_folded(item):
+            events += _unfold_block(item)
+        else:
+            events.append(item)
+    return events
 
 
 def is_folded(item: Json) -> bool:
+    """An event has a type, or is raw, so that it cannot be taken for a folded block."""
     return "type" not in item and "raw" not in item
 
 
@@ -62,12 +71,19 @@ def _fold_block(events: list[Json]) -> Json | None:
 
 
 def _unfold_block(item: Json) -> list[Json]:
-    block, index, steps = item["block"], item["index"], item["deltas"].split()
+    block = item["block"]
+    index = item["index"]
+    steps = item["deltas"].split()
     text = streamed_text(block)
     citations = iter(as_list(block.get("citations")))
-    last_text = max((position for position, step in enumerate(steps) if step.isdigit() and int(step)), default=None)
+
+    last_text = None
+    for position, step in enumerate(steps):
+        if step.isdigit() and int(step):
+            last_text = position
     if last_text is None and text and block["type"] in DELTA_OF:
-        steps, last_text = ["1", *steps], 0
+        steps.insert(0, "1")
+        last_text = 0
 
     events: list[Json] = [{"type": "content_block_start", "index": index, "content_block": opening(block)}]
     offset = 0
@@ -84,6 +100,7 @@ def _unfold_block(item: Json) -> list[Json]:
             # The last delta takes what is left, so that a text can be edited by hand.
             end = len(text) if position == last_text else offset + int(step)
             kind = DELTA_OF[block["type"]]
-            delta, offset = {"type": kind, TEXT_DELTAS[kind][0]: text[offset:end]}, end
+            delta = {"type": kind, TEXT_DELTAS[kind][0]: text[offset:end]}
+            offset = end
         events.append({"type": "content_block_delta", "index": index, "delta": delta})
     return [*events, {"type": "content_block_stop", "index": index}]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ...api.stand_ins import SEED_LENGTH, is_sealed_field, is_stand_in
 from ...api.values import Json, as_dict, digest, dumps, freeze
-from .markers import KEYS, SAME, STAND_IN, TEXT, Place, escape, pointer_to
+from .layout import KEYS, SAME, STAND_IN, TEXT, Place, escape, pointer_to
 from .pieces import fits_one_line, pieces_of
 
 _SHORTEST_SHARED = 100  # characters of JSON. A shorter value reads better than a reference to it

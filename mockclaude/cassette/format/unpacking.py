@@ -6,7 +6,7 @@ from ...api.documents import Budget
 from ...api.exceptions import InvalidValue
 from ...api.stand_ins import SEED_LENGTH, grown_from
 from ...api.values import Json, as_dict, as_int
-from .markers import KEYS, SAME, STAND_IN, TEXT, place_of, unescape
+from .layout import KEYS, SAME, STAND_IN, TEXT, place_of, unescape
 
 _SLOT_BYTES = 8  # what one more member costs a list or an object
 
