@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from .findings import Finding, describe
 from .policy import Policy
@@ -37,7 +38,13 @@ class Verdict:
 
     @property
     def exit_status(self) -> int:
-        return 0 if self.passed else 1
+        if self.passed:
+            return 0
+        return 1
+
+    def counts(self) -> "Verdict":
+        """With none of its findings."""
+        return replace(self, failures=(), notices=())
 
     def where(self, is_kept: Callable[[Finding], bool]) -> "Verdict":
         """With only some of its findings."""
@@ -63,6 +70,9 @@ class Reporter:
     `waiver` spells how its user switches a rule off, with {} for the rule. `warn` takes a rule and its notices.
     """
 
+    # Of every reporter in the process. By this a test runner knows that a double which it never saw checked something.
+    reports_on_traffic: ClassVar[int] = 0
+
     def __init__(self, waiver: str, warn: Callable[[str, str], None] = _warn) -> None:
         self.warn = warn
         self.told: list[Finding] = []
@@ -70,9 +80,13 @@ class Reporter:
 
     def report(self, verdict: Verdict, *, again: bool = False) -> str:
         """The text of the failures, which is empty if there are none. Unless `again`, only of those that are new."""
+        if verdict.requests:
+            Reporter.reports_on_traffic += 1
         new = verdict.where(lambda finding: finding not in self.told)
         self.told = [*self.told, *new.failures, *new.notices][-_MOST_REMEMBERED:]
-        failures = verdict.failures if again else new.failures
+        failures = new.failures
+        if again:
+            failures = verdict.failures
         report = format_report(failures, self._waiver.format)
         if not report:  # where warnings are errors, one must not take the place of the report
             for rule, text in format_by_rule(new.notices).items():

@@ -1,6 +1,6 @@
 """The pytest plugin. It imports only pytest and the standard library until a test uses a fixture."""
 
-from .configure import pytest_configure
+from .configure import pytest_configure, pytest_sessionfinish
 from .fixtures import (
     claude,
     claude_server,
@@ -10,7 +10,7 @@ from .fixtures import (
     pytest_runtest_teardown,
 )
 from .options import pytest_addoption
-from .saving import pytest_fixture_post_finalizer, pytest_fixture_setup, pytest_sessionfinish
+from .saving import pytest_fixture_post_finalizer, pytest_fixture_setup
 from .shake import _mockclaude_run, pytest_generate_tests
 from .suite import pytest_make_collect_report
 from .summary import pytest_terminal_summary

@@ -1,8 +1,13 @@
-"""Registering the marker, and the parts of the plugin that were asked for."""
+"""The start and the end of a run.
+
+Pruning, the guard and the watch import the library, so each is imported only if it was asked for.
+"""
 
 import pytest
 
 from .guard import LateRequests
+from .saving import save_waiting
+from .summary import hide_repeated_warnings
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -15,9 +20,22 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "mockclaude(**arguments): arguments for MockClaude. Also cassette=True for a default path, and shake=False.",
     )
-    watch = config.getoption("mockclaude_watch") or config.getini("mockclaude_watch") or "off"
-    guard = config.getoption("mockclaude_guard") or config.getini("mockclaude_guard")
-    if watch != "off" or guard:
-        from .outside import Outside  # it imports the library
 
-        config.pluginmanager.register(Outside(config, watch, guard))
+    if config.getoption("mockclaude_guard") or config.getini("mockclaude_guard"):
+        from .guard import Guard
+
+        config.pluginmanager.register(Guard(config))
+
+    watch = config.getoption("mockclaude_watch") or config.getini("mockclaude_watch") or "off"
+    if watch not in ("report", "fail", "off"):
+        raise pytest.UsageError(f"mockclaude_watch must be report, fail or off; got {watch!r}")
+    if watch != "off":
+        from .watch import Watch
+
+        config.pluginmanager.register(Watch(config, fails=watch == "fail"))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    save_waiting(session.config, passed=True)  # a run that is interrupted tears its fixtures down only now
+    hide_repeated_warnings(session.config)

@@ -1,12 +1,12 @@
 """The fixtures, and the hooks that turn their findings into a failed test."""
 
+import inspect
 import sys
 import warnings
-from collections.abc import Callable, Generator, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator
 from difflib import get_close_matches
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -14,7 +14,7 @@ from .cassettes import note_no_calls, with_files
 from .options import FIXTURES, arguments_of
 from .saving import save_or_wait, save_waiting
 from .shake import note_run, shake_arguments
-from .summary import note_findings
+from .summary import RECORDINGS, REPEATED_WARNINGS, note_findings, note_texts
 
 if TYPE_CHECKING:
     from mockclaude import Finding, MockClaude
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 _RUNS = pytest.StashKey[list["Run"]]()
 _STOPPED = pytest.StashKey[list["Run"]]()  # whose recordings wait for the end of the teardown
 _RECORDINGS = pytest.StashKey[list[str]]()  # what became of them
-_WARNED = pytest.StashKey[set[str]]()
+_WARNED = pytest.StashKey[set[str]]()  # the rules that any test has had a warning of
+_REPEATS = pytest.StashKey[list[str]]()  # a test's warnings of those
 _FOUND = pytest.StashKey[list["Finding"]]()
 _IN_TEST = pytest.StashKey[bool]()  # where `verify()` may be inside `pytest.warns`
 _FAILED = pytest.StashKey[bool]()
@@ -31,37 +32,52 @@ _PASSED = pytest.StashKey[bool]()
 
 
 def _warn(item: pytest.Item, rule: str, text: str) -> None:
-    """Only a rule's first warning is shown, and the summary counts the rest. A filter can still make each an error."""
+    """Every test gets its warnings, whichever ran before. Only the summary leaves out a rule's repeats."""
     from mockclaude import MockClaudeWarning
 
-    shown = item.config.stash.setdefault(_WARNED, set())
-    is_repeat = rule in shown and rule != "recording-not-saved" and not item.stash.get(_IN_TEST, False)
-    with warnings.catch_warnings(record=True) if is_repeat else nullcontext():
-        warnings.warn_explicit(text, MockClaudeWarning, str(item.path), (item.location[1] or 0) + 1)
-    shown.add(rule)
+    warned = item.config.stash.setdefault(_WARNED, set())
+    is_repeat = rule in warned and rule != "recording-not-saved"
+    if is_repeat and not item.stash.get(_IN_TEST, False):
+        item.stash.setdefault(_REPEATS, []).append(text)
+    line = (item.location[1] or 0) + 1
+    warnings.warn_explicit(text, MockClaudeWarning, str(item.path), line)
+    warned.add(rule)
+
+
+def _check_names(arguments: Iterable[str]) -> None:
+    from mockclaude import MockClaude
+
+    known = list(inspect.signature(MockClaude).parameters)
+    for name in arguments:
+        if name in known:
+            continue
+        message = f"mockclaude: the marker has no argument {name!r}."
+        for close in get_close_matches(name, [*known, "shake"], n=1):
+            message += f" Did you mean {close!r}?"
+        pytest.fail(message, pytrace=False)
 
 
 def _run_double(request: pytest.FixtureRequest, *, serve: bool) -> Iterator["MockClaude"]:
-    from mockclaude import MockClaude
     from mockclaude.checks.verdict import Reporter
     from mockclaude.mock import hosted
 
     item = request.node
-    arguments = {"serve": serve, **with_files(arguments_of(item), request), **shake_arguments(item)}
-    known = {"check", *(MockClaude.__init__.__kwdefaults__ or ())}
-    for name in arguments.keys() - known:
-        close = "".join(f" Did you mean {other!r}?" for other in get_close_matches(name, [*known, "shake"], n=1))
-        pytest.fail(f"mockclaude: the marker has no argument {name!r}.{close}", pytrace=False)
+    arguments: dict[str, Any] = {"serve": serve}
+    arguments |= with_files(arguments_of(item), request)
+    arguments |= shake_arguments(item)
     reporter = Reporter('@pytest.mark.mockclaude(allow=["{}"])', partial(_warn, item))
     try:
         claude, run = hosted(arguments, reporter)
     except (ValueError, TypeError) as error:
+        _check_names(arguments)
         raise pytest.fail.Exception(f"mockclaude: {error}", pytrace=False) from None
+
     item.stash.setdefault(_RUNS, []).append(run)
     run.start()
     yield claude
     item.stash[_RUNS].remove(run)
     item.stash.setdefault(_STOPPED, []).append(run)
+
     # Whatever is left came from the teardown of other fixtures.
     report = run.stop(passed=item.stash.get(_PASSED, False))
     item.stash[_FOUND] = reporter.told
@@ -105,12 +121,15 @@ def judging(report_of: Callable[[bool], str]) -> Generator[None, object, object]
     try:
         result = yield
     except (Exception, pytest.fail.Exception) as error:
-        if report := report_of(False):
-            # The exception follows from the finding, so the finding comes first.
-            consequence = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
-            raise pytest.fail.Exception(f"{report}\n\nThe test then raised {consequence}", pytrace=False) from None
-        raise
-    if report := report_of(True):
+        report = report_of(False)
+        if not report:
+            raise
+        # The exception follows from the finding, so the finding comes first.
+        first_line, _, _ = str(error).partition("\n")
+        consequence = f"The test then raised {type(error).__name__}: {first_line[:200]}"
+        raise pytest.fail.Exception(f"{report}\n\n{consequence}", pytrace=False) from None
+    report = report_of(True)
+    if report:
         pytest.fail(report, pytrace=False)
     return result
 
@@ -135,29 +154,36 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, object, object
 
 def _save_recordings(item: pytest.Item, *, torn_down: bool) -> None:
     passed = torn_down and item.stash.get(_PASSED, False)
-    runs, item.stash[_STOPPED] = item.stash.get(_STOPPED, []), []
-    runs = [run for run in runs if run.recorder]
+    runs = [run for run in item.stash.get(_STOPPED, []) if run.recorder]
+    item.stash[_STOPPED] = []
     if passed and runs and not any(run.double.verdict().requests for run in runs):
         note_no_calls(item)
-    item.stash[_RECORDINGS] = save_waiting(item.config, passed=torn_down)
-    item.stash[_RECORDINGS] += [save_or_wait(item, run, passed=passed) for run in runs]
+
+    outcomes = save_waiting(item.config, passed=torn_down)
+    for run in runs:
+        outcomes.append(save_or_wait(item, run, passed=passed))
+    item.stash[_RECORDINGS] = outcomes
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.when == "call":
+    stash = item.stash
+    if report.when == "setup":  # a plugin may run the test again
+        stash[_FAILED] = False
+        stash[_PASSED] = False
+    elif report.when == "call":
         # Each subtest has a report of its own, and one that failed can leave the test's own passing.
-        item.stash[_FAILED] = item.stash.get(_FAILED, False) or report.failed
-        item.stash[_PASSED] = report.passed and not item.stash[_FAILED]
-    elif report.when == "setup":  # a plugin may run the test again
-        item.stash[_FAILED] = item.stash[_PASSED] = False
+        stash[_FAILED] = stash.get(_FAILED, False) or report.failed
+        stash[_PASSED] = report.passed and not stash[_FAILED]
     else:
-        if _FOUND in item.stash:
-            note_findings(report, item.stash[_FOUND])
-        if recordings := item.stash.get(_RECORDINGS, None):
-            report.__dict__["mockclaude_recordings"] = recordings  # xdist carries it to the summary
-    if not report.passed and (recorder := sys.modules.get("mockclaude.cassette.recorder")):
-        recorder.note_test_cut_short(failed=report.failed)
+        note_findings(report, stash.get(_FOUND, []))
+        note_texts(report, RECORDINGS, stash.get(_RECORDINGS, []))
+        note_texts(report, REPEATED_WARNINGS, stash.get(_REPEATS, []))
+
+    if not report.passed and "mockclaude.mock" in sys.modules:  # or else no double can be recording
+        from mockclaude.cassette.recording.recorder import note_test_cut_short
+
+        note_test_cut_short(failed=report.failed)
     note_run(item, report)
     return report

@@ -20,14 +20,12 @@ from mockclaude.cassette.recording.prune import prune, unopened
 
 from .cassettes import IS_OWN, OPENED, marked_path, name_in_file
 from .proof import Proof, Test
-from .suite import suite_of
-
-_SELECTING = ("keyword", "markexpr", "deselect", "lf", "stepwise")
+from .suite import selects_tests, suite_of
 
 
 class Pruner:
     def __init__(self, config: pytest.Config) -> None:
-        if any(config.getoption(name, None) for name in _SELECTING) or any("::" in name for name in config.args):
+        if selects_tests(config):
             raise pytest.UsageError("--mockclaude-prune must see every test of a file, so it takes no selection")
         if (config.getoption("mockclaude_record") or "none") != "none":
             raise pytest.UsageError("--mockclaude-prune judges by a replay. Record first, then prune")

@@ -33,7 +33,8 @@ def _may_have_a_teardown(fixturedef: Any) -> bool:
     function = inspect.unwrap(fixturedef.func)
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         return True
-    return "addfinalizer" in getattr(getattr(function, "__code__", None), "co_names", ())
+    code = getattr(function, "__code__", None)
+    return code is not None and "addfinalizer" in code.co_names
 
 
 def pytest_fixture_post_finalizer(fixturedef: Any, request: pytest.FixtureRequest) -> None:
@@ -43,10 +44,11 @@ def pytest_fixture_post_finalizer(fixturedef: Any, request: pytest.FixtureReques
 
 def save_or_wait(item: pytest.Item, run: "Run", *, passed: bool) -> str:
     """Returns what became of the recording, if that is known yet."""
-    stash, recorder = item.config.stash, run.recorder
+    stash = item.config.stash
     names = getattr(item, "fixturenames", ())
-    fixtures = {fixture for fixture, name in stash.get(_WIDE_FIXTURES, {}).items() if name in names}
-    if passed and fixtures and recorder and recorder.would_replace_any():
+    wide_fixtures = stash.get(_WIDE_FIXTURES, {})
+    fixtures = {fixture for fixture, name in wide_fixtures.items() if name in names}
+    if passed and fixtures and run.recorder and run.recorder.would_replace_any():
         stash.setdefault(_WAITING, []).append(_Waiting(run, fixtures))
         return ""
     return _save(run, passed=passed)
@@ -55,23 +57,24 @@ def save_or_wait(item: pytest.Item, run: "Run", *, passed: bool) -> str:
 def save_waiting(config: pytest.Config, *, passed: bool) -> list[str]:
     """After a teardown. If it failed, so have all the tests that were waiting for a fixture which it ended."""
     stash = config.stash
-    ended, stash[_ENDED] = stash.get(_ENDED, set()), set()
-    waiting, stash[_WAITING] = stash.get(_WAITING, []), []
+    ended = stash.get(_ENDED, set())
+    stash[_ENDED] = set()
+    waiting = stash.get(_WAITING, [])
+    stash[_WAITING] = []
+
     outcomes = []
     for run, fixtures in waiting:
-        if fixtures <= ended or (fixtures & ended and not passed):
-            outcomes.append(_save(run, passed=passed))
+        remaining = fixtures - ended
+        has_failed = not passed and remaining != fixtures
+        if remaining and not has_failed:
+            stash[_WAITING].append(_Waiting(run, remaining))
         else:
-            stash[_WAITING].append(_Waiting(run, fixtures - ended))
+            outcomes.append(_save(run, passed=passed))
     return outcomes
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_sessionfinish(session: pytest.Session) -> None:
-    """A run that is interrupted tears its fixtures down only now."""
-    save_waiting(session.config, passed=True)
-
-
 def _save(run: "Run", *, passed: bool) -> str:
-    recorder = run.recorder
-    return run.save_recording(passed=passed) or recorder.outcome if recorder else ""
+    if run.recorder is None:
+        return ""
+    problem = run.save_recording(passed=passed)
+    return problem or run.recorder.outcome

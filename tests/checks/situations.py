@@ -6,6 +6,8 @@ from contextvars import Context
 import httpx
 
 from mockclaude import MockClaude
+from mockclaude.adapters.server.sessions import MAX_SESSIONS, Sessions
+from mockclaude.double.settings import Settings
 from tests.support import HEADERS, PARAMS, QUESTION, ROOT, Upstream, assistant, post, results_for, user, weather_call
 
 WEATHER = ROOT / "cassettes" / "weather.json"
@@ -46,6 +48,21 @@ def keeping_only_the_last_exchange(folder):
         messages = [QUESTION, assistant(*content), user(*results_for(content))]
     return asked(claude, messages=messages, **PARAMS)
 
+
+def serving_nobody():
+    settings = Settings()
+    return Sessions(settings, ()).verdict().needing_traffic(settings.policy, "")
+
+
+def coming_back_after_eviction():
+    sessions = Sessions(Settings(), ())
+    for number in range(MAX_SESSIONS + 1):
+        sessions.get(str(number))
+    return sessions.get("0").verdict()
+
+
+# These return a server's verdict.
+OF_A_SERVER = {"nothing-checked": serving_nobody, "session-evicted": coming_back_after_eviction}
 
 SITUATIONS = {
     "echo-loop-trimmed": keeping_only_the_last_exchange,

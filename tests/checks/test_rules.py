@@ -67,7 +67,12 @@ def send(rule, case, **arguments):
 
 
 def test_every_rule_has_its_cases():
-    assert CASES.keys() | SITUATIONS.keys() | WITHOUT_A_DOUBLE.keys() == RULES.keys()
+    assert {*CASES, *SITUATIONS, *WITHOUT_A_DOUBLE, *situations.OF_A_SERVER} == RULES.keys()
+
+
+@pytest.mark.parametrize("rule", situations.OF_A_SERVER)
+def test_it_fails_a_server(rule):
+    assert [finding.rule for finding in situations.OF_A_SERVER[rule]().failures] == [rule]
 
 
 @pytest.mark.parametrize("rule", WITHOUT_A_DOUBLE)

@@ -177,10 +177,84 @@ def test_a_cassette_that_cannot_be_written_gets_one_line(tmp_path, upstream):
         assert process.communicate()[1] == f"mockclaude: {tmp_path / 'folder'}: File exists\n"
 
 
-@pytest.mark.parametrize(("options", "status"), [([], 0), (["--forbid", "recording-unused"], 1)])
+ONLY_LOOKS = """
+import os, urllib.request
+for path in ("/_mockclaude/health", "/api/hello"):
+    urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + path).read()
+"""
+
+
+@pytest.mark.parametrize(("options", "status"), [([], 1), (["--allow", "nothing-checked"], 0)])
 def test_a_command_that_sends_nothing_is_not_reported_as_clean(tmp_path, options, status):
     (tmp_path / "a.yaml").write_text("replies: [Hello.]")
-    done = cli("serve", tmp_path / "a.yaml", *options, "--", sys.executable, "-c", "")
+    done = cli("serve", tmp_path / "a.yaml", *options, "--", sys.executable, "-c", ONLY_LOOKS)
     assert done.returncode == status
     assert "No request arrived, so nothing was checked" in done.stdout
     assert "[recording-unused]" in done.stdout
+
+
+def test_a_watch_that_sees_nothing_fails(upstream):
+    upstream.answers.append((200, {"content-type": "application/json"}, [b"{}"]))
+    done = cli("watch", "--upstream", upstream.url, "--", sys.executable, "-c", ONLY_LOOKS)
+    assert done.returncode == 1
+    assert "[nothing-checked]" in done.stdout
+    assert "requests watched: 0, echoes compared: 0" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "status"), [([], 1), (["--allow", "nothing-checked"], 0), (["--changed", "--allow=nothing-checked"], 0)]
+)
+def test_recording_nothing_leaves_the_cassette_alone(tmp_path, upstream, options, status):
+    path, old = tmp_path / "a.json", (ROOT / "cassettes/weather.json").read_bytes()
+    path.write_bytes(old)
+    upstream.answers.append((200, {"content-type": "application/json"}, [b"{}"]))
+    done = cli("record", path, "--upstream", upstream.url, *options, "--", sys.executable, "-c", ONLY_LOOKS)
+    assert done.returncode == status, done.stdout
+    assert path.read_bytes() == old
+
+
+def evict_all(process):
+    for number in range(256):
+        process.http.post(f"/_session/other{number}/_mockclaude/reset")
+
+
+def rules_in(findings):
+    return [finding["rule"] for finding in findings]
+
+
+def test_an_evicted_session_does_not_verify_clean():
+    with running("serve", "-q") as process:
+        http = process.http
+        http.post("/_session/faulty/v1/messages", json={})
+        for name in ("clean", "read", "fresh"):
+            http.post(f"/_session/{name}/_mockclaude/reset")
+        evict_all(process)
+
+        faulty = http.post("/_session/faulty/_mockclaude/verify").json()
+        assert (faulty["ok"], rules_in(faulty["findings"])) == (False, ["field-required", "session-evicted"])
+        assert http.post("/_session/clean/_mockclaude/verify").json()["ok"] is False
+        assert rules_in(http.get("/_session/read/_mockclaude/findings").json()) == ["session-evicted"]
+        for name in ("read", "fresh"):
+            http.post(f"/_session/{name}/_mockclaude/reset")
+            assert http.post(f"/_session/{name}/_mockclaude/verify").json()["ok"] is True
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 0
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        ("v1/messages", None, 1),
+        ("v1/messages", "_mockclaude/reset", 1),
+        ("_mockclaude/reset", "_mockclaude/clock", 1),
+        ("_mockclaude/reset", None, 0),
+    ],
+)
+def test_an_evicted_session_counts_towards_the_exit_status(before, after, status):
+    with running("serve", "-q") as process:
+        process.http.post(f"/_session/slow/{before}", json={})
+        evict_all(process)
+        if after:
+            process.http.post(f"/_session/slow/{after}", json={"advance": 1})
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == status

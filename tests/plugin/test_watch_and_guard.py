@@ -60,7 +60,7 @@ def test_report_changes_no_outcome(pytester, options):
         [
             "test_it.py::test_mocked[[]strips]",
             "*[[]echo-text-changed]",
-            "requests watched: 4, in tests: 2, with faults: 1",
+            "requests watched: 4, in tests: 2, with faults: 1, echoes compared: 2",
         ]
     )
     result.stdout.fnmatch_lines(
