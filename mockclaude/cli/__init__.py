@@ -21,12 +21,14 @@ class _Commands(click.Group):
         """Gives a mistake one line and status 2, in place of click's usage text."""
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
+        options["standalone_mode"] = False
         try:
-            sys.exit(super().main(*arguments, **{**options, "standalone_mode": False}))
+            sys.exit(super().main(*arguments, **options))
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
         except click.ClickException as error:
-            click.echo(f"mockclaude: {printable(hide_keys(' '.join(error.format_message().splitlines())))}", err=True)
+            message = " ".join(error.format_message().splitlines())
+            click.echo(f"mockclaude: {printable(hide_keys(message))}", err=True)
         except click.Abort:
             sys.exit(130)
         sys.exit(2)
@@ -39,7 +41,7 @@ def main() -> None:
     """A test double for Anthropic's Messages API that checks what your client sends back.
 
     \b
-    Exit status: 0 clean, 1 failing findings, 2 bad usage or an unreadable file.
+    Exit status: 0 clean, 1 failing findings or nothing checked, 2 bad usage or an unreadable file.
     A failing COMMAND's own status wins.
 
     \b

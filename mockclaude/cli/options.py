@@ -12,18 +12,26 @@ from ..checks.table import rule_ids
 
 @contextmanager
 def as_usage_error() -> Iterator[None]:
+    """Makes a bad value or an unreadable file one line of output, and status 2."""
     try:
         yield
     except ValueError as error:
         raise click.ClickException(str(error)) from None
     except OSError as error:
-        raise click.ClickException(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from None
+        problem = str(error)
+        if error.filename:
+            problem = f"{error.filename}: {error.strerror}"
+        raise click.ClickException(problem) from None
 
 
 def _rules(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> frozenset[str]:
+    names = []
+    for value in values:
+        names += [name.strip() for name in value.split(",")]
     with as_usage_error():
-        read = waiver_ids if parameter.name == "allow" else rule_ids
-        return read(name.strip() for value in values for name in value.split(","))
+        if parameter.name == "allow":
+            return waiver_ids(names)
+        return rule_ids(names)
 
 
 def _models(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> ModelTable:
@@ -65,7 +73,9 @@ class TakesCommand(click.Command):
     """Passes what follows `--` as the argument `command`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        split = args.index("--") if "--" in args else len(args)
+        split = len(args)
+        if "--" in args:
+            split = args.index("--")
         if split == len(args) - 1:
             raise click.UsageError("there is no command after --")
         rest = super().parse_args(ctx, args[:split])

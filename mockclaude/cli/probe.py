@@ -5,18 +5,22 @@ import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from textwrap import indent
+from typing import NamedTuple
 
 import click
 
 from ..adapters.intercept import environment
 from ..api.secrets.hiding import hide_keys
 from ..api.values import Json, read_json
+from ..checks.policy import Policy
 from ..checks.report import printable
+from ..checks.verdict import Verdict
 from ..explore.trial import Score, Trial
-from ..replies.shapes import BY_NAME, SHAPES
+from ..replies.shapes import BY_NAME, SHAPES, Shape
 from .options import TakesCommand, allow_option, format_option
 from .process import Child, Signals
 
+_OUTPUT_BYTES = 8000
 _OUTPUT_LINES = 8
 _TIMED_OUT = 124
 
@@ -56,70 +60,124 @@ def probe(
     from ..adapters.server.listener import Listener, Server
 
     if not command:
-        raise click.UsageError(
-            "give the client's command after --, as in: mockclaude probe --tool NAME -- python agent.py"
-        )
-    arguments = None if tool_input is None else read_json(tool_input)
-    if tool_input is not None and not isinstance(arguments, dict):
-        raise click.BadParameter("expected a JSON object", param_hint="--input")
-    shapes = [BY_NAME[name] for name in names] or [shape for shape in SHAPES if everything or shape.use != "repair"]
+        example = "mockclaude probe --tool NAME -- python agent.py"
+        raise click.UsageError(f"give the client's command after --, as in: {example}")
+    arguments = _read_input(tool_input)
 
-    signals, trials = Signals(), list[Trial]()
+    signals = Signals()
+    trials: list[Trial] = []
     server = Server(App(lambda session: trials[-1].double), Listener())
-    rows: list[Json] = []
-    for shape in shapes:
+    rows: list[_Row] = []
+    for shape in _choose_shapes(names, everything=everything):
         trials.append(Trial(shape, tool, arguments, allow))
         status, said = _run(command, server.url, signals, timeout)
         if signals.received:
             return 128 + signals.received
-        rows.append(_row(trials[-1].result(), status, said))
+        row = _Row(trials[-1].result(), status, said)
         if output == "text":
-            click.echo(_line(rows[-1], with_output=not any(row["output"] for row in rows[:-1])))
+            has_shown_output = any(earlier.output for earlier in rows)
+            click.echo(row.to_text(with_output=not has_shown_output))
+        rows.append(row)
 
-    counts = Counter(row["result"] for row in rows)
+    counts = Counter(row.score.result for row in rows)
     if output == "json":
-        click.echo(json.dumps({"shapes": rows, "summary": counts}, indent=1))
+        shapes = [row.to_json() for row in rows]
+        click.echo(json.dumps({"shapes": shapes, "summary": counts}, indent=1))
     else:
-        click.echo(f"\n{', '.join(f'{count} {result}' for result, count in counts.items())}")
-    if counts["altered"] or counts["rejected"]:
-        return 1
-    # Only a client that was tested, and ran to its end, has passed.
-    crashes = (row["exit_status"] for row in rows if row["exit_status"] and not BY_NAME[row["shape"]].cut_at)
-    return next(crashes, 0 if counts["exact"] else 1)
+        summary = ", ".join(f"{count} {result}" for result, count in counts.items())
+        click.echo(f"\n{summary}")
+    return _exit_status(rows)
+
+
+def _read_input(text: str | None) -> Json | None:
+    if text is None:
+        return None
+    value = read_json(text)
+    if not isinstance(value, dict):
+        raise click.BadParameter("expected a JSON object", param_hint="--input")
+    return value
+
+
+def _choose_shapes(names: Sequence[str], *, everything: bool) -> list[Shape]:
+    if names:
+        return [BY_NAME[name] for name in names]
+    return [shape for shape in SHAPES if everything or shape.use != "repair"]
 
 
 def _run(command: list[str], url: str, signals: Signals, timeout: float) -> tuple[int, str]:
+    """The command's exit status, and the last lines of its output."""
     with tempfile.TemporaryFile() as output:
         child = Child(command, environment.for_command(url), signals, output)
         try:
             status = child.wait(timeout)
         finally:
             child.clean_up()
-        output.seek(max(0, output.tell() - 8000))
-        lines = output.read().decode("utf-8", "replace").splitlines()[-_OUTPUT_LINES:]
+        output.seek(max(0, output.tell() - _OUTPUT_BYTES))
+        text = output.read().decode("utf-8", "replace")
+
+    lines = text.splitlines()[-_OUTPUT_LINES:]
     if status is None:
-        status, lines = _TIMED_OUT, [*lines, f"(stopped after {timeout:g} seconds)"]
+        status = _TIMED_OUT
+        lines.append(f"(stopped after {timeout:g} seconds)")
     return status, hide_keys("\n".join(lines))
 
 
-def _row(result: Score, status: int, said: str) -> Json:
-    finding = result.finding
-    return {
-        "shape": result.shape,
-        "result": result.result,
-        "reason": result.reason,
-        "finding": finding and finding.to_json(),
-        "exit_status": status,
-        "output": said if status and not finding else None,
-    }
+class _Row(NamedTuple):
+    """One run of the command."""
+
+    score: Score
+    exit_status: int
+    said: str
+
+    @property
+    def output(self) -> str | None:
+        """What it said, if it failed and no finding explains that."""
+        if self.exit_status and not self.score.finding:
+            return self.said
+        return None
+
+    def to_json(self) -> Json:
+        finding = self.score.finding
+        return {
+            "shape": self.score.shape,
+            "result": self.score.result,
+            "reason": self.score.reason,
+            "finding": finding and finding.to_json(),
+            "exit_status": self.exit_status,
+            "output": self.output,
+        }
+
+    def to_text(self, *, with_output: bool) -> str:
+        score = self.score
+        details = []
+        below = None
+        if score.finding:
+            details.append(f"[{score.finding.rule}]")
+            below = score.finding.message
+        else:
+            if score.reason:
+                details.append(score.reason)
+            if self.exit_status:
+                details.append(f"the command exited with {self.exit_status}")
+            if with_output:
+                below = self.output
+
+        text = f"{score.shape:<24}{score.result:<12}{'; '.join(details)}".rstrip()
+        if below:
+            text += "\n" + indent(below, "    ")
+        return printable(text)
 
 
-def _line(row: Json, *, with_output: bool) -> str:
-    finding = row["finding"]
-    detail = f"[{finding['rule']}]" if finding else row["reason"] or ""
-    if row["exit_status"] and not finding:
-        detail = f"{detail}{'; ' * bool(detail)}the command exited with {row['exit_status']}"
-    below = finding["message"] if finding else row["output"] if with_output else None
-    return printable(
-        f"{row['shape']:<24}{row['result']:<12}{detail}".rstrip() + (f"\n{indent(below, '    ')}" if below else "")
-    )
+def _exit_status(rows: Sequence[_Row]) -> int:
+    """Only a client that was tested, and ran to its end, has passed."""
+    verdict = Verdict()
+    for row in rows:
+        verdict += row.score.verdict()
+    if not verdict.passed:
+        return verdict.exit_status
+
+    for row in rows:
+        may_give_up = BY_NAME[row.score.shape].cut_at
+        if row.exit_status and not may_give_up:
+            return row.exit_status
+    return verdict.needing_traffic(Policy(), "No shape was tested.").exit_status

@@ -30,11 +30,15 @@ class Signals:
 
 
 class Child:
+    """The user's command, and every process that it starts."""
+
     def __init__(
         self, command: Sequence[str], environment: Mapping[str, str], signals: Signals, output: IO[bytes] | None = None
     ) -> None:
         """With `output`, the command writes there and reads nothing."""
-        stdin = subprocess.DEVNULL if output else None
+        stdin = None
+        if output:
+            stdin = subprocess.DEVNULL
         try:
             # In a group of its own, so that whatever it starts can be signalled too.
             self._process = subprocess.Popen(
@@ -61,9 +65,12 @@ class Child:
             status = self._process.wait(seconds)
         except subprocess.TimeoutExpired:
             return None
-        return 128 - status if status < 0 else status
+        if status < 0:  # a signal ended it
+            return 128 - status
+        return status
 
     def clean_up(self) -> None:
+        """Asks whatever is left to end, and after a short wait kills it."""
         deadline = time.monotonic() + _GRACE
         alive = self.send(signal.SIGTERM)
         while alive and time.monotonic() < deadline:

@@ -113,6 +113,16 @@ def serve(
     for path in paths:
         if not path.exists() and shutil.which(path):
             raise click.UsageError(f"{path} is not a file. To run it as a command, put -- before it")
+    automatic = None
+    if auto or tools or not paths:
+        automatic = partial(automatic_reply, named_tools=tools)
+    named_tools = None
+    if tools:
+        named_tools = NamedTools(tools)
+    cassette_path = Path("FILE")
+    if len(paths) == 1 and paths[0].is_file():
+        cassette_path = paths[0]
+
     with as_usage_error():
         library = Library(paths)
         settings = Settings(
@@ -121,15 +131,15 @@ def serve(
             strict_models=strict_models,
             seed=seed,
             shape=shape,
-            automatic=partial(automatic_reply, named_tools=tools) if auto or tools or not paths else None,
-            named_tools=NamedTools(tools) if tools else None,
+            automatic=automatic,
+            named_tools=named_tools,
             pace=pace,
             masks=compile_masks(mask),
             refuse_drift=drift == "fail",
             in_order=match == "order",
             history=history,
             real_time=True,
-            remedy=_remedy(paths[0] if len(paths) == 1 and paths[0].is_file() else Path("FILE")),
+            remedy=_remedy(cassette_path),
         )
     return ServerRun(settings, library.files, None, quiet, library).until_done(host, port, command, platforms)
 
@@ -175,15 +185,27 @@ def record(
     """
     if append and changed:
         raise click.UsageError("--append keeps all that FILE has, and --changed replaces some of it. Choose one")
-    how: RecordMode = "changed" if changed else "new_episodes" if append else "all"
+    how: RecordMode = "all"
+    if changed:
+        how = "changed"
+    elif append:
+        how = "new_episodes"
+
     with as_usage_error():
-        cassette, secrets, masks = Cassette(path, _remedy(path)), Secrets(compile_patterns(scrub)), compile_masks(mask)
+        cassette = Cassette(path, _remedy(path))
+        secrets = Secrets(compile_patterns(scrub))
+        masks = compile_masks(mask)
         replayed, recorder = open_cassette(cassette, how, upstream, secrets, masks, keep_errors=keep_errors)
-    policy = Policy(mode, allow, forbid)
     settings = Settings(
-        policy=policy, masks=masks, history=HISTORY, real_time=True, remedy=cassette.remedy, secrets=secrets
+        policy=Policy(mode, allow, forbid),
+        masks=masks,
+        history=HISTORY,
+        real_time=True,
+        remedy=cassette.remedy,
+        secrets=secrets,
     )
-    settings = replace(settings, upstream=recorder.upstream) if recorder and upstream else settings
+    if recorder and upstream:
+        settings = replace(settings, upstream=recorder.upstream)
     return ServerRun(settings, replayed, recorder, quiet).until_done(host, port, command, platforms)
 
 
@@ -223,9 +245,14 @@ def watch(
       mockclaude watch -- python agent.py
     """
     with as_usage_error():
-        upstream, secrets = upstream_url(upstream), Secrets(compile_patterns(scrub))
-    policy = Policy(mode, allow, forbid)
+        upstream = upstream_url(upstream)
+        secrets = Secrets(compile_patterns(scrub))
     settings = Settings(
-        policy=policy, models=models, history=HISTORY, real_time=True, upstream=upstream, secrets=secrets
+        policy=Policy(mode, allow, forbid),
+        models=models,
+        history=HISTORY,
+        real_time=True,
+        upstream=upstream,
+        secrets=secrets,
     )
     return ServerRun(settings, (), None, quiet).until_done(host, port, command, platforms)

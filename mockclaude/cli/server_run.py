@@ -46,7 +46,9 @@ class ServerRun:
         self._recorder = recorder
         self._quiet = quiet
         self._library = library
-        self._upstream = recorder.upstream if recorder else settings.upstream
+        self._upstream = settings.upstream
+        if recorder:
+            self._upstream = recorder.upstream
         self._policy = settings.policy
         self._secrets = settings.secrets
         self._sessions = Sessions(settings, files, recorder, self._log)

@@ -7,6 +7,7 @@ from ..api.values import Json, as_dict
 from ..checks.findings import Finding
 from ..checks.policy import Policy
 from ..checks.review import Review
+from ..checks.verdict import Verdict
 from ..double.double import Double
 from ..double.settings import Settings
 from ..replies.agent_steps import loading_call
@@ -20,65 +21,104 @@ _TEXT: Json = {"type": "text", "text": "Let me check \U0001f50e\n\n"}
 
 
 class Score(NamedTuple):
+    """How a client did with one shape."""
+
     shape: str
     result: Literal["exact", "altered", "rejected", "not tested"]
     reason: str | None = None  # why it was not tested
     finding: Finding | None = None
 
+    def verdict(self) -> Verdict:
+        """Only a request that sends the reply back counts as checked."""
+        if self.finding:
+            return Verdict(failures=(self.finding,), requests=1)
+        if self.result == "exact":
+            return Verdict(requests=1, echoes=1)
+        return Verdict()
+
 
 class Trial:
+    """A double that gives the first request which allows it a reply of one shape, and waits for that to come back."""
+
     def __init__(self, shape: Shape, tool: str | None, tool_input: Json | None, allow: frozenset[str]) -> None:
-        self._shape, self._tool, self._tool_input = shape, tool, tool_input
+        self._shape = shape
+        self._tool = tool
+        self._tool_input = tool_input
         self._served: Request | None = None
         self._followed_up = False
         self._reason = "the client sent no request"
         # In api mode the client is answered as in production, and runs to its end.
-        self.double = Double(Settings(policy=Policy("api", allow), automatic=self._reply, real_time=True))
+        settings = Settings(policy=Policy("api", allow), automatic=self._reply, real_time=True)
+        self.double = Double(settings)
 
     def _reply(self, review: Review) -> Reply:
         request = review.request
         if self._served:
-            self._followed_up |= bool(review.answers and review.answers.request is self._served)
-        elif self._tool and self._tool not in request.declared_tools():
+            if review.answers and review.answers.request is self._served:
+                self._followed_up = True
+            return automatic_reply(review)
+
+        if self._tool and self._tool not in request.declared_tools():
             self._reason = f"no request declares the tool {self._tool!r}"
             if not request.tool_results() and (call := loading_call(request, [self._tool])):
                 return Reply([call], automatic=True)
-        elif obstacle := self._obstacle(request):
+            return automatic_reply(review)
+
+        if obstacle := self._obstacle(request):
             self._reason = obstacle
-        else:
-            self._served = request
-            return Reply(self._content(request), shape=self._shape.name, automatic=self._tool_input is None)
-        return automatic_reply(review)
+            return automatic_reply(review)
+
+        self._served = request
+        return Reply(self._content(request), shape=self._shape.name, automatic=self._tool_input is None)
 
     def _obstacle(self, request: Request) -> str | None:
-        return (None if self._shape.on_server else why_no_thinking(request)) or self._shape.obstacle(request)
+        if not self._shape.on_server and (reason := why_no_thinking(request)):
+            return reason
+        return self._shape.obstacle(request)
 
     def _content(self, request: Request) -> list[Json]:
-        content, calls = [] if why_no_thinking(request) else [_THINKING], 0
+        content = []
+        if not why_no_thinking(request):
+            content.append(_THINKING)
         if not self._tool:
             return [*content, _TEXT]
+
         tool = request.declared_tools()[self._tool]
+        allows_parallel = not request.tool_choice.get("disable_parallel_tool_use")
+        calls = 0
         for part in self._shape.probe_reply.split():
             if part == "text":
                 content.append(_TEXT)
-            elif not (calls and request.tool_choice.get("disable_parallel_tool_use")):
-                call = call_of(tool, calls)
-                if self._tool_input is not None:
-                    bare = part == "bare-call" and not as_dict(tool.get("input_schema")).get("required")
-                    call["input"] = {} if bare else self._tool_input
-                content.append(call)
+            elif calls == 0 or allows_parallel:
+                content.append(self._call(tool, calls, bare=part == "bare-call"))
                 calls += 1
         return content
 
+    def _call(self, tool: Json, number: int, *, bare: bool) -> Json:
+        call = call_of(tool, number)
+        if self._tool_input is None:
+            return call
+        required = as_dict(tool.get("input_schema")).get("required")
+        if bare and not required:
+            call["input"] = {}
+        else:
+            call["input"] = self._tool_input
+        return call
+
     def result(self) -> Score:
+        name = self._shape.name
         findings = self.double.findings()
-        for verdict in ("rejected", "altered"):
-            if finding := next((each for each in findings if each.verdict == verdict), None):
-                return Score(self._shape.name, verdict, finding=finding)
+        for severity in ("rejected", "altered"):
+            for finding in findings:
+                if finding.verdict == severity:
+                    return Score(name, severity, finding=finding)
         if self._followed_up:
-            return Score(self._shape.name, "exact")
-        if self._served and not self._tool and not self._shape.pauses:
-            return Score(self._shape.name, "not tested", "no follow-up came; pass --tool NAME to start a tool loop")
-        return Score(
-            self._shape.name, "not tested", "the client never sent the reply back" if self._served else self._reason
-        )
+            return Score(name, "exact")
+        return Score(name, "not tested", self._why_not_tested())
+
+    def _why_not_tested(self) -> str:
+        if not self._served:
+            return self._reason
+        if self._tool or self._shape.pauses:
+            return "the client never sent the reply back"
+        return "no follow-up came; pass --tool NAME to start a tool loop"

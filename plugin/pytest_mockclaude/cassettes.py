@@ -23,7 +23,8 @@ _OPENS_BY_HAND = re.compile(r"MockClaude\(|use_cassette|\bserve\b")
 
 def with_files(arguments: dict[str, Any], request: pytest.FixtureRequest) -> dict[str, Any]:
     """The arguments of a double, with their paths found."""
-    item, cassette = request.node, arguments["cassette"]
+    item = request.node
+    cassette = arguments["cassette"]
     if isinstance(arguments.get("scenario"), str | os.PathLike):
         arguments["scenario"] = _locate(item, Path(arguments["scenario"]))
     if cassette is True:
@@ -36,9 +37,14 @@ def with_files(arguments: dict[str, Any], request: pytest.FixtureRequest) -> dic
 
 def marked_path(item: pytest.Item) -> Path | bool:
     """The path that its marker gives, or else whether it has a cassette of its own."""
-    given = (marker.kwargs["cassette"] for marker in item.iter_markers("mockclaude") if "cassette" in marker.kwargs)
-    cassette = next(given, None)
-    return _locate(item, Path(cassette)).resolve() if isinstance(cassette, str | os.PathLike) else bool(cassette)
+    for marker in item.iter_markers("mockclaude"):
+        if "cassette" not in marker.kwargs:
+            continue
+        cassette = marker.kwargs["cassette"]
+        if isinstance(cassette, str | os.PathLike):
+            return _locate(item, Path(cassette)).resolve()
+        return bool(cassette)
+    return False
 
 
 def name_in_file(item: pytest.Item) -> str:
@@ -47,7 +53,8 @@ def name_in_file(item: pytest.Item) -> str:
 
     name, bracket, parameters = item.name.partition("[")
     if bracket and (hide_keys(parameters) != parameters or _matches_scrub(item, parameters)):
-        indices = getattr(getattr(item, "callspec", None), "indices", {})
+        callspec = getattr(item, "callspec", None)
+        indices = getattr(callspec, "indices", {})
         parameters = "-".join(f"#{index}" for index in indices.values()) + "]"
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
     return "::".join([*classes, name + bracket + parameters])
@@ -92,38 +99,64 @@ def note_no_calls(item: pytest.Item) -> None:
 
 
 def _is_shared(item: pytest.Item, path: Path) -> bool:
-    config, suite = item.config, suite_of(item.config)
-    if len(_users(config)[path]) > 1 or not path.is_relative_to(config.rootpath.resolve()):
+    """Whether any other test may use it, in this run or in another."""
+    config = item.config
+    if len(_users(config)[path]) > 1:
         return True
-    if marked_path(item) is True:
-        named = item.get_closest_marker("default_cassette")
-        others = (each for each in suite.tests.values() if each is not item and marked_path(each) is True)
-        if any(not named or each.get_closest_marker("default_cassette") == named for each in others):
-            return True
+    if not path.is_relative_to(config.rootpath.resolve()):
+        return True
+    if marked_path(item) is True and _may_share_its_default(item):
+        return True
+
     # A path that the test's own file does not spell comes from a place where other files can get it too.
-    words = [path.stem] if path.stem in source_of(item.path) else [path.stem, "cassette", "claude"]
-    if any(word in source for source in suite.unseen_files.values() for word in words):
-        return True
+    words = [path.stem]
+    if path.stem not in source_of(item.path):
+        words += ["cassette", "claude"]
+    suite = suite_of(config)
+    for source in suite.unseen_files.values():
+        if any(word in source for word in words):
+            return True
     return any(path.name in source for source in suite.seen_sources if _OPENS_BY_HAND.search(source))
+
+
+def _may_share_its_default(item: pytest.Item) -> bool:
+    named = item.get_closest_marker("default_cassette")
+    for other in suite_of(item.config).tests.values():
+        if other is item or marked_path(other) is not True:
+            continue
+        if not named or other.get_closest_marker("default_cassette") == named:
+            return True
+    return False
 
 
 def _describe(item: pytest.Item, path: Path, *, own: bool) -> object:
     from mockclaude.cassette.location import Cassette
 
-    config, real = item.config, path.resolve()
+    config = item.config
+    real = path.resolve()
     start = config.invocation_params.dir
-    item.stash[OPENED], item.stash[IS_OWN] = real, own
-    test = f"{os.path.relpath(item.path, start)}::{item.nodeid.partition('::')[2]}"
+    item.stash[OPENED] = real
+    item.stash[IS_OWN] = own
+
+    _, _, name = item.nodeid.partition("::")
+    test = f"{os.path.relpath(item.path, start)}::{name}"
     remedy = f"pytest {quote(test)} --mockclaude-record=changed"
     if own:
         return Cassette(path, remedy, own=True, start=start)
-    is_shared = cache(partial(_is_shared, item, real))
     return Cassette(
-        path, remedy, _name_in_cassette(item, real), users=_callers(config, real), is_shared=is_shared, start=start
+        path,
+        remedy,
+        _name_in_cassette(item, real),
+        users=_callers(config, real),
+        is_shared=cache(partial(_is_shared, item, real)),
+        start=start,
     )
 
 
 def _locate(item: pytest.Item, path: Path) -> Path:
     """Beside the test file, unless it exists only under the root directory."""
-    beside, at_root = item.path.parent / path, item.config.rootpath / path
-    return at_root if at_root.exists() and not beside.exists() else beside
+    beside = item.path.parent / path
+    at_root = item.config.rootpath / path
+    if at_root.exists() and not beside.exists():
+        return at_root
+    return beside

@@ -18,14 +18,18 @@ _SUFFIXES = ("", ".yaml", ".yml", ".yaml.gz", ".yml.gz", ".json", ".json.gz", ".
 def default_cassette(item: pytest.Item, request: pytest.FixtureRequest) -> Path:
     """`request` gives the fixtures that configure vcrpy's plugins."""
     ours = _own_path(item)
-    # Unlike Path.is_file, this takes a name that is too long for a file.
-    return next(filter(os.path.isfile, chain([ours], _vcrpy_paths(item, request))), ours)
+    for path in chain([ours], _vcrpy_paths(item, request)):
+        if os.path.isfile(path):  # unlike Path.is_file, this takes a name that is too long for a file
+            return path
+    return ours
 
 
 def is_named_after(item: pytest.Item, path: Path) -> bool:
     """If not, a marker or a fixture of vcrpy's plugins named it, and may give other tests the same name."""
-    names = product(_with_variants(_plain_names(item)), _SUFFIXES)
-    return path == _own_path(item) or any(path.name == name + suffix for name, suffix in names)
+    if path == _own_path(item):
+        return True
+    names = _with_variants(_plain_names(item))
+    return any(path.name == name + suffix for name, suffix in product(names, _SUFFIXES))
 
 
 def _own_path(item: pytest.Item) -> Path:
@@ -36,15 +40,17 @@ def _own_path(item: pytest.Item) -> Path:
     return item.path.parent / "cassettes" / item.path.stem / f"{safe}.json"
 
 
-def _vcrpy_paths(item: pytest.Item, request: pytest.FixtureRequest | None) -> Iterator[Path]:
+def _vcrpy_paths(item: pytest.Item, request: pytest.FixtureRequest) -> Iterator[Path]:
     for folder, name, suffix in product(_vcrpy_folders(item, request), _vcrpy_names(item, request), _SUFFIXES):
         yield folder / (name + suffix)
 
 
-def _vcrpy_folders(item: pytest.Item, request: pytest.FixtureRequest | None) -> list[Path]:
+def _vcrpy_folders(item: pytest.Item, request: pytest.FixtureRequest) -> list[Path]:
     config = _fixture(request, "vcr_config")
+    if not isinstance(config, Mapping):
+        config = {}
     folders = [
-        config.get("cassette_library_dir") if isinstance(config, Mapping) else None,
+        config.get("cassette_library_dir"),
         _fixture(request, "vcr_cassette_dir"),
         item.path.parent / "cassettes" / item.path.stem,  # pytest-recording
         item.path.parent / "cassettes",  # pytest-vcr
@@ -52,36 +58,46 @@ def _vcrpy_folders(item: pytest.Item, request: pytest.FixtureRequest | None) -> 
     return [Path(folder).absolute() for folder in folders if isinstance(folder, str | os.PathLike)]
 
 
-def _vcrpy_names(item: pytest.Item, request: pytest.FixtureRequest | None) -> list[str]:
-    marker = item.get_closest_marker("default_cassette")
+def _vcrpy_names(item: pytest.Item, request: pytest.FixtureRequest) -> list[str]:
     given = [
         _fixture(request, "default_cassette_name"),
         _fixture(request, "vcr_cassette_name"),
-        *(marker.args if marker else _plain_names(item)),
     ]
+    if marker := item.get_closest_marker("default_cassette"):
+        given += marker.args
+    else:
+        given += _plain_names(item)
     return _with_variants([str(name) for name in given if isinstance(name, str | os.PathLike)])
 
 
 def _plain_names(item: pytest.Item) -> list[str]:
-    test_class = getattr(item, "cls", None)
-    plain = f"{test_class.__name__}.{item.name}" if test_class else item.name
+    plain = item.name
+    if test_class := getattr(item, "cls", None):
+        plain = f"{test_class.__name__}.{plain}"
     return [re.sub(r"""[<>?%*:|"'/\\]""", "-", plain), plain]
 
 
 def _with_variants(names: list[str]) -> list[str]:
-    # pytest-recording leaves room for ".yaml", or for the name of a serializer.
-    names += [_shortened(name, _LONGEST_FILE_NAME - len(suffix)) for name in names for suffix in (".yaml", "json")]
-    return list(dict.fromkeys([*names, *(re.sub(r"\.(ya?ml|json)(\.gz)?$", "", name) for name in names)]))
+    variants = list(names)
+    for name in names:
+        # pytest-recording leaves room for ".yaml", or for the name of a serializer.
+        for suffix in (".yaml", "json"):
+            variants.append(_shortened(name, _LONGEST_FILE_NAME - len(suffix)))
+    stems = [re.sub(r"\.(ya?ml|json)(\.gz)?$", "", name) for name in variants]
+    return list(dict.fromkeys(variants + stems))
 
 
 def _shortened(name: str, room: int) -> str:
-    ending = "..." + hashlib.md5(name.encode("utf-8", "replace"), usedforsecurity=False).hexdigest()
-    return name if len(name) <= room else name[: room - len(ending)] + ending
+    if len(name) <= room:
+        return name
+    digest = hashlib.md5(name.encode("utf-8", "replace"), usedforsecurity=False)
+    ending = "..." + digest.hexdigest()
+    return name[: room - len(ending)] + ending
 
 
-def _fixture(request: pytest.FixtureRequest | None, name: str) -> object:
+def _fixture(request: pytest.FixtureRequest, name: str) -> object:
     """None where it is missing or fails. This test did not ask for it, so must not fail or be skipped by it."""
     try:
-        return request.getfixturevalue(name) if request else None
+        return request.getfixturevalue(name)
     except (Exception, pytest.skip.Exception, pytest.fail.Exception):
         return None

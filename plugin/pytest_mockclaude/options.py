@@ -1,13 +1,18 @@
 """Options, ini keys and markers, merged into the arguments of one test's double."""
 
 import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pytest
 
 FIXTURES = frozenset({"claude", "claude_server"})
+_INI_KEYS = ("check", "record", "upstream", "drift", "match", "strict_models", "platforms", "allow", "forbid")
+_OPTIONS = ("check", "allow", "forbid", "drift", "match", "shape", "seed", "record", "upstream")
 _OPPOSITE = {"allow": "forbid", "forbid": "allow"}
 _LISTS = ("allow", "forbid", "scrub", "mask")  # these add up; any other argument is replaced
+
+# How a pattern in the ini file may be wrapped
 _COMMENT = re.compile(r"\s+[#;](?:\s|[A-Za-z]{2}).*")
 _QUOTED = re.compile(r"""r?(["'`])(.+)\1""")
 _QUOTED_ITEM = re.compile(r"""r?(?:"[^"]{2,}"|'[^']{2,}')""")
@@ -58,6 +63,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     add("--mockclaude-shape", metavar="NAME", help="Give scripted replies this shape.")
     add("--mockclaude-seed", type=int, metavar="N", help="Varies ids, signatures and the shape mixed.")
+
     parser.addini("mockclaude_check", "strict, api or off")
     parser.addini("mockclaude_allow", "Rule ids to switch off", type="args")
     parser.addini("mockclaude_forbid", "Notices that fail, and rules to switch on", type="args")
@@ -84,18 +90,35 @@ def marker_arguments(node: pytest.Item | pytest.Collector) -> dict[str, Any]:
     return merged
 
 
-def _merge(merged: dict[str, Any], more: Any) -> None:
+def _merge(merged: dict[str, Any], more: Mapping[str, Any]) -> None:
     for name, value in more.items():
         if name in _LISTS:
-            items = [value] if isinstance(value, str | re.Pattern) or callable(value) else list(value)
+            items = _as_list(value)
             if name in _OPPOSITE:  # of the two, the nearer setting wins
-                items = [x for item in items for x in (item.split(",") if isinstance(item, str) else [item]) if x]
-                merged[_OPPOSITE[name]] = [other for other in merged.get(_OPPOSITE[name], ()) if other not in items]
+                items = _split_at_commas(items)
+                opposite = _OPPOSITE[name]
+                merged[opposite] = [other for other in merged.get(opposite, ()) if other not in items]
             merged[name] = [*merged.get(name, ()), *items]
         elif name == "models":
             merged[name] = {**merged.get(name, {}), **value}
         else:
             merged[name] = value
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, str | re.Pattern) or callable(value):
+        return [value]
+    return list(value)
+
+
+def _split_at_commas(items: list[Any]) -> list[Any]:
+    parts = []
+    for item in items:
+        if isinstance(item, str):
+            parts += item.split(",")
+        else:
+            parts.append(item)
+    return [part for part in parts if part]
 
 
 def uses_cassette(arguments: dict[str, Any]) -> bool:
@@ -105,24 +128,36 @@ def uses_cassette(arguments: dict[str, Any]) -> bool:
 def configured_arguments(config: pytest.Config) -> dict[str, Any]:
     """The command line beats the ini file."""
     arguments: dict[str, Any] = {}
-    keys = ("check", "record", "upstream", "drift", "match", "strict_models", "platforms", "allow", "forbid")
-    _merge(arguments, {name: value for name in keys if (value := config.getini(f"mockclaude_{name}"))})
-    for name in ("scrub", "mask"):
-        if lines := config.getini(f"mockclaude_{name}"):
-            _merge(arguments, {name: [pattern for line in lines for pattern in readings_of(line)]})
-    _merge(arguments, {"models": dict(entry.partition("=")[::2] for entry in config.getini("mockclaude_models"))})
-    options = ("check", "allow", "forbid", "drift", "match", "shape", "seed", "record", "upstream")
-    _merge(arguments, {name: value for name in options if (value := config.getoption(f"mockclaude_{name}"))})
+    _merge(arguments, _given(config.getini, _INI_KEYS))
+    for name, lines in _given(config.getini, ("scrub", "mask")).items():
+        for line in lines:
+            _merge(arguments, {name: readings_of(line)})
+
+    arguments["models"] = {}
+    for entry in config.getini("mockclaude_models"):
+        new, _, known = entry.partition("=")
+        arguments["models"][new] = known
+
+    _merge(arguments, _given(config.getoption, _OPTIONS))
     return arguments
+
+
+def _given(read: Callable[[str], Any], names: Iterable[str]) -> dict[str, Any]:
+    """Those of the ini keys or options that have a value."""
+    given = {}
+    for name in names:
+        value = read(f"mockclaude_{name}")
+        if value:
+            given[name] = value
+    return given
 
 
 def arguments_of(item: pytest.Item) -> dict[str, Any]:
     """The marker beats the configuration, except that for recording the command line beats both."""
-    arguments, marked = configured_arguments(item.config), marker_arguments(item)
+    arguments = configured_arguments(item.config)
+    marked = marker_arguments(item)
     _merge(arguments, marked)
-    for name in ("record", "upstream"):
-        if value := item.config.getoption(f"mockclaude_{name}"):
-            arguments[name] = value
+    arguments |= _given(item.config.getoption, ("record", "upstream"))
     if item.config.getoption("mockclaude_prune"):  # it judges by a replay
         arguments["record"] = "none"
     arguments.pop("shake", None)
@@ -153,7 +188,11 @@ def readings_of(line: str) -> list[str]:
 
 
 def _items_of(text: str) -> list[str]:
-    return [each for item in _QUOTED_ITEM.finditer(text) for each in readings_of(item[0])[1:]]
+    patterns = []
+    for item in _QUOTED_ITEM.finditer(text):
+        _with_its_quotes, *others = readings_of(item[0])
+        patterns += others
+    return patterns
 
 
 def _is_valid(pattern: str) -> bool:

@@ -34,6 +34,8 @@ class Test(NamedTuple):
 
 
 class Proof:
+    """What one run, in all its processes, shows of who may use each exchange."""
+
     def __init__(
         self,
         tests: Iterable[Test],
@@ -45,20 +47,28 @@ class Proof:
     ) -> None:
         """`unseen` are the test files that were not collected, and `gone` the tests that the user answers for."""
         self.has_doubted = False
-        self._start, self._root = start, root.resolve()
-        self._gone = [re.compile(re.escape(each).replace(r"\*", ".*") + r"(?:$|::|\[)") for each in gone]
+        self._start = start
+        self._root = root.resolve()
+        self._gone = [_pattern_of(each) for each in gone]
         self._source = cache(source_of)
         self._by_file: dict[Path, dict[str, Test]] = {file: {} for file in sorted(seen)}
         for test in sorted(tests, key=lambda each: each.passed):  # each worker lists them all, and passes its share
             self._by_file.setdefault(Path(test.file), {})[test.name] = test
-        self._tests = [test for tests in self._by_file.values() for test in tests.values()]
+        self._tests: list[Test] = []
+        for of_a_file in self._by_file.values():
+            self._tests += of_a_file.values()
         self._left_out = [test for test in self._tests if not test.passed and self._counts(Path(test.file), test.name)]
         self._unseen = unseen
-        sharing = (test.cassette for test in self._tests if test.has_a_default and not test.owns_it)
-        self._shared_defaults = {file_key(Path(path)) for path in sharing if path}
+        self._shared_defaults = set()
+        for test in self._tests:
+            if test.cassette and test.has_a_default and not test.owns_it:
+                self._shared_defaults.add(file_key(Path(test.cassette)))
 
     def doubts(self, cassette: Path, exchanges: Sequence[Exchange]) -> Callable[[Exchange], str | None]:
-        named = {_locate(cassette, name) for exchange in exchanges for name in exchange.tests}
+        """Gives a function that says why an unused exchange of this cassette must stay, or None if it may go."""
+        named: set[tuple[Path, str]] = set()
+        for exchange in exchanges:
+            named.update(_locate(cassette, name) for name in exchange.tests)
         is_one_tests_own = any(test.owns_it and test.passed and _opens(test, cassette) for test in self._tests)
 
         @cache
@@ -73,8 +83,10 @@ class Proof:
 
         def doubt(exchange: Exchange) -> str | None:
             user = first_user(exchange.tests)
-            self.has_doubted |= user is not None
-            return user and f"{user} did not run"
+            if user is None:
+                return None
+            self.has_doubted = True
+            return f"{user} did not run"
 
         return doubt
 
@@ -86,7 +98,8 @@ class Proof:
             return not found[name].passed
         if file in self._unseen:
             return True
-        return not is_gone(self._source(file), name, {test.name: test.parameters for test in found.values()})
+        collected = {test.name: test.parameters for test in found.values()}
+        return not is_gone(self._source(file), name, collected)
 
     def _anyone_left_out(self, cassette: Path) -> Iterator[str]:
         for test in self._left_out:
@@ -100,14 +113,21 @@ class Proof:
     def _anyone_hidden(self, cassette: Path) -> Iterator[str]:
         """In the files that were collected and may open it: tests, and parameters, that only other runs have."""
         for file, tests in self._by_file.items():
-            source, collected = self._source(file), {name: test.parameters for name, test in tests.items()}
+            source = self._source(file)
             by_hand = "MockClaude(" in source and cassette.stem in source
             users = [test for test in tests.values() if _opens(test, cassette) or (by_hand and not test.cassette)]
-            if users or cassette.name in source:
-                varied = sorted({test.name.partition("[")[0] for test in users if test.parameters})
-                others = [f"{name}[...]" for name in varied if not is_gone(source, f"{name}[]", collected)]
-                hidden = uncollected(source, tests) + others
-                yield from (self._label(file, name) for name in hidden if self._counts(file, name))
+            if not users and cassette.name not in source:
+                continue
+
+            hidden = uncollected(source, tests)
+            collected = {name: test.parameters for name, test in tests.items()}
+            parametrized = {test.name.partition("[")[0] for test in users if test.parameters}
+            for name in sorted(parametrized):
+                if not is_gone(source, f"{name}[]", collected):
+                    hidden.append(f"{name}[...]")
+            for name in hidden:
+                if self._counts(file, name):
+                    yield self._label(file, name)
 
     def _may_open(self, test: Test, cassette: Path) -> bool:
         if test.has_a_default and test.cassette is None:  # only its fixtures can say which
@@ -121,17 +141,28 @@ class Proof:
             if (file, test.name) not in named and (self._may_open(test, cassette) or may_open_it_itself):
                 yield self._label(file, test.name)
         # A test that is gone may only have moved, and its new file may take the path from somewhere else.
-        words = (cassette.stem, "cassette") if is_orphan else (cassette.stem,)
+        words = [cassette.stem]
+        if is_orphan:
+            words.append("cassette")
         for file in sorted(set(self._unseen) - {file for file, _ in named}):
             if self._counts(file) and any(word in self._source(file) for word in words):
                 yield self._label(file)
 
     def _counts(self, file: Path, name: str = "") -> bool:
+        """Not if the user has said that it is gone."""
         return not any(gone.match(self._label(file, name)) or gone.match(name) for gone in self._gone)
 
     def _label(self, file: Path, name: str = "") -> str:
         path = os.path.relpath(file, self._start)
-        return f"{path}::{name}" if name else path
+        if name:
+            return f"{path}::{name}"
+        return path
+
+
+def _pattern_of(test: str) -> re.Pattern[str]:
+    """It also matches what is inside the test that is named: a class's methods, and any parameters."""
+    name = re.escape(test).replace(r"\*", ".*")
+    return re.compile(name + r"(?:$|::|\[)")
 
 
 def _locate(cassette: Path, test: str) -> tuple[Path, str]:

@@ -24,6 +24,8 @@ from .suite import selects_tests, suite_of
 
 
 class Pruner:
+    """The plugin. It notes which tests passed, and prunes once they all have."""
+
     def __init__(self, config: pytest.Config) -> None:
         if selects_tests(config):
             raise pytest.UsageError("--mockclaude-prune must see every test of a file, so it takes no selection")
@@ -52,42 +54,68 @@ class Pruner:
         return report
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self) -> None:
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._session = session  # the watch may yet fail it, and the summary is told only of the tests' status
         suite = suite_of(self._config)
-        if suite.tests:
-            tests = [self._describe(item) for item in suite.tests.values()]
-            seen, unseen = list(map(str, suite.seen_files)), list(map(str, suite.unseen_files))
-            listing = {"tests": tests, "seen": seen, "unseen": unseen}
-            (self._folder / f"{os.getpid()}.json").write_text(json.dumps(listing), encoding="ascii")
+        if not suite.tests:
+            return
+        listing = {
+            "tests": [self._describe(item) for item in suite.tests.values()],
+            "seen": [str(path) for path in suite.seen_files],
+            "unseen": [str(path) for path in suite.unseen_files],
+        }
+        path = self._folder / f"{os.getpid()}.json"
+        path.write_text(json.dumps(listing), encoding="ascii")
 
     def _describe(self, item: pytest.Item) -> Test:
         marked = marked_path(item)
-        cassette = item.stash.get(OPENED, marked)
+        path = item.stash.get(OPENED, marked)
+        cassette = None
+        if isinstance(path, Path):
+            cassette = str(path)
+        callspec = getattr(item, "callspec", None)
         return Test(
             file=str(item.path.resolve()),
             name=name_in_file(item),
             passed=item.nodeid in self._passed and item.nodeid not in self._cut_short,
-            cassette=str(cassette) if isinstance(cassette, Path) else None,
+            cassette=cassette,
             has_a_default=marked is True,
             owns_it=item.stash.get(IS_OWN, False),
-            parameters=sorted(getattr(getattr(item, "callspec", None), "params", ())),
+            parameters=sorted(getattr(callspec, "params", ())),
         )
 
     def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int) -> None:
         if self._is_worker:
             return
         terminalreporter.section("mockclaude prune")
-        if exitstatus != pytest.ExitCode.OK:
+        if exitstatus != pytest.ExitCode.OK or self._session.exitstatus != pytest.ExitCode.OK:
             terminalreporter.line("Nothing was pruned, since the run did not pass.")
             return
-        start, used = self._config.invocation_params.dir, uses.read(self._folder)
-        listings = [json.loads(path.read_bytes()) for path in self._folder.glob("*.json")]
-        tests = [Test(*test) for listing in listings for test in listing["tests"]]
-        seen, unseen = ({Path(path) for listing in listings for path in listing[key]} for key in ("seen", "unseen"))
-        proof = Proof(tests, seen, unseen, self._config.getoption("mockclaude_gone"), start, self._config.rootpath)
-        lines = [line for path, identities in used.items() for line in prune(path, identities, proof.doubts, start)]
+        lines = self._prune()
+        terminalreporter.line("\n".join(lines) or "There was nothing to prune.")
+
+    def _prune(self) -> list[str]:
+        """Returns what there is to say of it."""
+        start = self._config.invocation_params.dir
+        used = uses.read(self._folder)
+        proof = self._read_proof(start)
+        lines: list[str] = []
+        for path, identities in used.items():
+            lines += prune(path, identities, proof.doubts, start)
         if proof.has_doubted:
             lines.append("If such a test is gone for good, or uses no cassette, name it: --mockclaude-gone=TEST")
         for path in unopened(used):
             lines.append(f"{shown(path, start)} was opened by no test of this run. Delete it if no other does.")
-        terminalreporter.line("\n".join(lines) or "There was nothing to prune.")
+        return lines
+
+    def _read_proof(self, start: Path) -> Proof:
+        tests: list[Test] = []
+        seen: set[Path] = set()
+        unseen: set[Path] = set()
+        for path in self._folder.glob("*.json"):
+            listing = json.loads(path.read_bytes())
+            tests += [Test(*test) for test in listing["tests"]]
+            seen.update(map(Path, listing["seen"]))
+            unseen.update(map(Path, listing["unseen"]))
+        gone = self._config.getoption("mockclaude_gone")
+        return Proof(tests, seen, unseen, gone, start, self._config.rootpath)

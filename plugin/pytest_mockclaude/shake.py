@@ -21,55 +21,72 @@ def _mockclaude_run() -> None:
 @pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     runs = metafunc.config.getoption("mockclaude_shake")
-    if runs < 1 or (
-        FIXTURES.isdisjoint(metafunc.fixturenames) and not metafunc.definition.get_closest_marker("mockclaude")
-    ):
+    if runs < 1:
         return
-    if _is_shaken(metafunc.definition):
+    test = metafunc.definition
+    has_a_double = FIXTURES.intersection(metafunc.fixturenames) or test.get_closest_marker("mockclaude")
+    if has_a_double and _is_shaken(test):
         metafunc.fixturenames.append(_RUN)
-        metafunc.parametrize(_RUN, range(runs), indirect=True, ids=lambda run: f"shake{run + 1}")
+        metafunc.parametrize(_RUN, range(runs), indirect=True, ids=_id_of)
+
+
+def _id_of(run: int) -> str:
+    return f"shake{run + 1}"
 
 
 def _is_shaken(item: pytest.Item) -> bool:
     arguments = marker_arguments(item)
-    return arguments.get("shake", True) and not uses_cassette(arguments) and "shape" not in arguments
+    if uses_cassette(arguments) or "shape" in arguments:
+        return False
+    return bool(arguments.get("shake", True))
 
 
 def _run_of(item: pytest.Item) -> int | None:
-    run: int | None = getattr(getattr(item, "callspec", None), "params", {}).get(_RUN)
-    return run if run is not None and _is_shaken(item) else None
+    callspec = getattr(item, "callspec", None)
+    if callspec is None or _RUN not in callspec.params or not _is_shaken(item):
+        return None
+    return int(callspec.params[_RUN])
 
 
 def shake_arguments(item: pytest.Item) -> dict[str, Any]:
-    if (run := _run_of(item)) is None:
+    """For the double of this run."""
+    run = _run_of(item)
+    if run is None:
         return {}
     from mockclaude.replies.shapes import shake_run
 
     shape, seed = shake_run(run)
-    return {"shape": shape, **({"seed": seed} if seed else {})}
+    if seed:
+        return {"shape": shape, "seed": seed}
+    return {"shape": shape}
 
 
 def note_run(item: pytest.Item, report: pytest.TestReport) -> None:
     """Marks the report with its test. xdist carries the attribute to the summary."""
-    if (run := _run_of(item)) is None:
+    run = _run_of(item)
+    if run is None:
         return
-    suffix = f"shake{run + 1}]"
-    test = item.nodeid.removesuffix(f"[{suffix}").replace(f"-{suffix}", "]")
+    id = _id_of(run)
+    test = item.nodeid.removesuffix(f"[{id}]").replace(f"-{id}]", "]")
     report.__dict__["mockclaude_test"] = test
-    if report.failed:
-        arguments = shake_arguments(item)
-        options = " ".join(f"--mockclaude-{name}={value}" for name, value in arguments.items())
-        text = f"This run had the shape {arguments['shape']}. To repeat it:\n  pytest {quote(test)} {options}"
-        if hasattr(report.longrepr, "addsection"):
-            report.longrepr.addsection("mockclaude shake", text)  # type: ignore[union-attr]
-        else:
-            report.sections.append(("mockclaude shake", text))
+    if not report.failed:
+        return
+
+    arguments = shake_arguments(item)
+    options = " ".join(f"--mockclaude-{name}={value}" for name, value in arguments.items())
+    text = f"This run had the shape {arguments['shape']}. To repeat it:\n  pytest {quote(test)} {options}"
+    if hasattr(report.longrepr, "addsection"):
+        report.longrepr.addsection("mockclaude shake", text)  # type: ignore[union-attr]
+    else:
+        report.sections.append(("mockclaude shake", text))
 
 
 def pass_hat_k(results: list[list[bool]], k: int) -> float | None:
     """C(c, k) / C(n, k) for c passes in n runs, averaged over the tests that ran at least k times."""
     chances = [comb(sum(runs), k) / comb(len(runs), k) for runs in results if len(runs) >= k]
-    return fmean(chances) if chances else None
+    if not chances:
+        return None
+    return fmean(chances)
 
 
 def summarise_shake(terminalreporter: Any, config: pytest.Config) -> None:
@@ -80,10 +97,12 @@ def summarise_shake(terminalreporter: Any, config: pytest.Config) -> None:
                 tests[test][report.nodeid] = outcome == "passed"
     if not tests:
         return
+
     results = [list(runs.values()) for runs in tests.values()]
-    runs = config.getoption("mockclaude_shake")
+    always_passed = sum(all(runs) for runs in results)
     terminalreporter.section("mockclaude shake")
-    terminalreporter.line(f"{sum(map(all, results))} of {len(results)} tests passed every run")
-    for k in range(1, runs + 1):
-        if (chance := pass_hat_k(results, k)) is not None:
+    terminalreporter.line(f"{always_passed} of {len(results)} tests passed every run")
+    for k in range(1, config.getoption("mockclaude_shake") + 1):
+        chance = pass_hat_k(results, k)
+        if chance is not None:
             terminalreporter.line(f"pass^{k} = {chance:.3f}")

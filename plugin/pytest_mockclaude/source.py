@@ -33,16 +33,25 @@ def is_gone(source: str, name: str, collected: Mapping[str, Sequence[str]]) -> b
     definitions = list(_definitions(scopes[-1], function))
     siblings = [names for other, names in collected.items() if other.partition("[")[0] == whole_name]
     if not siblings:
+        if definitions:
+            return False
+        if not getattr(scopes[-1], "bases", None):
+            return True
         # A class may inherit it, which shows only if the class was collected.
-        is_visible = not classes or any(other.startswith("::".join([*classes, ""])) for other in collected)
-        return not definitions and (is_visible or not getattr(scopes[-1], "bases", None))
+        prefix = "::".join(classes) + "::"
+        return any(other.startswith(prefix) for other in collected)
+
     if len(definitions) != 1 or not isinstance(definitions[0], _Function):
         return False
-    arguments = {each.arg for each in (*definitions[0].args.args, *definitions[0].args.kwonlyargs)}
+    definition = definitions[0]
+    arguments = {each.arg for each in definition.args.args + definition.args.kwonlyargs}
     if name != whole_name and not any(siblings) and arguments - _NEVER_PARAMETERS:
         return False  # a hook or a fixture may give it parameters only on some runs
-    decorators = [each for scope in (*scopes, definitions[0]) for each in getattr(scope, "decorator_list", ())]
-    fixed = {name for decorator in decorators for name in _fixed_parameters(decorator, module)}
+
+    fixed: set[str] = set()
+    for scope in (*scopes, definition):
+        for decorator in getattr(scope, "decorator_list", ()):
+            fixed.update(_fixed_parameters(decorator, module))
     return all(fixed.issuperset(names) for names in siblings)
 
 
@@ -74,8 +83,11 @@ def _fixed_parameters(decorator: ast.expr, module: ast.Module) -> list[str]:
         return []
     if len(decorator.args) < 2 or not all(_is_fixed(each, module) for each in decorator.args):
         return []
-    texts = (node.value for node in ast.walk(decorator.args[0]) if isinstance(node, ast.Constant))
-    return [name.strip() for text in texts for name in str(text).split(",")]
+    names = []
+    for node in ast.walk(decorator.args[0]):
+        if isinstance(node, ast.Constant):
+            names += [name.strip() for name in str(node.value).split(",")]
+    return names
 
 
 def _is_fixed(node: ast.AST, module: ast.Module) -> bool:
@@ -91,8 +103,10 @@ def _is_a_constant(name: str, module: ast.Module) -> bool:
     assignments = [
         node for node in module.body if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name
     ]
-    changes = (node for node in ast.walk(module) if isinstance(node, ast.Attribute | ast.Subscript))
-    is_changed = any(ast.unparse(node.value) == name for node in changes)
-    if is_changed or len(assignments) != 1 or len(list(_definitions(module, name))) != 1:
+    definitions = list(_definitions(module, name))
+    if len(assignments) != 1 or len(definitions) != 1:
         return False
+    for node in ast.walk(module):
+        if isinstance(node, ast.Attribute | ast.Subscript) and ast.unparse(node.value) == name:
+            return False
     return _is_fixed(assignments[0].value, ast.Module([], []))

@@ -55,6 +55,11 @@ class Traffic:
             found.append(base)
         return list(dict.fromkeys(found))
 
+    def settle_bases(self) -> None:
+        """From now on it builds on no more than it does already."""
+        bases = list(self._bases())
+        self._bases = lambda: bases
+
     def observe(self, http: HttpRequest, reading: Reading) -> None:
         with self._lock:
             double = self._opened()
@@ -139,6 +144,12 @@ def fixtures_used_by(fixturedef: Any) -> list[str]:
     if code is not None and "getfixturevalue" in code.co_names:
         names += [constant for constant in code.co_consts if isinstance(constant, str)]
     return names
+
+
+def is_defined_beside(fixturedef: Any, item: pytest.Item) -> bool:
+    """Whether the fixture belongs to the test's own file."""
+    file, _, _ = item.nodeid.partition("::")
+    return bool(fixturedef.baseid.partition("::")[0] == file)
 
 
 def is_importing_only(path: Path) -> bool:

@@ -28,7 +28,7 @@ from .fixtures import judging
 from .options import configured_arguments
 from .suite import asks_for_every_test, suite_of
 from .summary import note_findings
-from .traffic import LiveFixtures, Traffic, fixtures_used_by, is_importing_only
+from .traffic import LiveFixtures, Traffic, fixtures_used_by, is_defined_beside, is_importing_only
 
 _MOST_TESTS_SHOWN = 20
 _WAIVER = "--mockclaude-allow={}"
@@ -100,7 +100,7 @@ class Watch:
         patches.enter_context(tapping(switchboard, lambda: not claims.active))
 
     def _owner(self) -> Traffic:
-        for _, traffic in self._busy_fixtures[-1:]:
+        for _, traffic in self._busy_fixtures[-1:]:  # a slice, since another thread may empty the list
             return traffic
         if test := self._test:
             return test.traffic
@@ -140,25 +140,21 @@ class Watch:
             return (yield)
 
         item = self._test.item
-        bases = [self._imports]
-        if request.scope in ("module", "class") or fixturedef.baseid.startswith(item.nodeid.partition("::")[0]):
-            bases.append(self._file(item.path))
         names = fixtures_used_by(fixturedef)
-        is_setting_up = True
+        imports = self._imports
+        if request.scope in ("module", "class") or is_defined_beside(fixturedef, item):
+            imports = self._file(item.path)
 
-        def bases_so_far() -> list[Traffic]:
-            if is_setting_up:
-                bases.extend(base for base in self._fixtures.traffic_of(names, item) if base not in bases)
-            return bases
+        def bases() -> list[Traffic]:
+            return [imports, *self._fixtures.traffic_of(names, item)]
 
-        traffic = Traffic(self._settings, bases_so_far)
+        traffic = Traffic(self._settings, bases)
         self._busy_fixtures.append((fixturedef, traffic))
         try:
             return (yield)
         finally:
             self._busy_fixtures.pop()
-            bases_so_far()
-            is_setting_up = False
+            traffic.settle_bases()
             self._fixtures.add(fixturedef, traffic)
             # Finalizers run in reverse, so this comes just ahead of the fixture's own.
             fixturedef.addfinalizer(partial(self._start_teardown, fixturedef, traffic))
@@ -227,7 +223,7 @@ class Watch:
             return report
         if report.when != "teardown":
             test.has_started |= report.failed  # a finding may be why a fixture failed
-            test.bases()
+            test.bases()  # while its fixtures are still set up
             return report
 
         self._test = None

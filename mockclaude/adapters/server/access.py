@@ -4,35 +4,56 @@ import hmac
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from ...api.values import to_bytes
 
 TOKEN_VARIABLE = "MOCKCLAUDE_TOKEN"
+_NO_TOKEN_SET = f"the server is bound beyond loopback, so control routes need {TOKEN_VARIABLE} set at start-up"
+_WRONG_TOKEN = f"control routes need the value of {TOKEN_VARIABLE}, as a bearer token or as ?token="
+
 _LOOPBACK = r"(([a-z0-9-]+\.)*localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?"
 _LOOPBACK_HOST = re.compile(_LOOPBACK, re.IGNORECASE)
 _LOOPBACK_ORIGIN = re.compile(f"https?://{_LOOPBACK}", re.IGNORECASE)
 
 
+class Refusal(NamedTuple):
+    status: int
+    message: str
+
+
 @dataclass(frozen=True)
 class Access:
+    """What a caller needs for the control routes and the inspector."""
+
     exposed: bool = False  # bound beyond loopback
     token: str | None = None
 
-    def refuse_control(self, headers: Mapping[str, str], query: str) -> tuple[int, str] | None:
-        host, origin = headers.get("host", ""), headers.get("origin")
+    def refuse_control(self, headers: Mapping[str, str], query: str) -> Refusal | None:
+        host = headers.get("host", "")
         if not self.exposed and not _LOOPBACK_HOST.fullmatch(host):
-            return 403, "control routes answer only to a loopback Host"
-        if origin is not None and origin.partition("://")[2] != host:
-            return 403, "control routes do not answer other origins"
-        if not self.exposed and not self.token:
-            return None
-        if not self.token:
-            return 403, f"the server is bound beyond loopback, so control routes need {TOKEN_VARIABLE} set at start-up"
-        given = dict(parse_qsl(query)).get("token") or headers.get("authorization", "").removeprefix("Bearer ")
-        if not hmac.compare_digest(to_bytes(given), to_bytes(self.token)):
-            return 401, f"control routes need the value of {TOKEN_VARIABLE}, as a bearer token or as ?token="
+            return Refusal(403, "control routes answer only to a loopback Host")
+
+        if "origin" in headers:
+            _, _, origin_host = headers["origin"].partition("://")
+            if origin_host != host:
+                return Refusal(403, "control routes do not answer other origins")
+
+        if self.token:
+            given = _token_in(headers, query)
+            if not hmac.compare_digest(to_bytes(given), to_bytes(self.token)):
+                return Refusal(401, _WRONG_TOKEN)
+        elif self.exposed:
+            return Refusal(403, _NO_TOKEN_SET)
         return None
+
+
+def _token_in(headers: Mapping[str, str], query: str) -> str:
+    in_query = dict(parse_qsl(query)).get("token")
+    if in_query:
+        return in_query
+    return headers.get("authorization", "").removeprefix("Bearer ")
 
 
 def cors_headers(headers: Mapping[str, str]) -> list[tuple[str, str]] | None:

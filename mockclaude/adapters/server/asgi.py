@@ -16,13 +16,20 @@ from .sessions import Sessions
 
 Receive = Callable[[], Awaitable[dict[str, Any]]]
 Send = Callable[[dict[str, Any]], Awaitable[None]]
+Headers = list[tuple[str, str]]
 
 _SESSION_PATH = re.compile(r"/_session/([^/]*)(/.*|)", re.DOTALL)
 _SESSION_NAME = re.compile(r"[\w.-]{0,64}", re.ASCII)
+_LONGEST_PAUSE = 86_400  # seconds
 _CHUNKS_BETWEEN_TURNS = 256  # so that one long stream does not hold up the others
 
 
 class App:
+    """Turns ASGI's messages into requests for a double, a control route or the inspector.
+
+    `double_for` takes the name of a session. It gives None if the server belongs to no double any longer.
+    """
+
     def __init__(
         self,
         double_for: Callable[[str], Double | None],
@@ -35,63 +42,106 @@ class App:
         self._inspector = Inspector()
 
     async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        headers = headers_of(scope["headers"])
-        declared = int(headers.get("content-length", 0))
-        limit = max_body_bytes(scope["path"])
-        body = b"" if declared > limit else await _read(receive, limit)
-        if body is None:
+        request = await _read_request(scope, receive)
+        if request is None:
             return
-        path, session = scope["path"], headers.get("x-mockclaude-session", "")
-        raw_path = (scope.get("raw_path") or b"").decode("latin-1")
-        if prefixed := _SESSION_PATH.fullmatch(path):
-            session, path = prefixed.groups()
-            headers["x-forwarded-prefix"] = f"/_session/{session}"  # for URLs that must lead back to it
-            raw_path = raw[2] if (raw := _SESSION_PATH.fullmatch(raw_path)) else ""
-        too_large = max(declared, len(body)) > limit
-        query = scope["query_string"].decode("latin-1")
-        request = HttpRequest(scope["method"], path, query, headers, body, None, too_large, raw_path=raw_path)
+        session, request = _take_session(request)
 
-        extra: list[tuple[str, str]] = []
-        outcome = self._route(request, session, extra)
+        cors: Headers = []
+        if "origin" in request.headers and not _is_control(request):
+            cors = cors_headers(request.headers) or []
+        outcome = self._answer_early(request, session, cors) or self._route(request, session)
         if callable(outcome):
             outcome = await _off_the_loop(outcome)
-        if isinstance(outcome, Response) and (whole := outcome.whole) is not None:
+
+        if isinstance(outcome, Response) and (body := outcome.whole) is not None:
             if outcome.on_last_chunk:
                 outcome.on_last_chunk()
-            await _start(send, outcome.status, [*outcome.headers, *extra, ("content-length", str(len(whole)))])
-            await send({"type": "http.response.body", "body": whole})
+            length = ("content-length", str(len(body)))
+            await _start(send, outcome.status, [*outcome.headers, *cors, length])
+            await send({"type": "http.response.body", "body": body})
         else:
-            await _Connection(receive, send, extra).deliver(outcome)
+            await _Connection(receive, send, cors).deliver(outcome)
 
-    def _route(
-        self, request: HttpRequest, session: str, extra: list[tuple[str, str]]
-    ) -> Response | Forward | Callable[[], Response]:
-        """What may be slow to render comes as a function, so that it can run off the event loop."""
-        is_control = request.path.startswith(control.PREFIX)
-        if is_control and (refused := self._access.refuse_control(request.headers, request.query)):
-            return control.error(*refused)
-        if not is_control and "origin" in request.headers:
-            if (allowed := cors_headers(request.headers)) is None:
+    def _answer_early(self, request: HttpRequest, session: str, cors: Headers) -> Response | None:
+        """For what is not allowed, or is no traffic for any double."""
+        is_control = _is_control(request)
+        if is_control:
+            refusal = self._access.refuse_control(request.headers, request.query)
+            if refusal:
+                return control.error(refusal.status, refusal.message)
+        elif "origin" in request.headers:
+            if not cors:
                 return control.error(403, "only pages on localhost may call this server")
-            extra += allowed
             if request.method == "OPTIONS":
                 return Response(200, [], [b""])
+
         if session and not _SESSION_NAME.fullmatch(session):
             return control.error(400, "a session's name is up to 64 letters, digits, dots, dashes or underscores")
-        reads = request.method == "GET"
-        if reads and not is_control and is_for_a_person(request):
+        if request.method == "GET" and not is_control and is_for_a_person(request):
             return self._inspector.point_the_way(request)
-        is_page = reads and self._inspector.takes(request.path)
-        if self._sessions and is_page:
-            return partial(self._inspector.handle, request, self._sessions.real_name(session), self._sessions.doubles())
-        double = self._sessions.read(session) if self._sessions and reads and is_control else self.double_for(session)
+        return None
+
+    def _route(self, request: HttpRequest, session: str) -> Response | Forward | Callable[[], Response]:
+        """What may be slow to render comes as a function, so that it can run off the event loop."""
+        only_looks = request.method == "GET" and _is_control(request)
+        is_page = only_looks and self._inspector.takes(request.path)
+        sessions = self._sessions
+        if sessions and is_page:
+            return partial(self._inspector.handle, request, sessions.real_name(session), sessions.doubles())
+
+        double: Double | None
+        if sessions and only_looks:
+            # Looking must not start a session, which could evict another.
+            double = sessions.read(session)
+        else:
+            double = self.double_for(session)
         if double is None:
             return control.error(400, "the test that this server belonged to has ended")
-        if not is_control:
-            return double.handle(request)
+
         if is_page:
             return partial(self._inspector.handle, request, "", {"": double})
-        return partial(control.handle, double, request) if reads else control.handle(double, request)
+        if only_looks:
+            return partial(control.handle, double, request)
+        if _is_control(request):
+            return control.handle(double, request)
+        return double.handle(request)
+
+
+def _is_control(request: HttpRequest) -> bool:
+    return request.path.startswith(control.PREFIX)
+
+
+async def _read_request(scope: dict[str, Any], receive: Receive) -> HttpRequest | None:
+    """None if the client left."""
+    headers = headers_of(scope["headers"])
+    declared = int(headers.get("content-length", 0))
+    limit = max_body_bytes(scope["path"])
+    body: bytes | None = b""
+    if declared <= limit:
+        body = await _read_body(receive, limit)
+    if body is None:
+        return None
+
+    too_large = max(declared, len(body)) > limit
+    query = scope["query_string"].decode("latin-1")
+    raw_path = (scope.get("raw_path") or b"").decode("latin-1")
+    return HttpRequest(scope["method"], scope["path"], query, headers, body, too_large=too_large, raw_path=raw_path)
+
+
+def _take_session(request: HttpRequest) -> tuple[str, HttpRequest]:
+    """The session's name, and the request without the prefix that may have given it."""
+    prefixed = _SESSION_PATH.fullmatch(request.path)
+    if prefixed is None:
+        return request.headers.get("x-mockclaude-session", ""), request
+
+    session, path = prefixed.groups()
+    raw_path = ""
+    if raw := _SESSION_PATH.fullmatch(request.raw_path):
+        raw_path = raw[2]
+    # For URLs that must lead back to the session.
+    headers = {**request.headers, "x-forwarded-prefix": f"/_session/{session}"}
+    return session, request._replace(path=path, raw_path=raw_path, headers=headers)
 
 
 async def _off_the_loop(render: Callable[[], Response]) -> Response:
@@ -102,31 +152,40 @@ async def _off_the_loop(render: Callable[[], Response]) -> Response:
     return await rendering
 
 
-async def _read(receive: Receive, limit: int) -> bytes | None:
+async def _read_body(receive: Receive, limit: int) -> bytes | None:
     """The body, up to just past the limit; None if the client left."""
-    parts, size = [], 0
-    while (message := await receive())["type"] == "http.request":
+    parts = []
+    size = 0
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            return None
         parts.append(message["body"])
-        size += len(parts[-1])
+        size += len(message["body"])
         if not message["more_body"] or size > limit:
             return b"".join(parts)
-    return None
 
 
 async def _start(send: Send, status: int, headers: Iterable[tuple[str, str]]) -> None:
-    await send({"type": "http.response.start", "status": status, "headers": list(map(encoded, headers))})
+    raw_headers = [encoded(header) for header in headers]
+    await send({"type": "http.response.start", "status": status, "headers": raw_headers})
 
 
 class _Connection:
     """Delivers a response that comes in parts, for as long as the client stays."""
 
-    def __init__(self, receive: Receive, send: Send, extra: list[tuple[str, str]]) -> None:
-        self._receive, self._send, self._extra = receive, send, extra
+    def __init__(self, receive: Receive, send: Send, cors: Headers) -> None:
+        self._receive = receive
+        self._send = send
+        self._cors = cors
 
     async def deliver(self, outcome: Response | Forward) -> None:
         # Once the body is read, the only message left to receive is the disconnect.
         gone = asyncio.ensure_future(self._receive())
-        work = asyncio.ensure_future(self._relay(outcome) if isinstance(outcome, Forward) else self._play(outcome))
+        if isinstance(outcome, Forward):
+            work = asyncio.ensure_future(self._relay(outcome))
+        else:
+            work = asyncio.ensure_future(self._play(outcome))
         try:
             await asyncio.wait([gone, work], return_when=asyncio.FIRST_COMPLETED)
             if work.done():
@@ -137,7 +196,7 @@ class _Connection:
 
     async def _play(self, response: Response) -> None:
         await self._perform(response.before)
-        await _start(self._send, response.status, [*response.headers, *self._extra])
+        await _start(self._send, response.status, [*response.headers, *self._cors])
         await self._perform(response.chunks[:-1])
         if response.on_last_chunk:
             response.on_last_chunk()
@@ -148,13 +207,13 @@ class _Connection:
         from .. import relay  # it imports httpx, which only recording needs
 
         answer = await relay.in_thread(relay.send, forward)
-        if self._extra:
+        if self._cors:
             answer.headers = [header for header in answer.headers if not header[0].startswith("access-control-")]
         if isinstance(answer, Response):
             await self._play(answer)
             return
         try:
-            await _start(self._send, answer.status, [*answer.headers, *self._extra])
+            await _start(self._send, answer.status, [*answer.headers, *self._cors])
             while (chunk := await relay.in_thread(answer.read)) is not None:
                 await self._perform([chunk])
             await self._send({"type": "http.response.body"})
@@ -164,7 +223,7 @@ class _Connection:
     async def _perform(self, chunks: Sequence[Chunk]) -> None:
         for count, chunk in enumerate(chunks, 1):
             if isinstance(chunk, Pause):
-                await asyncio.sleep(min(chunk.seconds, 86_400))
+                await asyncio.sleep(min(chunk.seconds, _LONGEST_PAUSE))
             elif isinstance(chunk, Drop):
                 # ASGI has no way to drop a connection; an exception would send a 500 and log a traceback.
                 self._send.__self__.transport.close()  # type: ignore[attr-defined]

@@ -1,9 +1,10 @@
-"""The control routes under /_mockclaude/."""
+"""The control routes under /_mockclaude/. Each is one of the double's operations, with JSON in and out."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from urllib.parse import parse_qsl
 
+from ...api.conversation.files import File
 from ...api.conversation.history import History
 from ...api.conversation.parsing import BodyParser
 from ...api.exceptions import InvalidValue
@@ -20,14 +21,14 @@ from ...double.double import Double
 from ...double.routes.files import metadata
 
 PREFIX = "/_mockclaude"
+_OK = {"status": "ok"}
 _BATCH_FIELDS = ("polls", "expired", "canceled")
 PRIVATE = [("cache-control", "no-store"), ("x-content-type-options", "nosniff"), ("referrer-policy", "no-referrer")]
 
 
 def error(status: int, message: str) -> Response:
-    return json_response(
-        status, envelope(status, hide_keys(f"mockclaude: {message}"), None), [("x-should-retry", "false")]
-    )
+    body = envelope(status, hide_keys(f"mockclaude: {message}"), None)
+    return json_response(status, body, [("x-should-retry", "false")])
 
 
 def _body(request: HttpRequest) -> Json:
@@ -42,14 +43,21 @@ def _finding(finding: Finding) -> Json:
     return finding.to_json() | {"message": hide_keys(finding.message)}
 
 
+def _health(double: Double, request: HttpRequest) -> object:
+    return _OK
+
+
 def _requests(double: Double, request: HttpRequest) -> object:
     scrubber = Scrubber(double.settings.secrets)
     return [
-        {"number": each.number, "method": each.method, "path": hide_keys(each.path), "status": each.status}
-        | {
+        {
+            "number": each.number,
+            "method": each.method,
+            "path": hide_keys(each.path),
+            "status": each.status,
             "headers": each.headers,
             "body": scrubber.request(each.body),
-            "findings": list(map(_finding, each.findings)),
+            "findings": [_finding(finding) for finding in each.findings],
         }
         for each in double.requests()
     ]
@@ -74,19 +82,20 @@ def _expect(double: Double, request: HttpRequest) -> object:
     if not isinstance(rule, str):
         raise InvalidValue('expected {"rule": ID}')
     double.expect(rule)
-    return {"status": "ok"}
+    return _OK
 
 
 def _verify(double: Double, request: HttpRequest) -> object:
     """The caller's test now answers for these failures, so they no longer count towards the exit status."""
     verdict = double.verdict(acknowledge=True)
     report = hide_keys(format_report(verdict.failures, "--allow {}".format))
-    return {"ok": verdict.passed, "report": report, "findings": list(map(_finding, verdict.failures))}
+    findings = [_finding(finding) for finding in verdict.failures]
+    return {"ok": verdict.passed, "report": report, "findings": findings}
 
 
 def _reset(double: Double, request: HttpRequest) -> object:
     double.reset()
-    return {"status": "ok"}
+    return _OK
 
 
 def _clock(double: Double, request: HttpRequest) -> object:
@@ -94,7 +103,7 @@ def _clock(double: Double, request: HttpRequest) -> object:
     if not isinstance(seconds, int | float):
         raise InvalidValue('expected {"advance": SECONDS}')
     double.advance(seconds)
-    return {"status": "ok"}
+    return _OK
 
 
 def _batch(double: Double, request: HttpRequest) -> object:
@@ -102,16 +111,21 @@ def _batch(double: Double, request: HttpRequest) -> object:
     if not body.keys() <= set(_BATCH_FIELDS):
         raise InvalidValue(f"expected any of {', '.join(_BATCH_FIELDS)}")
     double.plan_batch(**body)
-    return {"status": "ok"}
+    return _OK
 
 
 def _provide_file(double: Double, request: HttpRequest) -> object:
-    body = dict(_body(request))
-    given = {name: body.pop(name) for name in ("text", "base64") if name in body}
-    if list(map(type, given.values())) != [str] or not body.keys() <= {"filename", "mime_type", "id"}:
+    fields = dict(_body(request))
+    is_base64 = "base64" in fields
+    given = [fields.pop(name) for name in ("text", "base64") if name in fields]
+    is_one_string = len(given) == 1 and isinstance(given[0], str)
+    if not is_one_string or not fields.keys() <= {"filename", "mime_type", "id"}:
         raise InvalidValue("expected a string in either text or base64, and any of filename, mime_type, id")
-    content = given["text"] if "text" in given else b64decode("".join(given["base64"].split()), validate=True)
-    return metadata(double.provide_file(content, **body))
+
+    [content] = given
+    if is_base64:
+        content = b64decode("".join(content.split()), validate=True)
+    return metadata(double.provide_file(content, **fields))
 
 
 def _files(double: Double, request: HttpRequest) -> object:
@@ -119,16 +133,23 @@ def _files(double: Double, request: HttpRequest) -> object:
     id = dict(parse_qsl(request.query)).get("id")
     files = {file.id: file for file in double.files()}
     if id is None:
-        return [metadata(file) | {"deleted": file.deleted} for file in files.values()]
+        return [_file(file) for file in files.values()]
     if id not in files:
         raise InvalidValue(f"there is no file with the id {id[:100]!r}")
+
     file = files[id]
-    content = None if file.content is None else b64encode(file.content).decode()
-    return metadata(file) | {"deleted": file.deleted, "base64": content}
+    content = None
+    if file.content is not None:
+        content = b64encode(file.content).decode()
+    return _file(file) | {"base64": content}
+
+
+def _file(file: File) -> Json:
+    return metadata(file) | {"deleted": file.deleted}
 
 
 _ROUTES: dict[str, tuple[str, Callable[[Double, HttpRequest], object]]] = {
-    "/health": ("GET", lambda double, request: {"status": "ok"}),
+    "/health": ("GET", _health),
     "/requests": ("GET", _requests),
     "/findings": ("GET", _findings),
     "/replies": ("POST", _replies),
@@ -145,7 +166,8 @@ _ROUTES: dict[str, tuple[str, Callable[[Double, HttpRequest], object]]] = {
 def handle(double: Double, request: HttpRequest) -> Response:
     route = request.path.removeprefix(PREFIX)
     if route not in _ROUTES:
-        return error(404, f"no such control route; there are {', '.join(name[1:] for name in _ROUTES)}")
+        names = ", ".join(name.removeprefix("/") for name in _ROUTES)
+        return error(404, f"no such control route; there are {names}")
     method, function = _ROUTES[route]
     if request.method != method:
         return error(405, f"use {method} for this route")

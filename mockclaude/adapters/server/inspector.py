@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ...views.live import LiveView
 
 _PATHS = frozenset(PREFIX + route for route in ("", "/", "/view", "/part", "/scenario"))
+_DOWNLOAD = [("content-type", "application/yaml"), ("content-disposition", "attachment"), *PRIVATE]
 _HTML = [("content-type", "text/html; charset=utf-8"), ("x-frame-options", "DENY"), *PRIVATE]
 
 
@@ -24,14 +25,20 @@ def _from_a_browser(request: HttpRequest) -> bool:
 
 def is_for_a_person(request: HttpRequest) -> bool:
     """Whether a GET comes from an address bar or a probe, and so is no traffic to keep."""
-    return request.path in ("", "/", "/favicon.ico") or (_from_a_browser(request) and "/v1/" not in request.path)
+    if request.path in ("", "/", "/favicon.ico"):
+        return True
+    return _from_a_browser(request) and "/v1/" not in request.path
 
 
 def _redirect(location: str, request: HttpRequest) -> Response:
-    return Response(307, [("location", f"{location}{'?' * bool(request.query)}{request.query}")], [b""])
+    if request.query:
+        location += f"?{request.query}"
+    return Response(307, [("location", location)], [b""])
 
 
 class Inspector:
+    """The page of one server, and the parts that it polls for."""
+
     def __init__(self) -> None:
         self._lock = Lock()
         self._view: LiveView | None = None
@@ -40,30 +47,48 @@ class Inspector:
         return path in _PATHS
 
     def point_the_way(self, request: HttpRequest) -> Response:
-        if request.path in ("", "/") and _from_a_browser(request):
-            prefix = request.headers.get("x-forwarded-prefix", "")
-            return _redirect(f"{prefix if prefix.startswith('/_session/') else ''}{PREFIX}/", request)
-        return error(404, f"the API is under /v1/, and the inspector at {PREFIX}/")
+        if request.path not in ("", "/") or not _from_a_browser(request):
+            return error(404, f"the API is under /v1/, and the inspector at {PREFIX}/")
+        prefix = request.headers.get("x-forwarded-prefix", "")
+        if not prefix.startswith("/_session/"):  # a caller may have sent any header
+            prefix = ""
+        return _redirect(f"{prefix}{PREFIX}/", request)
 
     def handle(self, request: HttpRequest, session: str, doubles: Mapping[str, Double]) -> Response:
         from ...views import live, page  # a server that nobody looks at never needs them
 
-        route, query = request.path.removeprefix(PREFIX), dict(parse_qsl(request.query, keep_blank_values=True))
+        route = request.path.removeprefix(PREFIX)
         if not route:
             return _redirect(f"{PREFIX[1:]}/", request)
         if route == "/":
             return Response(200, _HTML, [to_bytes(page.live_page(session))])
-        secrets = next((double.settings.secrets for double in doubles.values()), Secrets())
-        with self._lock, secrets.in_force():
-            view = self._view = self._view or live.LiveView()
-            view.catch_up({name: double.journal(view.journal_of(name)) for name, double in doubles.items()})
+
+        with self._lock, _secrets_of(doubles).in_force():
+            if self._view is None:
+                self._view = live.LiveView()
+            view = self._view
+            journals = {name: double.journal(view.journal_of(name)) for name, double in doubles.items()}
+            view.catch_up(journals)
             try:
-                if route == "/view":
-                    return json_response(200, view.page(session, query), PRIVATE)
-                if route == "/part":
-                    origin = f"http://{request.headers.get('host', '')}"
-                    return json_response(200, {"html": view.part(session, query, origin)}, PRIVATE)
-                headers = [("content-type", "application/yaml"), ("content-disposition", "attachment"), *PRIVATE]
-                return Response(200, headers, [to_bytes(view.scenario(session, query))])
+                return _render(view, route, session, request)
             except live.NotFound as problem:
                 return error(404, str(problem))
+
+
+def _secrets_of(doubles: Mapping[str, Double]) -> Secrets:
+    """A server's sessions share theirs."""
+    for double in doubles.values():
+        return double.settings.secrets
+    return Secrets()
+
+
+def _render(view: "LiveView", route: str, session: str, request: HttpRequest) -> Response:
+    query = dict(parse_qsl(request.query, keep_blank_values=True))
+    if route == "/view":
+        return json_response(200, view.page(session, query), PRIVATE)
+    if route == "/part":
+        host = request.headers.get("host", "")
+        html = view.part(session, query, f"http://{host}")
+        return json_response(200, {"html": html}, PRIVATE)
+    scenario = view.scenario(session, query)
+    return Response(200, _DOWNLOAD, [to_bytes(scenario)])

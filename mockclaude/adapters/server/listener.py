@@ -9,9 +9,9 @@ from ipaddress import ip_address
 from threading import Event, Thread
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from .asgi import App
-from .http1 import Http1
 
 if sys.platform == "win32":
     from asyncio import run
@@ -20,30 +20,52 @@ else:
 
 _BACKLOG = 2048
 _SECONDS_TO_EXIT = 2
+_REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n"
+_HTTP2_ADVICE = (
+    "mockclaude: a client opened with HTTP/2, and this server speaks HTTP/1.1. "
+    "With AWS's JavaScript SDK, pass requestHandler: new NodeHttpHandler()"
+)
+
+
+class _Http1(HttpToolsProtocol):
+    """uvicorn's HTTP/1.1, with a word for a client that expects HTTP/2."""
+
+    def data_received(self, data: bytes) -> None:
+        if not self.cycle and data.startswith(_HTTP2_PREFACE):
+            self.logger.warning(_HTTP2_ADVICE)
+            self.send_400_response(_HTTP2_ADVICE)
+        else:
+            super().data_received(data)
 
 
 class Listener:
     """A bound port. Connections queue from now on, so its URL can be given out at once."""
 
     def __init__(self, host: str = "127.0.0.1", port: int = 0) -> None:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        family = socket.AF_INET
+        if ":" in host:
+            family = socket.AF_INET6
         self.socket = socket.create_server((host, port), family=family, backlog=_BACKLOG)
         # asyncio leaves this off for a socket that it is handed, which costs 40 ms a request.
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address, port = self.socket.getsockname()[:2]
         self.exposed = not ip_address(address).is_loopback
-        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-        self.url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
+        shown = _REACHED_AT.get(address, address)
+        if ":" in shown:
+            shown = f"[{shown}]"
+        self.url = f"http://{shown}:{port}"
 
 
 class Server:
     """Serves until the process ends."""
 
     def __init__(self, app: App, listener: Listener) -> None:
-        self.app, self.url = app, listener.url
+        self.app = app
+        self.url = listener.url
         config = uvicorn.Config(
             app,
-            http=Http1,
+            http=_Http1,
             ws="none",
             lifespan="off",
             interface="asgi3",

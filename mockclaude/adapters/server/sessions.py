@@ -46,7 +46,9 @@ class Sessions:
 
     def real_name(self, name: str) -> str:
         """There is one cassette to record, and so one session."""
-        return "" if self._recorder else name
+        if self._recorder:
+            return ""
+        return name
 
     def get(self, name: str) -> Double:
         name = self.real_name(name)
@@ -62,10 +64,14 @@ class Sessions:
         """For a caller that only looks. A session that never existed reads as empty, and still does not exist."""
         with self._lock:
             exists = self.real_name(name) in self._doubles or name in self._evicted_names
-        return self.get(name) if exists else Double(self._settings)
+        if exists:
+            return self.get(name)
+        return Double(self._settings)
 
     def _open(self, name: str) -> Double:
-        listener = partial(self._listener, name) if self._listener else None
+        listener = None
+        if self._listener:
+            listener = partial(self._listener, name)
         double = Double(self._settings, self._files, self._recorder, listener)
         if name in self._evicted_names:
             del self._evicted_names[name]
@@ -79,7 +85,7 @@ class Sessions:
 
     def _evict(self, name: str, double: Double) -> None:
         verdict = double.verdict()
-        self._evicted_counts += replace(verdict, failures=(), notices=())
+        self._evicted_counts += verdict.counts()
         self._evicted_failures += [(name, finding) for finding in verdict.failures]
         del self._evicted_failures[_MOST_FAILURES_KEPT:]
         self._evicted_names[name] = None
@@ -98,11 +104,21 @@ class Sessions:
 
     def verdict(self, *, complete: bool = False) -> Verdict:
         """Of them all. `complete`: the client has run to its end, so it should have used its recordings."""
-        # If no request came, all that was to be replayed is unused.
-        first, *others = self.doubles().values() or [self.get("")]
-        evicted = replace(self._evicted_counts, failures=tuple(finding for _, finding in self._evicted_failures))
-        rest = sum((double.verdict() for double in others), Verdict())
-        verdict = evicted + first.verdict(complete=complete and not (evicted + rest).refused_any) + rest
+        doubles = list(self.doubles().values())
+        if not doubles:  # then all that was to be replayed is unused
+            doubles = [self.get("")]
+        first, *others = doubles
+
+        failures = tuple(finding for _, finding in self._evicted_failures)
+        evicted = replace(self._evicted_counts, failures=failures)
+        rest = Verdict()
+        for double in others:
+            rest += double.verdict()
+
+        # The sessions share what was replayed, so one speaks for all. After a refusal, the unused is a consequence.
+        if evicted.refused_any or rest.refused_any:
+            complete = False
+        verdict = evicted + first.verdict(complete=complete) + rest
         if others:  # each worker leaves the others' replies unused
             notices = tuple(each for each in verdict.notices if each.rule != "recording-unused")
             verdict = replace(verdict, notices=notices)
