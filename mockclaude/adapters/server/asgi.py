@@ -90,12 +90,10 @@ class App:
         if sessions and is_page:
             return partial(self._inspector.handle, request, sessions.real_name(session), sessions.doubles())
 
-        double: Double | None
-        if sessions and only_looks:
-            # Looking must not start a session, which could evict another.
-            double = sessions.read(session)
-        else:
-            double = self.double_for(session)
+        double_for = self.double_for
+        if sessions and only_looks:  # that must not start a session, which could evict another
+            double_for = sessions.read
+        double = double_for(session)
         if double is None:
             return control.error(400, "the test that this server belonged to has ended")
 
