@@ -236,7 +236,7 @@ def test_a_failure_at_any_stage_replaces_nothing(project, scope, fixtures):
     assert project.output.count("To use it: mockclaude keep .mockclaude/shared.json") == 2
     project.record("all")
     assert project.answers() == ["a #7", "b #8"]
-    assert project.output.count("recorded 1 exchanges in shared.json, in place of 1") == 2
+    assert project.output.count("recorded 1 exchange in shared.json, in place of 1") == 2
 
 
 def test_ctrl_c_saves_what_the_finished_tests_recorded(project):
