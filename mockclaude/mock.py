@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Union, overload
 from . import files
 from .adapters.intercept import environment
 from .adapters.intercept.transport import Transport
+from .api.catalog.models import ModelOverrides, ModelTable
 from .api.conversation.files import File
 from .api.exceptions import InvalidValue, WrongState
 from .api.http import API_URL
-from .api.models import ModelOverrides, ModelTable
 from .api.results import Fault
 from .api.secrets.hiding import Secrets
 from .cassette.files import Cassette
@@ -30,9 +30,8 @@ from .double.double import Double
 from .double.settings import Settings
 from .files import open_cassette
 from .platforms import NAMES
-from .replies.automatic import automatic_reply
+from .replies.automatic import NamedTools, automatic_reply
 from .replies.builders import to_blocks
-from .replies.named_tools import NamedTools
 from .replies.script import ErrorReply, Point, Reply, ScriptStep, When, ending
 from .replies.shapes import check_shape
 from .run import Run

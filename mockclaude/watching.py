@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Self
 
+from .api.catalog.models import ModelOverrides, ModelTable
 from .api.exceptions import InvalidValue
-from .api.models import ModelOverrides, ModelTable
 from .checks.findings import Finding
 from .checks.policy import Mode, Waiver, make_policy
 from .checks.received import ReceivedRequest

@@ -16,7 +16,7 @@ from syrupy.extensions.json import JSONSnapshotExtension
 
 from mockclaude import CheckFailed, MockClaude, ReceivedRequest, tool_use, watch
 from mockclaude.api.secrets.hiding import Secrets
-from mockclaude.api.secrets.real_keys import hide_real_keys
+from mockclaude.api.secrets.known_values import hide_real_keys
 from mockclaude.api.values import Difference
 from mockclaude.checks import received
 from mockclaude.checks.findings import describe

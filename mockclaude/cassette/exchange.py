@@ -12,11 +12,11 @@ from typing import Any
 
 from ..api import results, sse
 from ..api.blocks import blocks_of
+from ..api.catalog.models import ModelTable
 from ..api.conversation.history import History
 from ..api.conversation.request import Request
 from ..api.conversation.threads import Threads
 from ..api.http import BATCHES, COUNT_TOKENS, MESSAGES, HttpRequest
-from ..api.models import ModelTable
 from ..api.results import Delivery, Result
 from ..api.stand_ins import map_sealed, stand_in_for
 from ..api.stream import Style, to_events, to_message

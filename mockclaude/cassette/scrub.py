@@ -12,7 +12,7 @@ from ..api.exceptions import InvalidValue
 from ..api.http import BATCHES, MESSAGES
 from ..api.secrets.credentials import CONVERSATION, is_mcp, is_secret_field, is_url_field, safe_query, safe_url
 from ..api.secrets.hiding import PLACEHOLDER, Found, Secrets, hide_credentials, hide_quoted
-from ..api.secrets.spans import merged
+from ..api.secrets.known_values import merged
 from ..api.stand_ins import BASE64_RUN, holds_an_id, is_sealed_field, is_stand_in, sealed_in, stand_in_for
 from ..api.stream import TEXT_DELTAS
 from ..api.values import Json, as_dict, as_int, as_str, dumps, freeze, read_json

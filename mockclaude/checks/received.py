@@ -16,7 +16,7 @@ from typing import Any
 from ..api.blocks import text_of
 from ..api.exceptions import InvalidType
 from ..api.secrets.hiding import safe_headers
-from ..api.secrets.real_keys import hide_real_keys
+from ..api.secrets.known_values import hide_real_keys
 from ..api.values import Json
 from .findings import Finding
 from .journal import Entry, Record

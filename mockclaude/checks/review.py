@@ -16,9 +16,9 @@ from ..api.conversation.files import Files
 from ..api.conversation.request import Request
 from ..api.values import Json
 from .context import Checkpoints, Context, last_round
+from .echo.check import check_echo
 from .echo.ledger import GivenReply, Ledger
 from .echo.sealing import Seals, seal_reply
-from .echo.ties import check_echo
 from .policy import Policy
 from .rule import Hit, Transformation, Where
 from .table import RULES, apply_rules

@@ -10,8 +10,7 @@ from ..api.secrets.hiding import hide_keys
 from ..checks.report import printable
 from .check import check
 from .convert import convert
-from .files import schema, show
-from .keep import keep
+from .files import keep, schema, show
 from .probe import probe
 from .serve import record, serve, watch
 

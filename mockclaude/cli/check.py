@@ -15,8 +15,8 @@ from textwrap import indent
 import click
 
 from .. import files
+from ..api.catalog.models import ModelTable
 from ..api.documents import BadFile, Unrelated
-from ..api.models import ModelTable
 from ..api.secrets.hiding import hide_keys
 from ..api.values import Json
 from ..checks.findings import Finding, describe

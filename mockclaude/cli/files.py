@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from .. import files
+from ..api.catalog.models import ModelTable
 from ..api.documents import BadFile, write_atomically
 from ..api.exceptions import InvalidValue
-from ..api.models import ModelTable
 from ..cassette.exchange import Exchange
 from ..cassette.files import shown
 from ..cassette.recording import aside

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import click
 
-from ..api.models import ModelTable
+from ..api.catalog.models import ModelTable
 from ..checks.policy import MODES, waiver_ids
 from ..checks.table import rule_ids
 

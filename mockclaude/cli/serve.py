@@ -10,9 +10,9 @@ from shlex import quote
 import click
 
 from ..adapters.server.access import TOKEN_VARIABLE
-from ..api.models import ModelTable
+from ..api.catalog.models import ModelTable
 from ..api.secrets.hiding import Secrets
-from ..cassette.location import Cassette, shown
+from ..cassette.files import Cassette, shown
 from ..cassette.matching.questions import compile_masks
 from ..cassette.recording.recorder import RecordMode
 from ..cassette.scrub import compile_patterns
@@ -20,8 +20,7 @@ from ..checks.policy import Mode, Policy
 from ..double.settings import Settings
 from ..files import open_cassette, upstream_url
 from ..platforms import NAMES as PLATFORM_NAMES
-from ..replies.automatic import automatic_reply
-from ..replies.named_tools import NamedTools
+from ..replies.automatic import NamedTools, automatic_reply
 from ..replies.shapes import NAMES
 from .library import Library
 from .options import (

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ..api.catalog.models import ModelTable
 from ..api.http import BATCHES
-from ..api.models import ModelTable
 from ..api.values import as_dict, as_list
 from ..cassette.exchange import Exchange, requests_of
 from ..checks.findings import Finding

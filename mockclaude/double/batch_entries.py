@@ -8,7 +8,7 @@ from ..api.results import Result
 from ..api.tables import newest
 from ..api.values import as_dict, as_str, read_json, to_text
 from ..cassette.exchange import Exchange
-from ..checks.rules.batches import check_batch, check_entry
+from ..checks.rules.files_and_batches import check_batch, check_entry
 from .state import Call, State
 
 BATCH_PATHS = re.compile(f"{BATCHES}(?:/([^/]+)(/cancel|/results)?)?")

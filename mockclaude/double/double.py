@@ -25,7 +25,7 @@ from threading import RLock
 from ..api.conversation.files import File
 from ..api.conversation.request import Request
 from ..api.http import Forward, HttpRequest, Response, UpstreamResponse
-from ..api.secrets.real_keys import hide_real_keys
+from ..api.secrets.known_values import hide_real_keys
 from ..cassette.exchange import Exchange
 from ..cassette.files import Loaded
 from ..cassette.recording.recorder import Recorder

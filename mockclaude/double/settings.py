@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from ..api.models import ModelTable
+from ..api.catalog.models import ModelTable
 from ..api.secrets.hiding import Secrets
-from ..cassette.location import Cassette
+from ..cassette.files import Cassette
 from ..cassette.matching.catalogue import Recording
 from ..checks.policy import Policy
 from ..checks.review import Review
-from ..replies.named_tools import NamedTools
+from ..replies.automatic import NamedTools
 from ..replies.script import Reply
 
 

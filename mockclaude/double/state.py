@@ -22,7 +22,7 @@ from typing import NamedTuple
 from cachetools import FIFOCache
 
 from ..api.blocks import token_of
-from ..api.clients import client_of, own_parts, sub_agent_id
+from ..api.catalog.clients import client_of, own_parts, sub_agent_id
 from ..api.conversation.files import Files
 from ..api.conversation.history import History
 from ..api.conversation.parsing import BodyParser
@@ -41,7 +41,7 @@ from ..checks.findings import Finding, to_findings
 from ..checks.journal import Entry, Journal, Record, Sent
 from ..checks.review import Review, Reviewer
 from ..checks.rule import Hit
-from ..checks.rules.threads import check_found, is_recovered_from
+from ..checks.rules.messages import check_found, is_recovered_from
 from ..checks.table import RULES
 from ..platforms.platform import Operation
 from .settings import Settings

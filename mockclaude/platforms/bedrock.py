@@ -7,7 +7,8 @@ from hashlib import shake_128
 from typing import NamedTuple
 from uuid import UUID
 
-from ..api import betas, results, schema
+from ..api import results, schema
+from ..api.catalog import betas
 from ..api.conversation.parsing import BodyParser
 from ..api.conversation.request import Request
 from ..api.http import COUNT_TOKENS, MESSAGES, HttpRequest, Response, UpstreamResponse

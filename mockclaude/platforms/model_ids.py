@@ -8,7 +8,7 @@ Foundry    the name of a deployment, which the user chooses
 
 import re
 
-from ..api.models import ModelTable
+from ..api.catalog.models import ModelTable
 from ..checks.findings import Vocabulary
 
 _BEDROCK = re.compile(r"(?:arn:[^/]*/)?(?:[a-z-]+\.)?anthropic\.(claude.*?)(?:(?<=\d)-v\d+)?(?::\w+)*")

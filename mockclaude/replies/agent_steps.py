@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..api.blocks import blocks_of
-from ..api.clients import CLIENTS
+from ..api.catalog.clients import CLIENTS
 from ..api.conversation.request import Request
 from ..api.values import Json, as_dict, as_str
 

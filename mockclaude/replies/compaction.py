@@ -3,10 +3,10 @@
 from base64 import b64encode
 from hashlib import blake2b
 
+from ..api.blocks import size_of
 from ..api.conversation.history import intern_message, is_summary
 from ..api.conversation.request import Request
 from ..api.conversation.tokens import COMPACT, Seen, content_tokens, input_tokens, with_history
-from ..api.size import size_of
 from ..api.values import Json, as_dict, as_list
 from .script import Reply
 

@@ -24,13 +24,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..api import betas, signatures
-from ..api.blocks import CALLS, DIRECT, RAW_INPUT, SERVER_CALLS, THINKING, after_last, is_server_result, token_field
+from ..api import signatures
+from ..api.blocks import (
+    CALLS,
+    DIRECT,
+    RAW_INPUT,
+    SERVER_CALLS,
+    THINKING,
+    after_last,
+    is_server_result,
+    text_units,
+    token_field,
+)
+from ..api.catalog import betas
 from ..api.conversation.prompt_cache import CacheUse
 from ..api.conversation.request import Request
 from ..api.results import Delivery, Result
 from ..api.signatures import CALL_PREFIXES, Seal, make_id
-from ..api.size import text_units
 from ..api.stream import Style, to_events, to_message
 from ..api.values import Json, as_dict, as_list, as_str
 from ..checks.review import Review

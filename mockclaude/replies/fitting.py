@@ -6,11 +6,10 @@ much of its thinking is shown (`shown_thinking`). Scripted and recorded replies 
 
 from typing import NamedTuple
 
-from ..api.blocks import CALLS, DIRECT, RAW_INPUT, SERVER_CALLS, THINKING, is_server_result, streamed_text
+from ..api.blocks import CALLS, DIRECT, RAW_INPUT, SERVER_CALLS, THINKING, is_server_result, streamed_text, text_units
+from ..api.catalog.token_weights import weights
 from ..api.conversation.request import Request
-from ..api.size import text_units
 from ..api.stream import DELTA_OF, is_json, parse_input
-from ..api.token_weights import weights
 from ..api.values import Json, as_dict, as_list, as_str
 from ..checks.rule import Hit, hit
 from .server_tools.declared import tool_listing, undeclared

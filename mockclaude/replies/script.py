@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ..api.blocks import blocks_of, text_of
-from ..api.clients import REMINDER, own_parts, side_request, sub_agent_id
+from ..api.catalog.clients import REMINDER, own_parts, side_request, sub_agent_id
 from ..api.conversation.request import Request
 from ..api.exceptions import InvalidType, InvalidValue
 from ..api.results import Fault, Result, describe, error_result

@@ -6,12 +6,11 @@ from copy import deepcopy
 from typing import Any
 
 from ..api import signatures
-from ..api.blocks import THINKING, token_field
+from ..api.blocks import THINKING, text_units, token_field
+from ..api.catalog.models import ModelOverrides, ModelTable
 from ..api.conversation.history import History
 from ..api.conversation.request import Request
 from ..api.exceptions import InvalidType, InvalidValue
-from ..api.models import ModelOverrides, ModelTable
-from ..api.size import text_units
 from ..api.values import Json, as_str, digest, stable_bytes
 from ..checks.echo.ledger import Ledger
 from ..checks.review import Review

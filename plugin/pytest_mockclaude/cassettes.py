@@ -130,7 +130,7 @@ def _may_share_its_default(item: pytest.Item) -> bool:
 
 
 def _describe(item: pytest.Item, path: Path, *, own: bool) -> object:
-    from mockclaude.cassette.location import Cassette
+    from mockclaude.cassette.files import Cassette
 
     config = item.config
     real = path.resolve()

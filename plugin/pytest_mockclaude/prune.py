@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from mockclaude.cassette.location import shown
+from mockclaude.cassette.files import shown
 from mockclaude.cassette.recording import uses
 from mockclaude.cassette.recording.prune import prune, unopened
 

@@ -15,8 +15,8 @@ import pytest
 from mockclaude import Finding
 from mockclaude.adapters.intercept import claims
 from mockclaude.adapters.intercept.tap import tapping
+from mockclaude.api.catalog.models import ModelTable
 from mockclaude.api.http import HttpRequest
-from mockclaude.api.models import ModelTable
 from mockclaude.checks.policy import make_policy
 from mockclaude.checks.report import format_report, printable
 from mockclaude.checks.verdict import Reporter, Verdict

@@ -9,8 +9,8 @@ import pytest
 from anthropic import types
 from packaging.version import Version
 
-from mockclaude.api import betas
-from mockclaude.api.models import ModelTable
+from mockclaude.api.catalog import betas
+from mockclaude.api.catalog.models import ModelTable
 from mockclaude.api.schema import departures
 from mockclaude.api.schema.description import GENERATED, fields_of
 from mockclaude.api.schema.validators import object_validator

@@ -10,8 +10,8 @@ from pypdf import PdfWriter
 
 from mockclaude import MockClaude
 from mockclaude.api.blocks import size_of
+from mockclaude.api.catalog.token_weights import TOKENIZERS, built_in_size
 from mockclaude.api.media import HIGH, STANDARD, image_tokens, measure_pdf
-from mockclaude.api.token_weights import TOKENIZERS, built_in_size
 from tests.support import WEATHER, post, text_block, user
 
 EARLIER, NEWER = "claude-sonnet-4-6", "claude-opus-4-8"

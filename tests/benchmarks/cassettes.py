@@ -8,9 +8,8 @@ from pathlib import Path
 from mockclaude import MockClaude
 from mockclaude.api.http import HttpRequest
 from mockclaude.cassette.exchange import Exchange
-from mockclaude.cassette.files import clear_cache
+from mockclaude.cassette.files import Cassette, clear_cache
 from mockclaude.cassette.format.encoding import Encoder
-from mockclaude.cassette.location import Cassette
 from tests.benchmarks.growth import HEADERS
 from tests.benchmarks.off_path import compact, question
 from tests.benchmarks.traffic import ANSWER

@@ -13,7 +13,7 @@ import pytest
 from mockclaude import MockClaude, MockClaudeWarning, files
 from mockclaude.api.secrets.hiding import Secrets
 from mockclaude.cassette.exchange import Exchange
-from mockclaude.cassette.location import Cassette
+from mockclaude.cassette.files import Cassette
 from mockclaude.cassette.recording import aside
 from mockclaude.files import open_cassette
 from tests.cassette.test_recording import SSE, stream_of

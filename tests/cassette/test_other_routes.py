@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mockclaude.api.models import ModelTable
+from mockclaude.api.catalog.models import ModelTable
 from mockclaude.api.values import first_difference
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.files import Loaded

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mockclaude.api.models import ModelTable
+from mockclaude.api.catalog.models import ModelTable
 from mockclaude.cassette.exchange import Exchange, requests_of
 from mockclaude.cassette.matching.questions import Matcher
 from tests.support import assistant, user

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from mockclaude import MockClaude, files
-from mockclaude.api.models import ModelTable
+from mockclaude.api.catalog.models import ModelTable
 from mockclaude.api.secrets.hiding import Secrets
 from mockclaude.cassette.exchange import Exchange, requests_of
 from mockclaude.cassette.format.encoding import Encoder

@@ -7,7 +7,7 @@ import anthropic
 import pytest
 
 from mockclaude import MockClaude, cite, redacted_thinking, thinking, tool_use, web_search
-from mockclaude.api.betas import COMPACT_ON_DEMAND
+from mockclaude.api.catalog.betas import COMPACT_ON_DEMAND
 from mockclaude.api.stand_ins import BASE64_RUN, is_stand_in
 from tests.adapters.clouds import BEDROCK_MODEL, aws_client
 from tests.cassette.signing import SigningUpstream, holds, leaking

@@ -4,8 +4,8 @@ import sys
 from collections import Counter
 from functools import cache
 
+from mockclaude.api.catalog.models import ModelTable
 from mockclaude.api.http import MESSAGES
-from mockclaude.api.models import ModelTable
 from mockclaude.checks.policy import Policy
 from mockclaude.double.audit import audit
 from tests.corpus import reading

@@ -8,7 +8,7 @@ import pytest
 from botocore.eventstream import EventStreamBuffer
 
 from mockclaude import MockClaude
-from mockclaude.api.models import ModelTable
+from mockclaude.api.catalog.models import ModelTable
 from mockclaude.cassette.format.encoding import Encoder
 from mockclaude.checks.policy import Policy
 from mockclaude.double.audit import audit

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from mockclaude import files
-from mockclaude.api.models import ModelTable
+from mockclaude.api.catalog.models import ModelTable
 from mockclaude.checks.policy import Policy
 from mockclaude.double.audit import audit
 from mockclaude.views.page import static_page

@@ -1,6 +1,6 @@
 import pytest
 
-from mockclaude.api.token_weights import TOKENIZERS
+from mockclaude.api.catalog.token_weights import TOKENIZERS
 from tests.corpus import reading, tokens
 from tests.support import ROOT
 

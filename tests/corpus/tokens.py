@@ -8,11 +8,11 @@ from operator import mul
 from typing import NamedTuple
 
 from mockclaude.api.blocks import Size
+from mockclaude.api.catalog.models import ModelTable
+from mockclaude.api.catalog.token_weights import TOKENIZERS, Settings, Tokenizer, row_for
 from mockclaude.api.conversation import tokens
 from mockclaude.api.conversation.history import History, with_nested
 from mockclaude.api.conversation.request import Request
-from mockclaude.api.models import ModelTable
-from mockclaude.api.token_weights import TOKENIZERS, Settings, Tokenizer, row_for
 from tests.corpus import measure, reading
 
 FIELDS = (*Size._fields, *Settings._fields)

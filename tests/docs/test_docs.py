@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from mockclaude import MockClaude
-from mockclaude.api.models import Model
+from mockclaude.api.catalog.models import Model
 from tests.docs.examples import examples_in
 from tests.docs.generated import PAGES
 from tests.support import OLD_SDK, ROOT, run_agent

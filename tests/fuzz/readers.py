@@ -16,7 +16,7 @@ with atheris.instrument_imports(include=["mockclaude"]):
     import mockclaude.replies.scenario_format  # noqa: F401
     from mockclaude import MockClaude, files
     from mockclaude.api import sse
-    from mockclaude.api.models import ModelTable
+    from mockclaude.api.catalog.models import ModelTable
     from mockclaude.api.secrets.hiding import Secrets
     from mockclaude.cassette.exchange import Exchange
     from mockclaude.cassette.format.encoding import Encoder

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mockclaude.api.clients import CLIENTS, instructions_in
+from mockclaude.api.catalog.clients import CLIENTS, instructions_in
 
 CLAUDE_CODE, OPENCODE = CLIENTS
 PROJECT = "(project instructions, checked into the codebase)"

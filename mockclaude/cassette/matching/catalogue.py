@@ -8,10 +8,10 @@ from functools import cached_property, lru_cache
 from threading import Lock
 
 from ...api.blocks import THINKING, text_of, token_of
-from ...api.clients import client_of
+from ...api.catalog.clients import client_of
+from ...api.catalog.models import ModelTable
 from ...api.conversation.history import Message, with_nested
 from ...api.conversation.request import Request
-from ...api.models import ModelTable
 from ...api.values import dumps, fingerprint
 from ..exchange import Exchange, needless_polls, requests_of
 from ..files import Loaded

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from ...api.blocks import blocks_of, canonical, text_of
-from ...api.clients import (
+from ...api.catalog.clients import (
     RUN_FIELDS,
     Client,
     client_of,

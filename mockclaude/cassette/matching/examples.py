@@ -10,21 +10,20 @@ such a turn differs from the recorded request's, there are three outcomes:
 """
 
 from collections.abc import Iterable, Sequence
-from difflib import SequenceMatcher
 from functools import cached_property
 from typing import NamedTuple
 
 from ...api.blocks import CALLS, anchor_of, block_digest, text_of
-from ...api.clients import own_parts
+from ...api.catalog.clients import own_parts
 from ...api.conversation.history import History, Message
 from ...api.conversation.request import Request
 from ...api.values import Json, digest, dumps, normalise
+from ...checks.echo.likeness import mostly_same_words
 from .changes import Change, changed
 from .differences import blocks_change, placed_blocks_in, within
 from .questions import Matcher
 
 _COMPARED_CHARACTERS = 2000
-_ALIKE = 0.8  # as in the echo check
 
 
 class _Content(NamedTuple):
@@ -44,7 +43,11 @@ class _Content(NamedTuple):
 
     def is_tied_to(self, reply: "_Content") -> bool:
         """As the echo check would tie them under any system prompt."""
-        return self.digest == reply.digest or bool(self.anchors & reply.anchors) or _alike(reply.text, self.text)
+        return (
+            self.digest == reply.digest
+            or bool(self.anchors & reply.anchors)
+            or mostly_same_words(reply.text, self.text)
+        )
 
     def may_come_from(self, reply: "_Content") -> bool:
         """Also after what clients do to a reply: change its case or ids, cut it short, or add to it."""
@@ -53,20 +56,11 @@ class _Content(NamedTuple):
         shorter, longer = sorted([_plain(self.text), _plain(reply.text)], key=len)
         if not shorter:
             return False
-        return longer.startswith(shorter) or longer.endswith(shorter) or _alike(shorter, longer)
+        return longer.startswith(shorter) or longer.endswith(shorter) or mostly_same_words(shorter, longer)
 
 
 def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
-
-
-def _alike(one: str, other: str) -> bool:
-    """By whole words. The echo's `resembles` is too wide for this: it takes "Category: A" for "Category: B"."""
-    words = one.split()
-    other_words = other.split()
-    if not words or not other_words:
-        return False
-    return one == other or SequenceMatcher(None, words, other_words, autojunk=False).ratio() >= _ALIKE
 
 
 class Judgement(NamedTuple):

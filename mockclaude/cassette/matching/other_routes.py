@@ -5,10 +5,10 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from ...api.tables import TextIndex
-from ...api.values import Json, fingerprint, first_difference
+from ...api.values import Json, fingerprint, first_difference, strings_in
 from ..placeholders import Values, bind, fits, known_parts
 from .changes import Comparer
-from .questions import Bindings, strings_in
+from .questions import Bindings
 
 
 def route_request(method: str, path: str, body: object) -> Json:
@@ -35,7 +35,7 @@ class RouteMatcher:
             return key
         self._recorded[key] = request
 
-        texts = strings_in(request)
+        texts = list(strings_in(request))
         parts = []
         for text in texts:
             parts += known_parts(text)

@@ -11,7 +11,7 @@ from itertools import takewhile, zip_longest
 from typing import Any, NamedTuple
 
 from ...api.blocks import block_digest, canonical
-from ...api.clients import own_part
+from ...api.catalog.clients import own_part
 from ...api.conversation.history import History, Message, Turn, turns_of
 from ...api.conversation.request import Request
 from ...api.secrets.credentials import ANY_TEXT
@@ -19,7 +19,17 @@ from ...api.secrets.hiding import PLACEHOLDER as HIDDEN
 from ...api.secrets.hiding import hide_keys
 from ...api.stand_ins import is_or_stands_for, map_sealed, stand_in_for
 from ...api.tables import TextIndex
-from ...api.values import ABSENT, Difference, Json, as_list, as_str, digest, fingerprint, first_difference, map_strings
+from ...api.values import (
+    ABSENT,
+    Difference,
+    Json,
+    as_str,
+    digest,
+    fingerprint,
+    first_difference,
+    map_strings,
+    strings_in,
+)
 from ..placeholders import OPENING, PLACEHOLDER, bind, fits, known_parts, with_placeholders
 from ..scrub import Pattern, compile_patterns
 from .changes import Change, SameText, changed
@@ -275,17 +285,6 @@ class Bindings:
             if self.values.setdefault(number, value) != value:
                 return False
         return True
-
-
-def strings_in(value: Any) -> list[str]:
-    if isinstance(value, str):
-        return [value]
-    if isinstance(value, dict):
-        value = list(value.values())
-    strings = []
-    for item in as_list(value):
-        strings += strings_in(item)
-    return strings
 
 
 def _sketch(turn: Turn | None) -> Any:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from ...api.clients import side_request
+from ...api.catalog.clients import side_request
 from ...api.secrets.hiding import Secrets
 from ...checks.rule import Hit, hit
 from ..files import Cassette

@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ...api.catalog.models import ModelTable
 from ...api.conversation.request import Request
-from ...api.models import ModelTable
 from ..exchange import Exchange, requests_of
 from ..files import Loaded
 from ..matching.catalogue import Catalogue, Recording

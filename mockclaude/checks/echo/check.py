@@ -12,7 +12,7 @@ from ...api.blocks import anchor_of, block_digest, text_of
 from ...api.conversation.history import History, PlacedBlock, Turn, is_summary, turns_of
 from ...api.conversation.request import Request
 from ...api.values import Json
-from ..checkpoints import Unchecked
+from ..context import Unchecked
 from ..rule import Hit, hit
 from .comparison import Change
 from .ledger import GivenReply, Ledger

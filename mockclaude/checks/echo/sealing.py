@@ -6,10 +6,10 @@ A *run* is a series of adjacent thinking blocks. A `Seal` holds all of this, and
 from collections.abc import Container, Iterator, Sequence
 
 from ...api.blocks import THINKING, after_last, token_of
+from ...api.catalog.models import Model, can_read
 from ...api.conversation.history import History
 from ...api.conversation.prefix import prefix_of
 from ...api.conversation.request import Request
-from ...api.models import Model, can_read
 from ...api.signatures import FIRST, Seal
 from ...api.values import Json, as_dict, as_str, digest, to_bytes
 from .ledger import Ledger

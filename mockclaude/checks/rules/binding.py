@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from itertools import combinations, zip_longest
 from typing import Any, NamedTuple
 
-from ...api import betas
 from ...api.blocks import THINKING, after_last, text_of, token_of
-from ...api.clients import client_of, own_parts
+from ...api.catalog import betas
+from ...api.catalog.clients import client_of, own_parts
+from ...api.catalog.models import can_read
 from ...api.conversation.history import History, PlacedBlock
 from ...api.conversation.prefix import bound_blocks, bound_system, bound_tools, prefix_of, system_digest
 from ...api.conversation.request import Request, definition
-from ...api.models import can_read
 from ...api.signatures import FIRST, Prefix, Seal
 from ...api.values import ABSENT, Difference, Json, as_dict, as_str, first_difference
 from ..context import Context

@@ -4,8 +4,8 @@ The facts about models are in `api/catalog/models.py`, where an unknown model su
 not know may be the one that lifts a limit, so most of these checks stand back for one.
 """
 
-from ...api import betas
 from ...api.blocks import blocks_of
+from ...api.catalog import betas
 from ...api.conversation.request import Request, is_custom
 from ...api.schema.json_schema import find_cycle
 from ...api.values import Json, as_dict, as_list, as_str

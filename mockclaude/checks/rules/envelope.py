@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Mapping
 from io import BytesIO
 
-from ...api import betas
+from ...api.catalog import betas
 from ...api.conversation.parsing import BodyParser
 from ...api.conversation.request import Request
 from ...api.http import HttpRequest, max_body_bytes

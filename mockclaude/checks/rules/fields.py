@@ -9,9 +9,10 @@ from typing import Any
 
 from pydantic_core import ErrorDetails
 
-from ...api import betas, schema
+from ...api import schema
+from ...api.catalog import betas
 from ...api.conversation.request import Request
-from ...api.schema.versions import is_newer_name
+from ...api.schema.description import is_newer_name
 from ...api.values import Json, as_dict, as_str
 from ..context import Context
 from ..own_output import is_our_own_output

@@ -1,7 +1,7 @@
 """Rules on images and documents."""
 
 from ...api import media
-from ...api.models import Model
+from ...api.catalog.models import Model
 from ...api.values import Json, as_dict, as_str
 from ..context import Context
 from ..rule import Family, Hits, Rule, hit

@@ -2,10 +2,10 @@
 
 import re
 
-from ...api import betas
+from ...api.catalog import betas
+from ...api.catalog.models import Model
 from ...api.conversation import tokens
 from ...api.conversation.request import Request
-from ...api.models import Model
 from ...api.schema import SAMPLING as SAMPLING_FIELDS
 from ...api.values import as_dict, as_list, as_str
 from ..context import Context

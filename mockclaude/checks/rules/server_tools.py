@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from ...api import betas
 from ...api.blocks import SERVER_CALLS, after_last, is_server_result
+from ...api.catalog import betas
 from ...api.conversation.history import History, PlacedBlock, Turn, with_nested
 from ...api.conversation.request import Request
 from ...api.schema import BLOCKS

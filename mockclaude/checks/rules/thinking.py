@@ -6,8 +6,8 @@ conversation ahead of a block is still the same is the matter of `binding.py`.
 
 from itertools import groupby
 
-from ...api import betas
 from ...api.blocks import THINKING, token_of
+from ...api.catalog import betas
 from ...api.conversation.history import PlacedBlock
 from ...api.conversation.request import Request
 from ...api.signatures import Seal

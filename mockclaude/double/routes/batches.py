@@ -9,12 +9,12 @@ from collections import deque
 from collections.abc import Callable
 from urllib.parse import parse_qsl
 
-from ...api import listings
+from ...api.catalog import listings
 from ...api.http import BATCHES, HttpRequest
 from ...api.results import Result, error_result
 from ...api.signatures import make_id
 from ...api.values import Json, as_dict, to_bytes
-from ...checks.rules.batches import check_batch
+from ...checks.rules.files_and_batches import check_batch
 from ..batch_entries import BATCH_PATHS, FollowedBatches, id_and_action, open_entries
 from ..responder import Forwarding, Outcome, Responder
 from ..state import Call, Handled, State

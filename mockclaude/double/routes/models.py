@@ -2,7 +2,7 @@
 
 import re
 
-from ...api import listings
+from ...api.catalog import listings
 from ...api.results import Result, error_result
 from ..state import Call
 from .route import Route

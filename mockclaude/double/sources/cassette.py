@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...api.clients import client_of
+from ...api.catalog.clients import client_of
 from ...api.conversation.prompt_cache import CacheUse
 from ...api.conversation.request import Request
 from ...api.http import COUNT_TOKENS, MESSAGES

@@ -37,7 +37,7 @@ def obstacles(reply: Json, recorded: Request, live: Request, remedy: str) -> lis
     for block in reply["content"]:
         if not _undeclared_tools(recorded, block):
             for found in _undeclared_tools(live, block):
-                hits.append(hit(found.rule, found.where, remedy=remedy, **found.values))
+                hits.append(found.with_remedy(remedy))
 
     if _lacks_the_forced_call(live, reply) and not _lacks_the_forced_call(recorded, reply):
         text = "tool_choice forces a call that the recording lacks"

@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ...api import betas, results
+from ...api import results
+from ...api.catalog import betas
+from ...api.catalog.models import ModelTable
 from ...api.conversation.parsing import BodyParser
 from ...api.http import COUNT_TOKENS, MESSAGES, HttpRequest, Response, UpstreamResponse
-from ...api.models import ModelTable
 from ...api.results import Result
 from ...api.signatures import make_id
 from ...api.values import Json, as_dict, as_str

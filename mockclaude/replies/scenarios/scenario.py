@@ -14,7 +14,7 @@ from ...api.blocks import anchor_of, text_of
 from ...api.conversation.history import Turn, turns_of
 from ...api.conversation.request import Request
 from ...api.values import Json, as_str
-from ...checks.checkpoints import last_round
+from ...checks.context import last_round
 from ...checks.echo.ledger import UNIQUE_LENGTH
 from ..script import Bookmark, ErrorReply, Offer, Reply, ScriptStep, Subjects, When, demands, describe_when
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
+from ...api.documents import MAX_DEPTH, MAX_FILE_BYTES, MAX_YAML_NODES, TOO_DEEP
 from ...api.exceptions import InvalidValue
-from ...api.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_YAML_NODES, TOO_DEEP
 from ...checks.findings import excerpt
 
 STANDARD_TAG = "tag:yaml.org,2002:"

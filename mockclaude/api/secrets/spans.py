@@ -1,2 +1,0 @@
-# SHIM
-from .known_values import merged as merged

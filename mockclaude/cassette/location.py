@@ -1,2 +1,0 @@
-# SHIM
-from .files import Cassette as Cassette, shown as shown

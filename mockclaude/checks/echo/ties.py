@@ -1,2 +1,0 @@
-# SHIM
-from .check import check_echo as check_echo

@@ -1,2 +1,0 @@
-# SHIM
-from .files import keep as keep

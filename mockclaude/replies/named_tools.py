@@ -1,2 +1,0 @@
-# SHIM
-from .automatic import NamedTools as NamedTools
