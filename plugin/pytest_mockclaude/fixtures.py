@@ -4,7 +4,6 @@ import inspect
 import sys
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
-from difflib import get_close_matches
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -46,15 +45,14 @@ def _warn(item: pytest.Item, rule: str, text: str) -> None:
 
 def _check_names(arguments: Iterable[str]) -> None:
     from mockclaude import MockClaude
+    from mockclaude.api.values import did_you_mean
 
     known = list(inspect.signature(MockClaude).parameters)
     for name in arguments:
         if name in known:
             continue
-        message = f"mockclaude: the marker has no argument {name!r}."
-        for close in get_close_matches(name, [*known, "shake"], n=1):
-            message += f" Did you mean {close!r}?"
-        pytest.fail(message, pytrace=False)
+        advice = did_you_mean(name, [*known, "shake"])
+        pytest.fail(f"mockclaude: the marker has no argument {name!r}.{advice}", pytrace=False)
 
 
 def _run_double(request: pytest.FixtureRequest, *, serve: bool) -> Iterator["MockClaude"]:

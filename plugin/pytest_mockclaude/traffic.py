@@ -10,9 +10,10 @@ of its own, and builds on a few others:
     a wider fixture's set-up    its file, and the fixtures it uses     each test that uses the fixture
     a test file's import        any other import                       each test of the file
     a wider fixture's teardown  its set-up                             the run
+    a thread left running       its test                               the run
     any other import            nothing                                the run
 
-The last two happen beside whichever test or file comes last or first, so none can be blamed for them.
+The last three happen beside whichever test or file comes last or first, so none can be blamed for them.
 """
 
 import inspect

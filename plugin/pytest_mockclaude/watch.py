@@ -3,17 +3,20 @@
 `traffic` says who answers for each request. Here are the hooks that follow who is running, and the run's own verdict.
 """
 
+import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from textwrap import indent
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pytest
 
 from mockclaude import Finding
 from mockclaude.adapters.intercept import claims
+from mockclaude.adapters.intercept.stragglers import is_a_worker
 from mockclaude.adapters.intercept.tap import tapping
 from mockclaude.api.catalog.models import ModelTable
 from mockclaude.api.http import HttpRequest
@@ -57,6 +60,7 @@ class _Test:
         self.has_started = False  # one that is skipped uses nothing
         self.request: pytest.FixtureRequest | None = None
         self.reported: list[Finding] = []
+        self.earlier_threads = set(threading.enumerate())
         self.traffic = Traffic(settings, self.bases)
         self._find_bases = bases
         self._bases: dict[Traffic, None] = {}  # kept, since the teardown ends some of those fixtures
@@ -84,6 +88,8 @@ class Watch:
         self._test: _Test | None = None
         self._busy_fixtures: list[tuple[object, Traffic]] = []  # being set up or torn down, the innermost last
         self._strays = Traffic(self._settings)  # sent between tests
+        self._late_threads: WeakKeyDictionary[threading.Thread, Traffic] = WeakKeyDictionary()
+        self._late: list[Traffic] = []  # kept, since those threads end
 
         # The run so far.
         self._run = Verdict()  # its counts are of all requests, and its findings are those that no test answers for
@@ -100,6 +106,9 @@ class Watch:
         patches.enter_context(tapping(switchboard, lambda: not claims.active))
 
     def _owner(self) -> Traffic:
+        late = self._late_threads.get(threading.current_thread())
+        if late and not is_a_worker(claims.is_the_users):
+            return late
         for _, traffic in self._busy_fixtures[-1:]:  # a slice, since another thread may empty the list
             return traffic
         if test := self._test:
@@ -226,6 +235,7 @@ class Watch:
             test.bases()  # while its fixtures are still set up
             return report
 
+        self._note_late_threads(test)
         self._test = None
         self._count(test.traffic)
         verdict = self._verdict_of(test)
@@ -235,6 +245,14 @@ class Watch:
             report.__dict__["mockclaude_watched"] = format_report(verdict.failures, _WAIVER.format)
             note_findings(report, findings)
         return report
+
+    def _note_late_threads(self, test: _Test) -> None:
+        """What they send from now on is no other test's fault."""
+        for thread in set(threading.enumerate()) - test.earlier_threads:
+            test.traffic.settle_bases()
+            traffic = Traffic(self._settings, lambda: [test.traffic])
+            self._late_threads[thread] = traffic
+            self._late.append(traffic)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._has_run_a_test = True
@@ -251,7 +269,8 @@ class Watch:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         for traffic in self._files.values():
             self._count(traffic)
-        self._run += self._imports.verdict() + self._strays.verdict()
+        for traffic in (self._imports, self._strays, *self._late):
+            self._run += traffic.verdict()
         self._doubles_had_traffic |= Reporter.reports_on_traffic > self._reports_at_start
 
         if hasattr(self._config, "workeroutput"):

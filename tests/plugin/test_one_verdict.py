@@ -170,3 +170,33 @@ def test_every_test_gets_its_warning(project):
         """,
     )
     project.passes()
+
+
+LATE = """
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from app import say, faulty
+go, done, pool = threading.Event(), threading.Event(), ThreadPoolExecutor(1)
+
+def test_leaves_a_thread():
+    reply = say("A")
+    def later():
+        go.wait()
+        say("A", reply.strip(), "More")
+        done.set()
+    threading.Thread(target=later, daemon=True).start()
+    pool.submit(say, "B").result()
+
+def test_is_running_when_it_calls():
+    go.set()
+    assert done.wait(30)
+
+def test_gives_the_pool_a_faulty_job():
+    pool.submit(faulty, "C").result()
+"""
+
+
+def test_a_thread_that_outlives_its_test_fails_the_run_and_no_other_test(project):
+    project.write("test_it.py", LATE)
+    assert failed(project) == {"test_gives_the_pool_a_faulty_job"}, project.output
+    assert "The run as a whole" in project.output

@@ -27,7 +27,8 @@ from .patching import Method
 
 OUR_THREADS = "mockclaude"
 # Their loops only retry, or follow a redirect.
-_CLIENTS = ("mockclaude", "anthropic", "httpx", "httpx2", "requests", "urllib3", "urllib", "aiohttp", "botocore")
+_CLIENTS = ("anthropic", "httpx", "httpx2", "requests", "urllib3", "urllib", "aiohttp", "botocore")
+_OURS = ("mockclaude", "pytest_mockclaude")
 _TAKES_JOBS = re.compile(
     r"(^|_)(get|pop|popleft|popitem|next|take|fetch|pull|recv|receive|read|readline|accept|select|poll|acquire|clear"
     r"|wait_for|notify|notify_all|set_result|q|(de)?queue|inbox|mailbox|channel|jobs?|tasks?|work|pending|todo)(_|$)",
@@ -149,20 +150,20 @@ def ended_span(is_the_users: Callable[[str], bool]) -> Span | None:
     span, root = _running_work()
     if span is None or not span.has_ended:
         return None
-    if _is_a_worker(_frames_up_to(root), is_the_users):
+    if is_a_worker(is_the_users, root):
         return None
     return span
 
 
-def _is_a_worker(frames: Iterator[FrameType], is_the_users: Callable[[str], bool]) -> bool:
-    """`frames` go outwards from the request."""
+def is_a_worker(is_the_users: Callable[[str], bool], root: FrameType | None = None) -> bool:
+    """Whether the caller is inside a loop that takes jobs. Frames further out than `root` do not count."""
     is_around_users_code = False
     callees_take_jobs = False  # as in `while True: self.step()`
-    for frame in frames:
+    for frame in _frames_up_to(root):
         code = frame.f_code
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         is_users = is_the_users(code.co_filename)
-        if package in _CLIENTS and not is_around_users_code:
+        if package in (*_OURS, *_CLIENTS) and not is_around_users_code:
             continue
         for names in _loops_around(code, frame.f_lasti):
             if callees_take_jobs or _takes_jobs(names):
