@@ -124,7 +124,8 @@ class MockClaude:
         if auto:
             settings = _with_automatic_replies(settings, auto)
 
-        loaded, recorder = [], None
+        loaded = []
+        recorder = None
         if scenario is not None:
             loaded.append(_load_scenario(scenario))
         if cassette is not None:

@@ -3,8 +3,8 @@
 A conversation is sent again with every turn, so checking all of it each time would take the square of its length.
 
 A checkpoint stands between a user turn and the assistant turn that follows it, or is to follow it, since no rule looks
-back across that line. It says that everything ahead of it broke no rule, under the conditions in its key. Turns that
-are not firmly tied to a reply stay with it, and are judged anew each time. `tests/checks/test_checkpoints.py` holds the
+back across that line. It says that everything ahead of it broke no rule, under the conditions in its key. Turns
+whose match is not settled stay with it, and are judged anew each time. `tests/checks/test_checkpoints.py` holds the
 promise that none of this changes a verdict: a rule that reads anything new about a past turn adds it to `_conditions`.
 """
 
@@ -116,7 +116,7 @@ class Unchecked(NamedTuple):
 
     links: list[History]  # never less than the last assistant turn
     turns: list[Turn]  # of those links
-    loose: list[Turn]  # earlier turns whose echo must be judged again
+    unsettled: list[Turn]  # earlier turns whose echo must be judged again
     tools: list[Json]  # all of them, or none
     conditions: object = None  # under which they are checked
 
@@ -143,7 +143,7 @@ class Checkpoints:
     def unchecked(self, request: Request) -> Unchecked:
         conditions = _conditions(request)
         links = []
-        loose = []
+        unsettled = []
         for link in request.history.backwards():
             links.append(link)
             if link.message.role != "assistant" or not link.message.blocks:
@@ -151,16 +151,16 @@ class Checkpoints:
             finished = request.history.spoken > link.length
             key = _key(request, link.parent, conditions, finished)
             if key in self._passed:
-                loose = [turn for turn in self._passed[key] if turn.before.length < link.parent.length]
+                unsettled = [turn for turn in self._passed[key] if turn.before.length < link.parent.length]
                 break
         links.reverse()
 
         tools = request.tools.items
         if _tools_key(request) in self._passed:
             tools = []
-        return Unchecked(links, turns_of(links), loose, tools, conditions)
+        return Unchecked(links, turns_of(links), unsettled, tools, conditions)
 
-    def mark(self, request: Request, checked: Unchecked, loose: list[Turn], faults: list[Where]) -> None:
+    def mark(self, request: Request, checked: Unchecked, unsettled: list[Turn], faults: list[Where]) -> None:
         """Sets a checkpoint at each turn up to the first of the `faults`, which are where rules were broken."""
         first_fault = request.history.length
         tools_passed = True
@@ -180,7 +180,7 @@ class Checkpoints:
             if before.role == "user":
                 finished = request.history.spoken > turn.links[0].length
                 key = _key(request, turn.before, checked.conditions, finished)
-                self._passed[key] = loose
+                self._passed[key] = unsettled
 
     def _note_anchors(self, turn: Turn) -> None:
         for link in turn.links:
@@ -188,16 +188,16 @@ class Checkpoints:
                 if anchor := anchor_of(block):
                     self._anchors.add(hash(anchor))
 
-    def mark_the_end(self, request: Request, checked: Unchecked, loose: list[Turn]) -> None:
+    def mark_the_end(self, request: Request, checked: Unchecked, unsettled: list[Turn]) -> None:
         """For a request that broke no rule, even a waived one, and whose last assistant turn is an exact echo."""
         history = request.history
         if history.message.role != "user":
             return
         key = _key(request, history, checked.conditions, finished=False)
-        self._passed[key] = loose
+        self._passed[key] = unsettled
         if history.spoken == history.length:  # then it makes no difference whether the user speaks again
             key = _key(request, history, checked.conditions, finished=True)
-            self._passed[key] = loose
+            self._passed[key] = unsettled
 
     def note_reply(self, content: list[Json]) -> None:
         """A reply that reuses a signature or an id sheds new light on the turns that held it."""

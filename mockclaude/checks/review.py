@@ -63,32 +63,32 @@ class Reviewer:
             return Review(request, ledger, (), echo.answers)
 
         part = self.checkpoints.unchecked(request)
-        changes, answers, resigned, loose, ends_exactly = check_echo(request, ledger, part, waives)
+        echo = check_echo(request, ledger, part, waives)
         context = Context(
             request=request,
             ledger=ledger,
             links=part.links,
             turns=part.turns,
             fresh_tools=part.tools,
-            answers=answers,
-            resigned=resigned,
+            answers=echo.answers,
+            resigned=echo.resigned,
             strict_models=self._strict_models,
             files=self.files,
         )
         found = [*objections, *apply_rules(context)]
-        if not found and not changes:
-            self.checkpoints.mark(request, part, loose, [])
-            if ends_exactly:
-                self.checkpoints.mark_the_end(request, part, loose)
-            return Review(request, ledger, (), answers)
+        if not found and not echo.changes:
+            self.checkpoints.mark(request, part, echo.unsettled, [])
+            if echo.ends_exactly:
+                self.checkpoints.mark_the_end(request, part, echo.unsettled)
+            return Review(request, ledger, (), echo.answers)
 
         # The API transforms a block whether or not the user wants to hear of it.
         transformations = [each.transformation for each in found if each.transformation]
         hits = [each for each in found if not waives(each)]
         faults: list[Where] = [each.where for each in hits if not each.rechecked]
         faults += [each.placed for each in transformations]
-        self.checkpoints.mark(request, part, loose, faults)
-        return Review(request, ledger, _to_report(hits, changes), answers, transformations)
+        self.checkpoints.mark(request, part, echo.unsettled, faults)
+        return Review(request, ledger, _to_report(hits, echo.changes), echo.answers, transformations)
 
 
 def _to_report(hits: Sequence[Hit], changes: Sequence[Hit]) -> list[Hit]:

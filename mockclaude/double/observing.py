@@ -80,10 +80,14 @@ class Observer:
         record = call.entry.record
         if entries:
             # A request's number is its exchange's, so a batch's entries have none of their own.
-            findings = (finding for inner in entries for finding in inner.entry.record.findings)
-            record = record._replace(findings=tuple(replace(each, request=record.number) for each in findings))
+            findings = []
+            for inner in entries:
+                for finding in inner.entry.record.findings:
+                    findings.append(replace(finding, request=record.number))
+            record = record._replace(findings=tuple(findings))
             self._state.journal.count = record.number
-        return record, request is not None and self._state.why_unreadable(call) is None
+        was_judged = request is not None and self._state.why_unreadable(call) is None
+        return record, was_judged
 
     def catch_up(self) -> None:
         """Learns the responses that have ended."""
@@ -109,9 +113,10 @@ class Observer:
 
     def _learn_results_so_far(self, awaited: _Awaited) -> None:
         reading = awaited.reading
-        start, end = awaited.learned, reading.body.rfind(b"\n") + 1
+        end = reading.body.rfind(b"\n") + 1
+        new_lines = bytes(reading.body[awaited.learned : end])
         awaited.learned = end
-        self._batches.follow(awaited.call, Result(reading.status, bytes(reading.body[start:end])))
+        self._batches.follow(awaited.call, Result(reading.status, new_lines))
 
     def _check(self, call: Call) -> Call:
         if self._state.why_unreadable(call) is None:
@@ -120,14 +125,17 @@ class Observer:
         return call
 
     def _learn_from(self, awaited: _Awaited) -> None:
-        operation, reading = awaited.call.operation, awaited.reading
+        operation = awaited.call.operation
+        reading = awaited.reading
         with self.never_raising():
             if len(reading.body) > MOST_BYTES:
                 raise InvalidValue(f"its reply is over {MOST_BYTES >> 20} MB")
             if reading.status:
                 response = UpstreamResponse(reading.status, reading.headers, bytes(reading.body))
-                exchange = exchange_of(operation, operation.platform.read(operation, response))
-                self._learn(awaited.call, exchange, delivered=reading.exhausted or exchange.events is None)
+                result = operation.platform.read(operation, response)
+                exchange = exchange_of(operation, result)
+                delivered = reading.exhausted or exchange.events is None  # only a stream can be read in part
+                self._learn(awaited.call, exchange, delivered=delivered)
 
     def _learn(self, call: Call, exchange: Exchange, *, delivered: bool = True) -> list[Call]:
         """Returns the entries, if the call made a batch."""
@@ -145,6 +153,7 @@ class Observer:
 
 def _operation_of(exchange: Exchange) -> Operation:
     sent = HttpRequest(exchange.method, exchange.route, "", exchange.request_headers, b"")
-    makes_a_batch = (sent.method, sent.path) == ("POST", BATCHES)
-    body = as_dict(exchange.request) if makes_a_batch else None
+    body = None
+    if sent.method == "POST" and sent.path == BATCHES:
+        body = as_dict(exchange.request)
     return Operation(ANTHROPIC, sent, sent.path, sent.headers, body)

@@ -76,7 +76,9 @@ class Responder:
         state = self._state
         if refusal := state.repeated_refusal(call):
             return Handled(refusal)
-        upstream = self.upstream if live else None
+        upstream = None
+        if live:
+            upstream = self.upstream
         if upstream is None and self._is_refused_by_the_rules(call):
             return Handled(state.refuse(call, call.review.hits))
         try:
@@ -163,9 +165,11 @@ class Responder:
         if composition:
             of_the_reply = composition.hits
         elif isinstance(offer, UpstreamOffer):
-            of_the_request, of_the_reply = (), offer.hits
+            of_the_request = ()  # the API is to judge it
+            of_the_reply = offer.hits
         elif isinstance(offer, CassetteOffer) and self.cassette:
-            of_the_request, of_the_reply = self.cassette.hits_that_count(call), offer.hits
+            of_the_request = self.cassette.hits_that_count(call)
+            of_the_reply = offer.hits
         return [*of_the_request, *self._unwaived(of_the_reply)]
 
     def _unwaived(self, hits: Sequence[Hit]) -> list[Hit]:
@@ -180,8 +184,11 @@ class Responder:
         if isinstance(offer, CassetteOffer):
             exchange, cache = offer.take()
             journal.amend(call.entry, source=offer.name, cache=cache)
-            is_streamed = call.request.stream if call.operation.is_question else exchange.events is not None
-            return self._commit(call, Finished(Answer.recorded(exchange, stream=is_streamed)), None)
+            is_streamed = exchange.events is not None
+            if call.operation.is_question:
+                is_streamed = call.request.stream
+            answer = Answer.recorded(exchange, stream=is_streamed)
+            return self._commit(call, Finished(answer), None)
         if isinstance(offer, Remainder):
             journal.amend(call.entry, source="the rest of a resumed reply")
             return self._commit(call, self._composer.resume(call, offer), offer.bookmark)
@@ -190,7 +197,8 @@ class Responder:
         offer.take()
         if composition is None:
             assert isinstance(offer.reply, ErrorReply)
-            return self._commit(call, Finished(Answer(offer.reply.result(call.request_id))), None)
+            answer = Answer(offer.reply.result(call.request_id))
+            return self._commit(call, Finished(answer), None)
         return self._commit(call, self._composer.finish(call, composition), offer.bookmark)
 
     def _commit(self, call: Call, finished: Finished, bookmark: Bookmark | None) -> Handled:

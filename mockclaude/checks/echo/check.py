@@ -59,7 +59,7 @@ class _EchoCheck:
         said = [turn for turn in self.unchecked.turns if turn.role == "assistant"]
         gaps = _gaps(self.unchecked.links)
         emptied = [Turn(gap.second.parent) for gap in gaps if gap.has_empty_turn]
-        turns = [*self.unchecked.loose, *said, *emptied]
+        turns = [*self.unchecked.unsettled, *said, *emptied]
         turns.sort(key=lambda turn: turn.before.length)
 
         answers = None

@@ -23,12 +23,16 @@ class Played(NamedTuple):
 
 
 class CassetteOffer(NamedTuple):
+    """A recording that answers the request. It counts as used once `take` is called."""
+
     name: str
     hits: Sequence[Hit]  # how the request has drifted
     take: Callable[[], Played]
 
 
 class UpstreamOffer(NamedTuple):
+    """An offer to forward the request."""
+
     url: str
     request: HttpRequest  # as the upstream is to get it
     hits: Sequence[Hit]  # why it cannot be sent

@@ -24,10 +24,14 @@ _CANNOT_REWRITE = (
 
 
 def can_be_rewritten(operation: Operation) -> bool:
-    """AWS's signature covers the body."""
-    headers = operation.sent.headers
-    is_signed = headers.get("authorization", "").startswith("AWS4-")
-    return operation.platform.passes_messages_through and not is_signed and "content-encoding" not in headers
+    """Whether the body is the Messages API's own, in plain JSON, and no signature covers it."""
+    if _is_signed_for_aws(operation.sent) or "content-encoding" in operation.sent.headers:
+        return False
+    return operation.platform.passes_messages_through
+
+
+def _is_signed_for_aws(sent: HttpRequest) -> bool:
+    return sent.headers.get("authorization", "").startswith("AWS4-")
 
 
 class Upstream:
@@ -41,36 +45,48 @@ class Upstream:
         url, obstacle = self._destination(call.operation)
         sent = self._as_the_upstream_takes_it(call)
         if sent is None:
+            sent = call.operation.sent
             obstacle = _CANNOT_REWRITE
-        hits = [hit("upstream-unreachable", text=obstacle)] if obstacle else []
-        return UpstreamOffer(url, sent or call.operation.sent, hits)
+
+        hits = []
+        if obstacle:
+            hits.append(hit("upstream-unreachable", text=obstacle))
+        return UpstreamOffer(url, sent, hits)
 
     def _as_the_upstream_takes_it(self, call: Call) -> HttpRequest | None:
         """Without what a cassette or a script put in the conversation. None where that cannot be taken out."""
-        operation, request = call.operation, call.request
+        operation = call.operation
         if self._recorder is None or operation.json is None:
             return operation.sent
+
         is_unknown = self._recorder.is_unknown_upstream
-        is_replayed_thread = request.thread is not None and is_unknown(continued_id(operation.json) or "")
+        is_replayed_thread = call.request.thread is not None and is_unknown(continued_id(operation.json) or "")
         if not is_replayed_thread and going_live.for_upstream(operation.json, is_unknown) == operation.json:
             return operation.sent
-        body = read_json(to_text(operation.sent.body)) if can_be_rewritten(operation) else None
+        if not can_be_rewritten(operation):
+            return None
+
+        body = read_json(to_text(operation.sent.body))
         if not isinstance(body, dict):
             return None
         if is_replayed_thread:
-            body = going_live.whole_thread(body, request)
-        return operation.sent._replace(body=to_bytes(dumps(going_live.for_upstream(body, is_unknown))))
+            body = going_live.whole_thread(body, call.request)
+        body = going_live.for_upstream(body, is_unknown)
+        return operation.sent._replace(body=to_bytes(dumps(body)))
 
     def _destination(self, operation: Operation) -> tuple[str, str]:
         """The URL to forward to, or why there is none."""
-        sent, chosen = operation.sent, self._chosen
         if operation.platform.name == "anthropic":
             if self._recorder:
                 return self._recorder.upstream, ""
-            return chosen or API_URL, ""
-        url = chosen if chosen and chosen != API_URL else sent.base_url
-        is_signed = sent.headers.get("authorization", "").startswith("AWS4-")
-        if is_signed and not sent.base_url and (not url or re.search(r"\.(amazonaws\.com|api\.aws)\b", url)):
+            return self._chosen or API_URL, ""
+
+        sent = operation.sent
+        url = sent.base_url  # empty for a request that came to our server
+        if self._chosen and self._chosen != API_URL:
+            url = self._chosen
+        may_go_to_aws = not url or re.search(r"\.(amazonaws\.com|api\.aws)\b", url)
+        if may_go_to_aws and _is_signed_for_aws(sent) and not sent.base_url:
             return "", _SIGNED
         if not url:
             return "", f"this is a request for {operation.platform.name}. Pass --upstream with the URL of that endpoint"
