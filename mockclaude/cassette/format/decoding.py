@@ -23,10 +23,14 @@ _NOT_INHERITED = ("messages", "cache_control", "digest", "events", "text", "drop
 
 
 class _Strict(BaseModel):
+    """A part of an entry. An unknown key or a value of another type is an error."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
 class _Request(_Strict):
+    """An entry's request, with what it inherits."""
+
     method: str
     path: str
     headers: dict[str, str]
@@ -37,6 +41,8 @@ class _Request(_Strict):
 
 
 class _Response(_Strict):
+    """An entry's response, with what it inherits."""
+
     status: int = Field(ge=200, le=599)
     headers: dict[str, str]
     body: Any = None
@@ -48,6 +54,8 @@ class _Response(_Strict):
 
 
 class _Entry(_Strict):
+    """One item of a cassette's `exchanges`, without its name and its `like`."""
+
     request: _Request
     response: _Response
     tests: list[str] = []
@@ -68,13 +76,15 @@ def decode(document: Json) -> list[Exchange]:
 
     decoder = _Decoder(version, Budget(file_bytes=len(repr(entries))))
     exchanges = []
-    for position, entry in enumerate(map(as_dict, entries), 1):
+    for position, item in enumerate(entries, start=1):
+        entry = as_dict(item)
         place = _name_in_errors(entry, position)
         try:
             exchanges.append(decoder.read(entry))
         except ValidationError as failure:
             error = failure.errors()[0]
-            raise InvalidValue(f"{place}: {'.'.join(map(str, error['loc']))}: {error['msg']}") from None
+            field = ".".join(str(step) for step in error["loc"])
+            raise InvalidValue(f"{place}: {field}: {error['msg']}") from None
         except ValueError as error:
             raise InvalidValue(f"{place}: {error}") from None
         except RecursionError:
@@ -171,9 +181,12 @@ class _Decoder:
     def _sides(self, name: int | str, entry: Json) -> Json:
         """The request and the response, with what they inherit."""
         own = {side: entry[side] for side in _SIDES if side in entry}
-        base = self._earlier(entry["like"]).inherited if "like" in entry else {}
+        base: Json = {}
+        if "like" in entry:
+            base = self._earlier(entry["like"]).inherited
         if self._is_old:
-            return as_dict(old_versions.patched(base, old_versions.with_new_placeholders(own)))
+            patch = old_versions.with_new_placeholders(own)
+            return as_dict(old_versions.patched(base, patch))
         return self._unpacker.unpack(str(name), own, base)
 
     def _messages(self, items: list[Any]) -> tuple[list[Any], list[int]]:
@@ -192,8 +205,10 @@ class _Decoder:
                 sizes.append(self._budget.size_of(reply))
             else:
                 earlier = self._earlier(item["request"])
-                run = slice(item["from"], item["from"] + item["count"])
-                if len(earlier.messages[run]) != item["count"]:
+                start = item["from"]
+                count = item["count"]
+                run = slice(start, start + count)
+                if len(earlier.messages[run]) != count:
                     raise InvalidValue(f"it refers to more messages than exchange {item['request']} has")
                 messages += earlier.messages[run]
                 sizes += earlier.sizes[run]
@@ -208,9 +223,17 @@ class _Decoder:
         budget = self._budget
         size = budget.size_of(sides)
         budget.count_entry(size)
-        size += sum(message_sizes) - sum(budget.size_of(item) for item in request.messages or ())
-        for item in filter(is_folded, response.events or ()):
-            block, deltas = item["block"], item["deltas"]
+
+        # A reference counts as the messages that it stands for.
+        size += sum(message_sizes)
+        for item in request.messages or ():
+            size -= budget.size_of(item)
+
+        for item in response.events or ():
+            if not is_folded(item):
+                continue
+            block = item["block"]
+            deltas = item["deltas"]
             budget.count_deltas(len(deltas))
             budget.spend(len(streamed_text(block)))
             # Each event repeats the index, and each of a signature's events the whole signature.
@@ -233,12 +256,14 @@ def _events_of(response: _Response) -> list[Json] | None:
     if response.message_start and response.message_delta:
         events = [response.message_start, *events, response.message_delta, {"type": "message_stop"}]
     for event in map(as_dict, events):
-        if not isinstance(event.get("type", event.get("raw")), str):
+        type_or_raw = event.get("type", event.get("raw"))
+        if not isinstance(type_or_raw, str):
             raise InvalidValue("each event needs a type")
     return events
 
 
 def _with_markers(messages: list[Any], markers: Json) -> list[Any]:
+    """The messages with their cache markers back. Other exchanges share them, so one that changes is copied."""
     if not markers:
         return messages
     messages = list(messages)

@@ -12,12 +12,15 @@ from ...api.values import Json, as_dict, as_list, as_str, freeze
 
 
 def fold(events: list[Json]) -> list[Json]:
+    """The events, with those of each content block as one item."""
     items: list[Json] = []
     start = 0
     while start < len(events):
         end = _block_end(events, start)
         group = events[start:end]
-        item = _fold_block(group) if len(group) > 1 else None
+        item = None
+        if len(group) > 1:
+            item = _fold_block(group)
         if item and _same(_unfold_block(item), group):
             items.append(item)
         else:
@@ -42,32 +45,51 @@ def is_folded(item: Json) -> bool:
 
 
 def _same(first: list[Json], second: list[Json]) -> bool:
+    # To Python, 1 equals 1.0 and True.
     return first == second and len(freeze(first)) == len(freeze(second))
 
 
 def _block_end(events: list[Json], start: int) -> int:
-    if events[start].get("type") == "content_block_start":
-        for end in range(start + 1, len(events)):
-            if events[end].get("type") == "content_block_stop":
-                return end + 1
-            if events[end].get("type") == "content_block_start":
-                break
+    """Where the content block that starts here ends. Any other event, or a block that never stops, ends at once."""
+    if events[start].get("type") != "content_block_start":
+        return start + 1
+    for position in range(start + 1, len(events)):
+        event_type = events[position].get("type")
+        if event_type == "content_block_stop":
+            return position + 1
+        if event_type == "content_block_start":
+            break
     return start + 1
 
 
 def _fold_block(events: list[Json]) -> Json | None:
-    blocks = as_dict(to_message([{"type": "message_start"}, *events]))["content"]
-    steps: list[str] = []
-    for event in events[1:-1]:
-        delta = as_dict(event.get("delta"))
-        kind = as_str(delta.get("type"))
-        if kind in TEXT_DELTAS:
-            steps.append(str(len(as_str(delta.get(TEXT_DELTAS[kind][0])))))
-        else:
-            steps.append({"signature_delta": "signature", "citations_delta": "citation"}.get(kind, "ping"))
-    if len(blocks) != 1 or (blocks[0]["type"] not in DELTA_OF and set(steps) - {"ping"}):
+    start, *between, _stop = events
+    message = to_message([{"type": "message_start"}, *events])
+    blocks = as_dict(message)["content"]
+    if len(blocks) != 1:
         return None
-    return {"index": events[0].get("index"), "block": blocks[0], "deltas": " ".join(steps)}
+    block = blocks[0]
+
+    steps = [_step_for(event) for event in between]
+    has_deltas = any(step != "ping" for step in steps)
+    if block["type"] not in DELTA_OF and has_deltas:
+        return None
+    return {"index": start.get("index"), "block": block, "deltas": " ".join(steps)}
+
+
+def _step_for(event: Json) -> str:
+    """The word in `deltas` for an event: the length of its text, or what else it is."""
+    delta = as_dict(event.get("delta"))
+    delta_type = as_str(delta.get("type"))
+    if delta_type in TEXT_DELTAS:
+        delta_field, _block_field = TEXT_DELTAS[delta_type]
+        text = as_str(delta.get(delta_field))
+        return str(len(text))
+    if delta_type == "signature_delta":
+        return "signature"
+    if delta_type == "citations_delta":
+        return "citation"
+    return "ping"
 
 
 def _unfold_block(item: Json) -> list[Json]:
@@ -82,6 +104,7 @@ def _unfold_block(item: Json) -> list[Json]:
         if step.isdigit() and int(step):
             last_text = position
     if last_text is None and text and block["type"] in DELTA_OF:
+        # The text was written by hand into a block that had none, so it needs a delta.
         steps.insert(0, "1")
         last_text = 0
 
@@ -98,9 +121,14 @@ def _unfold_block(item: Json) -> list[Json]:
             delta = {"type": "citations_delta", "citation": next(citations, None)}
         else:
             # The last delta takes what is left, so that a text can be edited by hand.
-            end = len(text) if position == last_text else offset + int(step)
-            kind = DELTA_OF[block["type"]]
-            delta = {"type": kind, TEXT_DELTAS[kind][0]: text[offset:end]}
+            if position == last_text:
+                end = len(text)
+            else:
+                end = offset + int(step)
+            delta_type = DELTA_OF[block["type"]]
+            delta_field, _block_field = TEXT_DELTAS[delta_type]
+            delta = {"type": delta_type, delta_field: text[offset:end]}
             offset = end
         events.append({"type": "content_block_delta", "index": index, "delta": delta})
-    return [*events, {"type": "content_block_stop", "index": index}]
+    events.append({"type": "content_block_stop", "index": index})
+    return events

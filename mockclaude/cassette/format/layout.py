@@ -56,7 +56,8 @@ def lay_out(value: Any, depth: int, label: str = "") -> str:
         if SAME in value or STAND_IN in value:
             return line
         if TEXT in value:
-            return label + _enclose(f'{{"{TEXT}": [', list(map(_one_line, value[TEXT])), "]}", depth)
+            pieces = [_one_line(piece) for piece in value[TEXT]]
+            return label + _enclose(f'{{"{TEXT}": [', pieces, "]}", depth)
     return label + opened(value, depth)
 
 

@@ -12,7 +12,7 @@ _ANY_TEXT = "[scrubbed:text]"
 
 def patched(base: Any, patch: Any) -> Any:
     """What an entry that is `like` another stands for."""
-    if not (isinstance(base, dict) and isinstance(patch, dict)):
+    if not isinstance(base, dict) or not isinstance(patch, dict):
         return patch
     merged = dict(base)
     for key, value in patch.items():
@@ -31,8 +31,9 @@ def with_new_placeholders(entry: Json) -> Json:
     if not isinstance(entry.get("request"), dict):
         return entry
     request = dict(entry["request"])
-    for key in request.keys() & {"path", "messages"}:
-        request[key] = map_strings(request[key], _renewed)
+    for key in ("path", "messages"):
+        if key in request:
+            request[key] = map_strings(request[key], _renewed)
     if "body" in request:
         request["body"] = _renewed_body(request["body"])
     return {**entry, "request": request}
@@ -40,6 +41,7 @@ def with_new_placeholders(entry: Json) -> Json:
 
 def _renewed_body(body: Any) -> Any:
     renewed = map_strings(body, _renewed)
+    # Matching ignores `metadata`, and a new recording has a plain `[scrubbed]` there too.
     for old, new in zip(_parameters_in(body), _parameters_in(renewed), strict=True):
         if "metadata" in old:
             new["metadata"] = old["metadata"]
@@ -49,8 +51,11 @@ def _renewed_body(body: Any) -> Any:
 def _parameters_in(body: Any) -> list[Json]:
     """The body itself, and each request of a batch."""
     found = [as_dict(body)]
-    if isinstance(requests := as_dict(body).get("requests"), list):
-        found += [as_dict(as_dict(each).get("params")) for each in requests]
+    requests = as_dict(body).get("requests")
+    if isinstance(requests, list):
+        for request in requests:
+            params = as_dict(request).get("params")
+            found.append(as_dict(params))
     return found
 
 

@@ -26,15 +26,22 @@ class _Piece(NamedTuple):
     """Where a piece of text was seen."""
 
     place: Place
-    pieces: list[str]
+    pieces: list[str]  # of the whole text
     position: int
+
+
+class _Run(NamedTuple):
+    """Pieces in a row that an earlier text has too."""
+
+    first: _Piece
+    length: int  # in pieces
 
 
 @dataclass
 class _Seen:
     """What can be referred to."""
 
-    values: dict[bytes, Place] = field(default_factory=dict)
+    values: dict[bytes, Place] = field(default_factory=dict)  # by `_key_of`
     pieces: dict[str, _Piece] = field(default_factory=dict)
 
 
@@ -44,7 +51,7 @@ class Packer:
     def __init__(self) -> None:
         self._in_file = _Seen()
         self._by_test: defaultdict[tuple[str, ...], _Seen] = defaultdict(_Seen)
-        self._in_test = _Seen()
+        self._in_test = _Seen()  # of the test that is being packed
 
     def pack(self, side: Json, base: Json | None, place: Place, test: tuple[str, ...]) -> Json:
         """A request or a response, as it is stored.
@@ -58,17 +65,20 @@ class Packer:
         return self._object(side, base or {}, place)
 
     def _value(self, value: Any, base: Any, place: Place) -> Any:
+        if not isinstance(value, str | dict | list):
+            return value
         if isinstance(value, str):
             if is_stand_in(value):
-                return {STAND_IN: [value[:SEED_LENGTH], len(value)]}
+                seed = value[:SEED_LENGTH]
+                return {STAND_IN: [seed, len(value)]}
             if fits_one_line(value):
                 return value
-        elif not isinstance(value, dict | list):
-            return value
 
         key = _key_of(value, place)
-        if key and (earlier := self._find(key, place)):
-            return {SAME: pointer_to(earlier)}
+        if key:
+            earlier = self._find(key, place)
+            if earlier:
+                return {SAME: pointer_to(earlier)}
 
         packed: Any
         if isinstance(value, str):
@@ -78,13 +88,17 @@ class Packer:
         else:
             packed = []
             for index, item in enumerate(value):
-                packed.append(self._value(item, None, (*place, str(index))))
+                item_place = (*place, str(index))
+                packed.append(self._value(item, None, item_place))
 
         if key:
-            self._in_test.values.setdefault(key, place)
-            if _is_common(place):
-                self._in_file.values.setdefault(key, place)
+            self._remember_value(key, place)
         return packed
+
+    def _remember_value(self, key: bytes, place: Place) -> None:
+        self._in_test.values.setdefault(key, place)
+        if _is_common(place):
+            self._in_file.values.setdefault(key, place)
 
     def _find(self, key: bytes, place: Place) -> Place | None:
         if not _is_common(place):
@@ -92,19 +106,21 @@ class Packer:
         return self._in_test.values.get(key) or self._in_file.values.get(key)
 
     def _object(self, value: Json, base: Json, place: Place) -> Json:
-        changed = {escape(key): key for key in value if key not in base or not _same(base[key], value[key])}
+        changed = {}  # the keys that are not inherited, by their names in the file
+        for key in value:
+            is_inherited = key in base and _same(base[key], value[key])
+            if not is_inherited:
+                changed[escape(key)] = key
+
+        # The members are written in their own order, though they are visited in sorted order.
         packed: Json = dict.fromkeys(changed)
         for name in sorted(changed):
             key = changed[name]
             packed[name] = self._value(value[key], base.get(key), (*place, name))
 
-        # A formatter may sort the file's keys, and a tool's input is streamed as text, in which their order shows.
-        if _is_input(place):
-            implied = [*base, *(changed[name] for name in sorted(changed) if changed[name] not in base)]
-        else:
-            implied = list(base | value)
-        if implied != list(value):
-            packed[KEYS] = list(value)
+        keys = list(value)
+        if keys != _implied_keys(changed, base, place):
+            packed[KEYS] = keys
         return packed
 
     def _text(self, text: str, place: Place) -> Json | str:
@@ -115,35 +131,56 @@ class Packer:
             return {TEXT: pieces}
 
         items = self._with_runs(pieces)
+        self._remember_pieces(pieces, place)
+        return {TEXT: items}
+
+    def _remember_pieces(self, pieces: list[str], place: Place) -> None:
+        # Within a test the latest text is the best guess, as a transcript grows with each call.
+        # Going backwards leaves a piece that repeats with its first position.
         for position in reversed(range(len(pieces))):
-            # Within a test the latest text is the best guess, as a transcript grows with each call.
-            self._in_test.pieces[pieces[position]] = _Piece(place, pieces, position)
+            piece = pieces[position]
+            self._in_test.pieces[piece] = _Piece(place, pieces, position)
         for piece in pieces:
             self._in_file.pieces.setdefault(piece, self._in_test.pieces[piece])
-        return {TEXT: items}
 
     def _with_runs(self, pieces: list[str]) -> list[str | Json]:
         """The pieces, with each long run that an earlier text has as a reference."""
         items: list[str | Json] = []
         start = 0
         while start < len(pieces):
-            source, count = self._longest_run(pieces, start)
-            if source and sum(map(len, pieces[start : start + count])) >= _SHORTEST_RUN:
-                items.append(_reference_to_run(source, count))
-                start += count
+            run = self._longest_run(pieces, start)
+            if run and _is_worth_a_reference(run):
+                items.append(_reference_to_run(run))
+                start += run.length
             else:
                 items.append(pieces[start])
                 start += 1
         return items
 
-    def _longest_run(self, pieces: list[str], start: int) -> tuple[_Piece | None, int]:
-        best, longest = None, 0
+    def _longest_run(self, pieces: list[str], start: int) -> _Run | None:
+        longest: _Run | None = None
         for seen in (self._in_test, self._in_file):
-            if source := seen.pieces.get(pieces[start]):
-                count = run_length(pieces, start, source.pieces, source.position)
-                if count > longest:
-                    best, longest = source, count
-        return best, longest
+            first = seen.pieces.get(pieces[start])
+            if first is None:
+                continue
+            length = run_length(pieces, start, first.pieces, first.position)
+            if longest is None or length > longest.length:
+                longest = _Run(first, length)
+        return longest
+
+
+def _implied_keys(changed: dict[str, str], base: Json, place: Place) -> list[str]:
+    """The keys that a reader gives an object that does not list them: the inherited ones, then the new ones."""
+    names = list(changed)
+    if _is_input(place):
+        # A formatter may sort the file's keys, and a tool's input is streamed as text, in which their order shows.
+        names.sort()
+    keys = list(base)
+    for name in names:
+        key = changed[name]
+        if key not in base:
+            keys.append(key)
+    return keys
 
 
 def run_length(items: list[Any], start: int, earlier: list[Any], position: int) -> int:
@@ -155,9 +192,18 @@ def run_length(items: list[Any], start: int, earlier: list[Any], position: int) 
     return most
 
 
-def _reference_to_run(source: _Piece, count: int) -> Json:
-    reference: Json = {SAME: pointer_to(source.place)}
-    start, end, total = source.position, source.position + count, len(source.pieces)
+def _is_worth_a_reference(run: _Run) -> bool:
+    start = run.first.position
+    pieces = run.first.pieces[start : start + run.length]
+    characters = sum(len(piece) for piece in pieces)
+    return characters >= _SHORTEST_RUN
+
+
+def _reference_to_run(run: _Run) -> Json:
+    start = run.first.position
+    end = start + run.length
+    total = len(run.first.pieces)
+    reference: Json = {SAME: pointer_to(run.first.place)}
     if start > 0:
         reference["from"] = _from_nearer_end(start, total)
     if end < total:
@@ -189,7 +235,8 @@ def _same(first: Any, second: Any) -> bool:
 
 
 def _is_request(place: Place) -> bool:
-    return place[1] == "request"
+    _exchange, side, *_steps = place
+    return side == "request"
 
 
 def _is_common(place: Place) -> bool:
@@ -202,5 +249,8 @@ def _is_input(place: Place) -> bool:
 
 
 def _is_opaque(text: str, place: Place) -> bool:
+    """Whether the text is base64, which no one reads, so it stays on one line."""
     name = place[-1]
-    return (name == "data" or is_sealed_field(name, {})) and _BASE64.fullmatch(text) is not None
+    if name != "data" and not is_sealed_field(name, {}):
+        return False
+    return _BASE64.fullmatch(text) is not None

@@ -13,7 +13,7 @@ from ...api.values import dumps, to_bytes, to_text
 
 WIDTH = 100  # of a piece, as JSON spells it
 _CONTEXT = 8  # characters before a boundary that its hash is of
-_LONGEST_ESCAPE = 6
+_LONGEST_ESCAPE = 6  # the most characters that JSON spells one with
 _LINE = re.compile(r"[^\n]+\n*|\n+")
 # Streamed deltas can hold half a character each. JSON would read two halves that stand side by side as one.
 _BETWEEN_HALVES = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")
@@ -34,16 +34,26 @@ def fits_one_line(text: str) -> bool:
 
 def pieces_of(text: str) -> list[str]:
     """Short pieces that add up to the text."""
-    parts = [text] if text.isascii() else _BETWEEN_HALVES.split(text)
     pieces = []
-    for part in parts:
-        for line in _LINE.findall(part):
-            start = 0
-            while start < len(line):
-                piece = _first_piece(line[start : start + WIDTH + 1])
-                pieces.append(piece)
-                start += len(piece)
+    for line in _lines_of(text):
+        start = 0
+        while start < len(line):
+            # One character more than fits shows whether the line goes on.
+            ahead = line[start : start + WIDTH + 1]
+            piece = _first_piece(ahead)
+            pieces.append(piece)
+            start += len(piece)
     return pieces
+
+
+def _lines_of(text: str) -> list[str]:
+    """The text, broken wherever it must be: after newlines, and between the halves of a character."""
+    if text.isascii():
+        return _LINE.findall(text)
+    lines = []
+    for part in _BETWEEN_HALVES.split(text):
+        lines += _LINE.findall(part)
+    return lines
 
 
 @lru_cache(maxsize=1 << 15)  # each save writes the whole cassette again
@@ -63,14 +73,22 @@ def _first_piece(text: str) -> str:
 
 
 def _hash_before(text: str, end: int) -> int:
-    return crc32(text[max(end - _CONTEXT, 0) : end].encode("utf-8", "surrogatepass"))
+    start = max(end - _CONTEXT, 0)
+    context = text[start:end]
+    return crc32(context.encode("utf-8", "surrogatepass"))
 
 
 def _as_much_as_fits(text: str) -> str:
-    while (excess := _width(text) - WIDTH) > 0:
-        text = text[: -max(excess // _LONGEST_ESCAPE, 1)]
+    excess = _width(text) - WIDTH
+    while excess > 0:
+        # Any character may be an escape, so dropping more than this could drop too much.
+        to_drop = max(excess // _LONGEST_ESCAPE, 1)
+        text = text[:-to_drop]
+        excess = _width(text) - WIDTH
     return text
 
 
 def _width(text: str) -> int:
-    return len(to_text(to_bytes(dumps(text)))) - len('""')
+    """How many characters the file spells the text with, less its quotes."""
+    written = to_bytes(dumps(text))
+    return len(to_text(written)) - len('""')

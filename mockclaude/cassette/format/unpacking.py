@@ -46,9 +46,14 @@ class Unpacker:
         return value
 
     def _object(self, stored: Json, base: Json) -> Json:
-        names = {unescape(name): name for name in stored if name != KEYS}
+        names = {}  # as the file has them, by the key that each stands for
+        for name in stored:
+            if name != KEYS:
+                names[unescape(name)] = name
+
         self._budget.spend(len(base) * _SLOT_BYTES)
-        value = base | names
+        # The members keep the file's order, though they are visited in sorted order.
+        value = base | dict.fromkeys(names)
         for name in sorted(names.values()):
             key = unescape(name)
             value[key] = self._value(stored[name], base.get(key))
@@ -59,7 +64,11 @@ class Unpacker:
         if not isinstance(listed, list) or not all(isinstance(key, str) for key in listed):
             raise InvalidValue(f"{KEYS} must be a list of strings")
         # A key may have been added or deleted by hand.
-        return {key: value[key] for key in (*listed, *names) if key in value}
+        ordered = {}
+        for key in [*listed, *names]:
+            if key in value:
+                ordered[key] = value[key]
+        return ordered
 
     def _stand_in(self, stored: Any) -> str:
         match stored:
@@ -82,16 +91,26 @@ class Unpacker:
         return "".join(pieces)
 
     def _run(self, item: Any) -> list[str]:
-        if SAME not in as_dict(item) or not item.keys() <= {SAME, "from", "to"}:
+        """The pieces of an earlier text that a reference stands for."""
+        is_reference = SAME in as_dict(item) and item.keys() <= {SAME, "from", "to"}
+        if not is_reference:
             raise InvalidValue(f"a piece of {TEXT} must be a string or a reference, not {item!r:.60}")
-        pieces = self._pieces.get(id(self._stored_at(item[SAME])))
+
+        pointer = item[SAME]
+        earlier_text = self._stored_at(pointer)
+        pieces = self._pieces.get(id(earlier_text))
         if pieces is None:
-            raise InvalidValue(f"it refers to pieces of {item[SAME]!r:.100}, which is not an earlier {TEXT}")
-        start, end = item.get("from", 0), item.get("to", len(pieces))
-        if any(as_int(bound) is None or abs(bound) > len(pieces) for bound in (start, end)):
-            raise InvalidValue(f"it refers to pieces that {item[SAME]!r:.100} does not have")
+            raise InvalidValue(f"it refers to pieces of {pointer!r:.100}, which is not an earlier {TEXT}")
+
+        start = item.get("from", 0)
+        end = item.get("to", len(pieces))
+        for bound in (start, end):
+            if as_int(bound) is None or abs(bound) > len(pieces):
+                raise InvalidValue(f"it refers to pieces that {pointer!r:.100} does not have")
+
         run = pieces[start:end]
-        self._budget.spend(sum(map(len, run)) + len(run) * _SLOT_BYTES)
+        characters = sum(len(piece) for piece in run)
+        self._budget.spend(characters + len(run) * _SLOT_BYTES)
         return run
 
     def _earlier_value(self, pointer: Any) -> Any:
@@ -108,13 +127,17 @@ class Unpacker:
         stored: Any = self._entries
         try:
             for step in place_of(pointer):
-                stored = stored[int(step)] if isinstance(stored, list) else stored[step]
+                if isinstance(stored, list):
+                    stored = stored[int(step)]
+                else:
+                    stored = stored[step]
         except (LookupError, TypeError, ValueError):
             raise InvalidValue(f"it refers to {pointer!r:.100}, which does not come before it") from None
         return stored
 
 
 def _sole(stored: Json, marker: str) -> Any:
+    """What the marker holds. It must be the object's only key."""
     if len(stored) > 1:
         raise InvalidValue(f"an object with {marker} can have no other key")
     return stored[marker]
