@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..api import signatures
 from ..api.exceptions import InvalidValue
@@ -29,13 +29,15 @@ _STRUCTURE = frozenset(
 )
 _SHORTEST_IN_STRUCTURE = 12  # a password may be "user" or "text"
 _FORM = re.compile(r"[\w.%-]+=\S*\s*")
-_SEALED_IN_JSON = re.compile(rf'("(?:signature|data|encrypted_\w+)": ?")({BASE64_RUN.pattern})')
+_SEALED_IN_JSON = re.compile(rf'(?P<key>"(?:signature|data|encrypted_\w+)": ?")(?P<sealed>{BASE64_RUN.pattern})')
 
 
 def compile_patterns(patterns: Pattern | Iterable[Pattern]) -> list[re.Pattern[str]]:
-    listed = [patterns] if isinstance(patterns, str | bytes | re.Pattern) else patterns
+    """One pattern or several, compiled. Raises InvalidValue for one that cannot be used."""
+    if isinstance(patterns, str | bytes | re.Pattern):
+        patterns = [patterns]
     try:
-        compiled = [re.compile(pattern) for pattern in listed]
+        compiled = [re.compile(pattern) for pattern in patterns]
     except re.error as error:
         raise InvalidValue(f"a pattern is not a valid regular expression: {error}") from None
     if not all(isinstance(each.pattern, str) for each in compiled):
@@ -55,6 +57,7 @@ class _Place(Enum):
     ERROR = auto()  # it may quote any part of the request
 
     def inner(self, key: str) -> "_Place":
+        """The place of what an object here holds under this key."""
         if self in (_Place.INPUT, _Place.ERROR, _Place.SECRET):
             return self
         if key in ("input", "input_examples"):
@@ -68,6 +71,14 @@ class _Place(Enum):
         if key in CONVERSATION:
             return _Place.CONVERSATION
         return self
+
+
+class _StreamedText(NamedTuple):
+    """Names one text that a stream sends in deltas."""
+
+    blocks_started: int  # tells apart two blocks with the same index
+    block_index: int | None
+    field: str  # of each delta
 
 
 def scrubbed(exchanges: Sequence[Exchange], secrets: Secrets, *, resign: bool = False) -> list[Exchange]:
@@ -100,16 +111,18 @@ class Scrubber:
         """Notes the secrets in an exchange. True if some are new, and so may be in those scrubbed before it."""
         secrets = self._secrets
         secrets.note_environment()
-        secrets.note({}, exchange.path.partition("?")[2], [exchange.request, exchange.response])
+        _route, _mark, query = exchange.path.partition("?")
+        secrets.note({}, query, [exchange.request, exchange.response])
         before = secrets.learned
         for part in _parts(exchange):
             key = freeze(part)
-            if key not in self._learned:
-                self._learned.add(key)
-                secrets.note_conversation(part)
-                self._sealed.update(sealed_in(part))
-                if self._placeholders:
-                    self._placeholders.reserve(dumps(part))
+            if key in self._learned:
+                continue
+            self._learned.add(key)
+            secrets.note_conversation(part)
+            self._sealed.update(sealed_in(part))
+            if self._placeholders:
+                self._placeholders.reserve(dumps(part))
         if secrets.learned == before:
             return False
         self._messages.clear()
@@ -121,25 +134,43 @@ class Scrubber:
 
     def exchange(self, exchange: Exchange) -> Exchange:
         route, mark, query = exchange.path.partition("?")
-        place = _Place.BODY if route.startswith((MESSAGES, BATCHES)) else _Place.OTHER_ROUTE
-        failed = exchange.status >= 300 or (route == MESSAGES and not exchange.message)
-        answer = _Place.ERROR if failed else place
+        place = _Place.OTHER_ROUTE
+        if route.startswith((MESSAGES, BATCHES)):
+            place = _Place.BODY
+        response_place = place
+        if exchange.status >= 300 or (route == MESSAGES and not exchange.message):
+            response_place = _Place.ERROR
+
+        # Placeholders are numbered as they are met, so the order of these steps shows in the file.
         with self._secrets.in_force():
+            clean_route = self._structure(route)
+            query = safe_query(query, hide=self._hide_secret)
+            query = self._text(query)
+            headers = {name: hide_credentials(value) for name, value in exchange.request_headers.items()}
+            request = self._request(exchange.request, place)
+            response = self._value(exchange.response, response_place)
+            events = None
+            if exchange.events is not None:
+                events = self._events(exchange.events)
+            text = None
+            if exchange.text is not None:
+                text = self._body_text(exchange.text, response_place, route)
             return replace(
                 exchange,
-                path=self._structure(route) + mark + self._text(safe_query(query, hide=self._hide_secret)),
-                request_headers={name: hide_credentials(value) for name, value in exchange.request_headers.items()},
-                request=self._request(exchange.request, place),
-                response=self._value(exchange.response, answer),
-                events=None if exchange.events is None else self._events(exchange.events),
-                text=None if exchange.text is None else self._body_text(exchange.text, answer, route),
+                path=clean_route + mark + query,
+                request_headers=headers,
+                request=request,
+                response=response,
+                events=events,
+                text=text,
             )
 
     def _request(self, body: Any, place: _Place) -> Any:
         if not has_messages(body):
             return self._value(body, place)
         fields = self._value({**body, "messages": []}, place)
-        return {**fields, "messages": [self._message(each) for each in body["messages"]]}
+        messages = [self._message(message) for message in body["messages"]]
+        return {**fields, "messages": messages}
 
     def _message(self, message: Json) -> Any:
         key = freeze(message)
@@ -154,26 +185,32 @@ class Scrubber:
         if place is not _Place.ERROR:
             lines = _json_lines(text)
             if lines:
-                return "".join(f"{dumps(self._value(line, place))}\n" for line in lines)
+                clean_lines = [self._value(line, place) for line in lines]
+                return "".join(dumps(line) + "\n" for line in clean_lines)
             if _FORM.fullmatch(text):
                 text = safe_query(text, hide=self._hide_secret)
         return self._unparsed(text, place)
 
     def _unparsed(self, text: str, place: _Place) -> str:
         """JSON that was cut short, perhaps inside a signature."""
-        resealed = _SEALED_IN_JSON.sub(lambda match: match[1] + self._reseal(match[2]), text)
+        resealed = _SEALED_IN_JSON.sub(lambda match: match["key"] + self._reseal(match["sealed"]), text)
         return self._text(resealed, place)
 
     def _value(self, value: Any, place: _Place) -> Any:
         if isinstance(value, list):
             return [self._value(item, place) for item in value]
         if isinstance(value, dict):
-            return {self._key(key, place): self._member(key, value, place) for key in value}
+            clean = {}
+            for key in value:
+                clean_key = self._key(key, place)
+                clean[clean_key] = self._member(key, value, place)
+            return clean
         if isinstance(value, str):
             if place is _Place.SECRET:
                 return self._hide_secret(value)
             return self._text(value, place)
-        if place is _Place.INPUT and type(value) in (int, float) and self._find(str(value)):
+        is_number = type(value) in (int, float)  # not a bool
+        if place is _Place.INPUT and is_number and self._find(str(value)):
             return self._hide(str(value), "number")
         return value
 
@@ -185,6 +222,7 @@ class Scrubber:
         return self._structure(key)
 
     def _member(self, key: str, holder: Json, place: _Place) -> Any:
+        """What an object holds under a key, scrubbed as that key requires."""
         item = holder[key]
         is_the_apis = place in (_Place.BODY, _Place.OTHER_ROUTE)
         if is_the_apis and isinstance(item, dict | list) and is_secret_field(key.removesuffix("s")):
@@ -197,12 +235,15 @@ class Scrubber:
         return self._value(item, place.inner(key))
 
     def _field(self, key: str, holder: Json, place: _Place) -> str:
+        """The same for a string outside a tool's input. The first rule that applies decides."""
         text: str = holder[key]
         if is_sealed_field(key, holder):
             return self._reseal(text)
         if key == "data" and holder.get("type") == "base64":
             return text
-        if key == "authorization_token" or (text and place is not _Place.CONVERSATION and is_secret_field(key)):
+        if key == "authorization_token":
+            return self._hide_secret(text)
+        if text and place is not _Place.CONVERSATION and is_secret_field(key):
             return self._hide_secret(text)
         if key == "raw":  # an event that could not be read
             return self._unparsed(text, place)
@@ -220,29 +261,36 @@ class Scrubber:
 
     def _events(self, events: list[Json]) -> list[Json]:
         """Text is scrubbed whole, since a secret can straddle deltas. A block that changes gets one delta."""
-        runs: dict[tuple[int, int | None, str], list[int]] = {}
-        result: list[Json | None] = []
-        starts = 0
+        kept: dict[int, Json] = {}  # by position in the stream
+        deltas: dict[_StreamedText, list[int]] = {}  # the positions of each text's deltas
+        blocks_started = 0
         for position, event in enumerate(events):
             if event.get("type") == "content_block_start":
-                starts += 1
-            kind = as_str(as_dict(event.get("delta")).get("type"))
-            if kind in TEXT_DELTAS:
-                run = (starts, as_int(event.get("index")), TEXT_DELTAS[kind][0])
-                runs.setdefault(run, []).append(position)
-                result.append(event)
+                blocks_started += 1
+            delta = as_dict(event.get("delta"))
+            delta_type = as_str(delta.get("type"))
+            if delta_type in TEXT_DELTAS:
+                delta_field, _block_field = TEXT_DELTAS[delta_type]
+                streamed = _StreamedText(blocks_started, as_int(event.get("index")), delta_field)
+                deltas.setdefault(streamed, []).append(position)
+                kept[position] = event
             else:
-                result.append(self._value(event, _Place.BODY))
+                kept[position] = self._value(event, _Place.BODY)
 
-        for (_, _, field), positions in runs.items():
-            text = "".join(as_str(events[position]["delta"].get(field)) for position in positions)
-            clean = self._input_json(text) if field == "partial_json" else self._text(text)
-            if clean != text:
-                for position in positions:
-                    result[position] = None
-                first = events[positions[0]]
-                result[positions[0]] = {**first, "delta": {**first["delta"], field: clean}}
-        return [event for event in result if event is not None]
+        for streamed, positions in deltas.items():
+            text = _joined_deltas(events, positions, streamed.field)
+            if streamed.field == "partial_json":
+                clean = self._input_json(text)
+            else:
+                clean = self._text(text)
+            if clean == text:
+                continue
+            first, *others = positions
+            whole_delta = {**events[first]["delta"], streamed.field: clean}
+            kept[first] = {**events[first], "delta": whole_delta}
+            for position in others:
+                del kept[position]
+        return list(kept.values())
 
     def _input_json(self, text: str) -> str:
         value = read_json(text)
@@ -258,10 +306,17 @@ class Scrubber:
             text = hide_quoted(text)
         spans = self._find(text)
         if self._placeholders:
-            quoted = [Found(*run.span(), "token") for run in BASE64_RUN.finditer(text) if self._is_sealed(run[0])]
+            quoted = self._quoted_signatures(text)
             if quoted:
                 spans = merged(spans + quoted, text)
         return self._replace(text, spans)
+
+    def _quoted_signatures(self, text: str) -> list[Found]:
+        quoted = []
+        for run in BASE64_RUN.finditer(text):
+            if self._is_sealed(run.group()):
+                quoted.append(Found(run.start(), run.end(), "token"))
+        return quoted
 
     def _is_sealed(self, run: str) -> bool:
         """A text may quote a signature. A replay may have the real one there or its stand-in, and a token fits both."""
@@ -270,9 +325,14 @@ class Scrubber:
         return holds_an_id(run)
 
     def _structure(self, text: str) -> str:
+        """A text that holds no one's words. Only a long secret is hidden there, and no match of a pattern."""
         if len(text) < _SHORTEST_IN_STRUCTURE:
             return text
-        return self._replace(text, [each for each in self._find(text) if each.kind != "value" and _is_long(each)])
+        spans = []
+        for found in self._find(text):
+            if found.kind != "value" and _is_long(found):
+                spans.append(found)
+        return self._replace(text, spans)
 
     def _find(self, text: str) -> list[Found]:
         return self._secrets.find(text)
@@ -283,7 +343,8 @@ class Scrubber:
         for start, end, kind in spans:
             if kind == "value":
                 self.matched_a_pattern = True
-            pieces += [text[done:start], self._hide(text[start:end], kind)]
+            pieces.append(text[done:start])
+            pieces.append(self._hide(text[start:end], kind))
             done = end
         return "".join(pieces) + text[done:]
 
@@ -298,13 +359,23 @@ class Scrubber:
         return self._hide(value, "secret")
 
     def _reseal(self, sealed: str) -> str:
-        if self._placeholders is None or (signatures.verify(sealed) and not self._resign):
+        if self._placeholders is None:
+            return sealed
+        if signatures.verify(sealed) and not self._resign:
             return sealed
         return stand_in_for(sealed)
 
 
 def _is_long(found: Found) -> bool:
     return found.end - found.start >= _SHORTEST_IN_STRUCTURE
+
+
+def _joined_deltas(events: list[Json], positions: list[int], field: str) -> str:
+    pieces = []
+    for position in positions:
+        delta = events[position]["delta"]
+        pieces.append(as_str(delta.get(field)))
+    return "".join(pieces)
 
 
 def _json_lines(text: str) -> list[Json]:
@@ -318,8 +389,13 @@ def _json_lines(text: str) -> list[Json]:
 def _parts(exchange: Exchange) -> list[Any]:
     """All that an exchange says, with each message apart."""
     body = exchange.request
-    parts = [body]
+    parts: list[Any] = [exchange.path]
     if has_messages(body):
-        parts = [{**body, "messages": []}, *body["messages"]]
+        parts.append({**body, "messages": []})
+        parts.extend(body["messages"])
+    else:
+        parts.append(body)
+    parts.append(exchange.message or exchange.response)
     text = exchange.text or ""
-    return [exchange.path, *parts, exchange.message or exchange.response, _json_lines(text) or text]
+    parts.append(_json_lines(text) or text)
+    return parts
