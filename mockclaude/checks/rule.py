@@ -177,7 +177,7 @@ C = TypeVar("C", bound=Check)
 
 
 class Family:
-    """The rules of one file, and the checks that apply them."""
+    """Related rules, and the checks that apply them."""
 
     def __init__(self, title: str, *rules: Rule) -> None:
         self.title = title
@@ -185,7 +185,7 @@ class Family:
         self.checks: list[tuple[frozenset[str], Check]] = []
 
     def check(self, *needs: str) -> Callable[[C], C]:
-        """Runs the function on requests that hold any of `needs`: a block type, `role:NAME` or a `.field`."""
+        """Runs the function on requests that hold any of `needs`, which `table.py` lists."""
 
         def register(function: C) -> C:
             self.checks.append((frozenset(needs), function))

@@ -2,7 +2,7 @@
 
 Theory of operation
 -------------------
-    choose -> vary -> draft -> refuse, or take and commit
+    refuse by the rules, or: choose -> vary -> draft -> refuse, or take and commit
 
 `choose` asks the sources in turn. `vary` is the one place where a reply can be changed after it is chosen and before it
 is composed. Drafting finds what is wrong with the reply for this request. Only if nothing refuses the call is the offer

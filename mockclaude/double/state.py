@@ -5,7 +5,7 @@ Theory of operation
 A request becomes a `Call`, and goes through four steps, whoever answers it:
 
     open     reads the body into a `Request`, with any thread rebuilt, and starts its record in the journal
-    check    gives the call a `Review`: the rules that it breaks, and the reply that it answers
+    check    gives a message or a token count a `Review`: the rules that it breaks, and the reply that it answers
     commit   remembers the reply, so that it is known when it comes back
     close    records the result, and puts it in the platform's wire format
 

@@ -16,14 +16,14 @@ import pytest
 
 from mockclaude import Finding
 from mockclaude.adapters.intercept import claims
-from mockclaude.adapters.intercept.stragglers import is_a_worker
+from mockclaude.adapters.intercept.stragglers import OUR_THREADS
 from mockclaude.adapters.intercept.tap import tapping
+from mockclaude.adapters.intercept.workers import is_a_worker
 from mockclaude.api.catalog.models import ModelTable
 from mockclaude.api.http import HttpRequest
 from mockclaude.checks.policy import make_policy
 from mockclaude.checks.report import format_report, printable
 from mockclaude.checks.verdict import Reporter, Verdict
-from mockclaude.double.double import Double
 from mockclaude.double.observing import Reading
 from mockclaude.double.settings import Settings
 
@@ -38,11 +38,10 @@ _WAIVER = "--mockclaude-allow={}"
 _ADVICE = "A test that replaces the SDK's own methods sends no request."
 
 
-class _Switchboard(Double):
-    """What the tap takes for its double. It hands each request to the traffic of whoever is running."""
+class _Switchboard:
+    """Hands each request to the traffic of whoever is running."""
 
-    def __init__(self, settings: Settings, owner: Callable[[], Traffic]) -> None:
-        super().__init__(settings)
+    def __init__(self, owner: Callable[[], Traffic]) -> None:
         self._owner = owner
 
     def observe(self, http: HttpRequest, reading: Reading) -> None:
@@ -102,7 +101,7 @@ class Watch:
         # For the whole run, so that it lies beneath whatever a fixture of any scope patches.
         patches = ExitStack()
         config.add_cleanup(patches.close)
-        switchboard = _Switchboard(self._settings, self._owner)
+        switchboard = _Switchboard(self._owner)
         patches.enter_context(tapping(switchboard, lambda: not claims.active))
 
     def _owner(self) -> Traffic:
@@ -249,6 +248,8 @@ class Watch:
     def _note_late_threads(self, test: _Test) -> None:
         """What they send from now on is no other test's fault."""
         for thread in set(threading.enumerate()) - test.earlier_threads:
+            if thread.name == OUR_THREADS:  # it speaks for a forked child, such as a pool's
+                continue
             test.traffic.settle_bases()
             traffic = Traffic(self._settings, lambda: [test.traffic])
             self._late_threads[thread] = traffic

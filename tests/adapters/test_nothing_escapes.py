@@ -13,7 +13,7 @@ import sys
 import threading
 import urllib.error
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing, nullcontext
 
 import aiohttp
@@ -264,7 +264,25 @@ def agent(url, go, said):
         said.append(with_requests(url))
 
 
-@pytest.mark.parametrize("work", [once, agent])
+def title(url):
+    return with_httpx(url, BODY | {"model": os.environ.get("NO_SUCH_VARIABLE", MODEL)})
+
+
+def retrying(url, go, said):
+    go.wait(30)
+    for _ in range(2):
+        said.append(title({"url": url}.get("url")))
+        break
+
+
+def each_of_a_list(url, go, said):
+    go.wait(30)
+    urls = [url]
+    for _, each in enumerate(urls):
+        said.append(title(each))
+
+
+@pytest.mark.parametrize("work", [once, agent, retrying, each_of_a_list])
 @pytest.mark.parametrize("in_a_pool", [False, True])
 @pytest.mark.parametrize("next_has_a_double", [False, True])
 def test_a_late_thread_is_stopped(work, in_a_pool, next_has_a_double, remote, upstream, request):
@@ -329,6 +347,83 @@ def test_a_worker_serves_the_next_test(remote):
         for thread in threads:
             thread.join()
     assert stragglers.take_late() == []
+
+
+@pytest.mark.parametrize("kind", ["generator", "iterator", "counted"])
+def test_a_for_loop_may_be_a_worker(kind, remote):
+    inlet, outlet = queue.Queue(), queue.Queue()
+    feed = iter(inlet.get, None)
+
+    def listen():
+        yield from feed
+
+    def generator():
+        for url in listen():
+            outlet.put(with_httpx(url))
+
+    def iterator():
+        for url in feed:
+            outlet.put(with_httpx(url))
+
+    def counted():
+        for _ in range(2):
+            outlet.put(with_httpx(inlet.get(timeout=30)))
+
+    thread = threading.Thread(target={"generator": generator, "iterator": iterator, "counted": counted}[kind])
+    for name in ("Ann", "Bob"):
+        with MockClaude().reply(name):
+            if name == "Ann":
+                thread.start()
+            inlet.put(f"{remote}/v1/messages")
+            assert name in outlet.get(timeout=30)
+    inlet.put(None)
+    thread.join()
+    assert stragglers.take_late() == []
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+@pytest.mark.parametrize("forked_under", ["a double", "the guard"])
+def test_a_forked_pool_serves_the_next_test(forked_under, remote, upstream):
+    blocked = []
+    with guarding(blocked.append), ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        if forked_under == "the guard":
+            assert "live-api-blocked" in pool.submit(with_httpx, f"{remote}/v1/messages").result(30)
+            assert len(blocked) == 1
+        for name in ("Ann", "Bob"):
+            with MockClaude().reply(name):
+                assert name in pool.submit(with_httpx, f"{remote}/v1/messages").result(30)
+    assert stragglers.take_late() == [] and upstream.seen == []
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_late_forked_child_is_stopped(remote, upstream):
+    context = multiprocessing.get_context("fork")
+    go = context.Event()
+    child = context.Process(target=once, args=(f"{remote}/v1/messages", go, []))
+    with MockClaude():
+        child.start()
+    with MockClaude(auto=True) as next_test:
+        go.set()
+        child.join(30)
+    assert [each.rule for each in stragglers.take_late()] == ["request-after-test"]
+    assert next_test.requests == [] and upstream.seen == []
+
+
+@pytest.mark.parametrize("send", [with_httpx, with_requests])
+@pytest.mark.parametrize("path", ["/v1/embeddings", "/v1/threads/t1/messages", "/v1/chat/completions"])
+def test_other_vendors_at_the_configured_gateway_are_left_alone(send, path, remote, upstream, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", remote)
+    with MockClaude() as claude:
+        send(f"{remote}{path}", {"model": "another-vendors-model"}, {})
+    assert claude.requests == [] and len(upstream.seen) == 1
+
+
+@pytest.mark.parametrize("send", [with_httpx, with_requests])
+@pytest.mark.parametrize(("path", "headers"), [("/api/v1/chat/completions", {}), ("/ai/v1/messages/", HEADERS)])
+def test_a_request_for_claude_that_cannot_be_answered_is_stopped(send, path, headers, remote, upstream):
+    with pytest.raises(CheckFailed, match="route-unsupported"), MockClaude():
+        send(f"{remote}{path}", BODY, headers)
+    assert upstream.seen == []
 
 
 LATE = f"""

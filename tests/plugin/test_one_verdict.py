@@ -1,5 +1,6 @@
 """A test's result is the same whichever others run, and a run that checked nothing does not pass."""
 
+import os
 import re
 
 import pytest
@@ -194,6 +195,27 @@ def test_is_running_when_it_calls():
 def test_gives_the_pool_a_faulty_job():
     pool.submit(faulty, "C").result()
 """
+
+
+FORKED_POOL = """
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from app import faulty
+
+@pytest.fixture(scope="module")
+def pool():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        yield pool
+
+def test_first(pool): pool.submit(faulty, "A").result()
+def test_second(pool): pool.submit(faulty, "B").result()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_forked_pool_works_for_whichever_test_is_running(project):
+    project.write("test_it.py", FORKED_POOL)
+    assert failed(project) == {"test_first", "test_second"}, project.output
 
 
 def test_a_thread_that_outlives_its_test_fails_the_run_and_no_other_test(project):

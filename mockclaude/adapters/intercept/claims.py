@@ -23,7 +23,7 @@ from ...checks.rule import Hit, hit
 from ...double.double import Double
 from ...platforms import NAMES
 from ...platforms.bedrock import ERROR_TYPE
-from . import environment, stragglers, targets
+from . import environment, forks, stragglers, targets, workers
 from .forks import ForkSafe
 from .targets import Outgoing, Target
 
@@ -51,9 +51,10 @@ class Claim:
         self.recording = double.is_recording
         self.lend_server = ForkSafe(lend_server)
         self.add_findings = ForkSafe(double.add_findings)
-        self.handle_with_care = ForkSafe(partial(_handle_with_care, double))
         self.router: Any = None  # respx's, once the double is mounted on one
         self.span = stragglers.Span()
+        self.process = os.getpid()
+        self.handle_childs = ForkSafe(partial(_handle_childs, double, self.span))
         self.outer = _entered.get()
         self.thread = current_thread()
         self.task = stragglers.current_task()
@@ -72,6 +73,8 @@ class Guard:
     def __init__(self, report: Callable[[Finding], None], lend_server: Callable[[], str]) -> None:
         self.report = ForkSafe(report, also_in_child=True)
         self.lend_server = ForkSafe(lend_server)
+        self.process = os.getpid()
+        self.hand_to_a_double = ForkSafe(_hand_to_a_double)
         self.covers_children = True
         self.span: stragglers.Span | None = None  # the test that is running
 
@@ -87,6 +90,15 @@ class Decision(NamedTuple):
     handle: Handler
     target: Target
     claim: Claim | None = None  # None if it is refused
+
+
+class Sender(NamedTuple):
+    """What a forked child tells its parent about a request. Only the parent knows which test is running by now."""
+
+    host: str
+    origin: str | None
+    is_gateway: bool
+    is_a_worker: bool
 
 
 active: list[Claim] = []
@@ -110,7 +122,7 @@ def decide(request: Outgoing) -> Decision | None:
     if claim:
         return _answered(request, claim)
     if guards:
-        return _refused(request, guards[-1].block)
+        return _guarded(request, guards[-1])
     return None
 
 
@@ -123,9 +135,11 @@ def find(request: Outgoing, claim: Claim | None = None, *, watching: bool = Fals
     wanted = claim.platforms if claim else NAMES
     target = targets.at_home(url.host, url.path)
     if target is None and not watching:
-        target = targets.under_base_url(url, base_urls(claim), wanted.__contains__)
-    if target is None and (watching or not targets.is_loopback(url.host)):
+        target = targets.under_base_url(request, base_urls(claim), wanted.__contains__)
+    if target is None and watching:
         target = targets.by_content(request)
+    elif target is None and not targets.is_loopback(url.host):
+        target = targets.by_content(request) or targets.in_another_format(request)
     if target is None:
         return None
     if target.platform in wanted or f"https://{url.host}" == environment.NOWHERE:
@@ -137,11 +151,14 @@ def _answered(request: Outgoing, claim: Claim) -> Decision | None:
     target = find(request, claim)
     if target is None:
         return None
+    if claim.process != os.getpid():
+        sender = _sender_of(request, target)
+        return Decision(lambda http: claim.handle_childs(http, sender), target, claim)
     objection = None
     if len(active) > 1 and _beside(claim) and not any(entered in active for entered in _entered.get()):
         objection = hit("double-ambiguous", count=len(active))
     if objection or target.is_gateway:
-        return Decision(lambda http: claim.handle_with_care(http, objection, target.is_gateway), target, claim)
+        return Decision(lambda http: _handle_with_care(claim.double, http, objection, target.is_gateway), target, claim)
     return Decision(claim.handle, target, claim)
 
 
@@ -150,6 +167,38 @@ def _handle_with_care(double: Double, http: HttpRequest, objection: Hit | None, 
     if is_gateway and isinstance(outcome, Forward) and not double.settings.upstream:
         return outcome._replace(upstream=http.base_url)  # the client's credentials are meant for its gateway
     return outcome
+
+
+def _guarded(request: Outgoing, guard: Guard) -> Decision | None:
+    refused = _refused(request, guard.block)
+    if refused is None or guard.process == os.getpid():
+        return refused
+    # A pool that was forked ahead of a test's double still works for that test.
+    sender = _sender_of(request, refused.target)
+    return Decision(lambda http: guard.hand_to_a_double(http, sender) or refused.handle(http), refused.target)
+
+
+def _sender_of(request: Outgoing, target: Target) -> Sender:
+    is_a_worker = workers.is_a_worker(is_the_users, forks.forked_at)
+    return Sender(request.url.host, locate_caller(), target.is_gateway, is_a_worker)
+
+
+def _handle_childs(double: Double, span: stragglers.Span, http: HttpRequest, sender: Sender) -> Response | Forward:
+    """In the parent, for a child that was forked under this double."""
+    if not span.has_ended:
+        return _handle_with_care(double, http, None, sender.is_gateway)
+    outcome = _hand_to_a_double(http, sender)
+    if outcome is None:
+        return refusal(stragglers.report_late(span, sender.host, sender.origin))
+    return outcome
+
+
+def _hand_to_a_double(http: HttpRequest, sender: Sender) -> Response | Forward | None:
+    """In the parent. A worker's request goes to the newest double, as a plain thread's does."""
+    if sender.is_a_worker:
+        for claim in reversed(active):
+            return _handle_with_care(claim.double, http, None, sender.is_gateway)
+    return None
 
 
 def _refused(request: Outgoing, report: Callable[[str, str | None], Finding]) -> Decision | None:

@@ -1,10 +1,12 @@
 """A forked child has a copy of each double, whose findings and recordings would die with it. So it asks its parent."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from threading import Lock, Thread, local
+from types import FrameType
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -12,6 +14,7 @@ from ...api.http import Forward, HttpRequest, Response
 
 _shared: "WeakValueDictionary[int, ForkSafe]" = WeakValueDictionary()
 _forking = local()
+forked_at: FrameType | None = None  # in a child, the frames from here outwards are its parent's
 
 
 class ForkSafe(partial[Any]):
@@ -85,6 +88,8 @@ def _after_in_parent() -> None:
 
 
 def _after_in_child() -> None:
+    global forked_at
+    forked_at = sys._getframe().f_back
     functions = vars(_forking).pop("functions")
     if functions:
         theirs, ours = vars(_forking).pop("ends")

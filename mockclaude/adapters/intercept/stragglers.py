@@ -1,22 +1,20 @@
 """Threads, tasks and a pool's jobs that are still running when their test has ended.
 
-Each belongs to the `Span` in which it was started. Once that has ended, its requests are late, unless it is a worker: a
-loop that takes jobs, which later tests may give it. Workers are told by their code, and any doubt counts for them.
+Each belongs to the `Span` in which it was started. Once that has ended, its requests are late, unless it is one of the
+`workers`, which serve later tests.
 """
 
 import atexit
-import dis
 import os
-import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import lru_cache, wraps
+from functools import wraps
 from threading import Thread, current_thread, local
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -24,16 +22,9 @@ from ...checks.findings import Finding, describe
 from ...checks.report import format_report
 from ...checks.rule import hit
 from .patching import Method
+from .workers import is_a_worker
 
 OUR_THREADS = "mockclaude"
-# Their loops only retry, or follow a redirect.
-_CLIENTS = ("anthropic", "httpx", "httpx2", "requests", "urllib3", "urllib", "aiohttp", "botocore")
-_OURS = ("mockclaude", "pytest_mockclaude")
-_TAKES_JOBS = re.compile(
-    r"(^|_)(get|pop|popleft|popitem|next|take|fetch|pull|recv|receive|read|readline|accept|select|poll|acquire|clear"
-    r"|wait_for|notify|notify_all|set_result|q|(de)?queue|inbox|mailbox|channel|jobs?|tasks?|work|pending|todo)(_|$)",
-    re.IGNORECASE,
-)
 
 
 class Span:
@@ -155,31 +146,6 @@ def ended_span(is_the_users: Callable[[str], bool]) -> Span | None:
     return span
 
 
-def is_a_worker(is_the_users: Callable[[str], bool], root: FrameType | None = None) -> bool:
-    """Whether the caller is inside a loop that takes jobs. Frames further out than `root` do not count."""
-    is_around_users_code = False
-    callees_take_jobs = False  # as in `while True: self.step()`
-    for frame in _frames_up_to(root):
-        code = frame.f_code
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        is_users = is_the_users(code.co_filename)
-        if package in (*_OURS, *_CLIENTS) and not is_around_users_code:
-            continue
-        for names in _loops_around(code, frame.f_lasti):
-            if callees_take_jobs or _takes_jobs(names):
-                return True
-            if is_around_users_code and not is_users:  # a server, a scheduler or an event loop
-                return True
-        if is_users:
-            is_around_users_code = True
-            callees_take_jobs = callees_take_jobs or _takes_jobs(code.co_names)
-    return False
-
-
-def _takes_jobs(names: Iterable[str]) -> bool:
-    return any(_TAKES_JOBS.search(name) for name in names)
-
-
 def _running_work() -> tuple[Span | None, FrameType | None]:
     """Its span, and its outermost frame where that is not the thread's."""
     task = current_task()
@@ -191,39 +157,6 @@ def _running_work() -> tuple[Span | None, FrameType | None]:
     with suppress(TypeError):
         return _spans.get(current_thread()), None
     return None, None
-
-
-def _frames_up_to(root: FrameType | None) -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        yield frame
-        if frame is root:
-            return
-        frame = frame.f_back
-
-
-@lru_cache(maxsize=256)
-def _loops_around(code: CodeType, offset: int) -> list[set[str]]:
-    """For each loop that this instruction is in, the names on its lines."""
-    instructions = list(dis.get_instructions(code))
-    loops = []
-    for jump in instructions:
-        # `await` jumps back too, without interrupt.
-        if "BACKWARD" not in jump.opname or "NO_INTERRUPT" in jump.opname or not jump.argval <= offset <= jump.offset:
-            continue
-        lines = {_line(each) for each in instructions if jump.argval <= each.offset <= jump.offset}
-        names = set()
-        for each in instructions:
-            if each.opname == "GET_ANEXT" and _line(each) in lines:
-                names.add("next")  # `async for` waits for whatever comes
-            elif each.opname != "LOAD_CONST" and isinstance(each.argval, str) and _line(each) in lines:
-                names.add(each.argval)
-        loops.append(names)
-    return loops
-
-
-def _line(instruction: dis.Instruction) -> int | None:
-    return instruction.positions and instruction.positions.lineno
 
 
 # Reporting

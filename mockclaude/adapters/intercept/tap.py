@@ -1,18 +1,17 @@
 """Looking at requests on their way to whatever answers them, and changing no byte."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial, wraps
 from itertools import count
-from typing import Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 from ...api.http import BATCHES, COUNT_TOKENS, MESSAGES, HttpRequest
-from ...checks.findings import describe
+from ...checks.findings import Finding, describe
 from ...checks.rule import hit
-from ...double.double import Double
 from ...double.observing import MOST_BYTES, Reading
 from . import boto_wire, claims, transport
 from .forks import ForkSafe
@@ -22,10 +21,18 @@ from .targets import Outgoing, Url, by_path
 _Key = tuple[int, int]  # a process, and the number of one of its requests
 
 
+class Onlooker(Protocol):
+    """What is shown the requests: a `Double`, or something that chooses one."""
+
+    def observe(self, http: HttpRequest, reading: Reading) -> None: ...
+
+    def add_findings(self, findings: Sequence[Finding]) -> None: ...
+
+
 class _Tap:
     """Shows requests to a double. A forked child also shows them to its parent's, and sends its responses after."""
 
-    def __init__(self, double: Double, wanted: Callable[[], object]) -> None:
+    def __init__(self, double: Onlooker, wanted: Callable[[], object]) -> None:
         self.wanted = wanted
         self.add_findings = ForkSafe(double.add_findings, also_in_child=True)
         self._double = double
@@ -70,7 +77,7 @@ _readings: WeakKeyDictionary[Any, Reading] = WeakKeyDictionary()  # by response,
 
 
 @contextmanager
-def tapping(observer: Double, wanted: Callable[[], object] = lambda: True) -> Iterator[None]:
+def tapping(observer: Onlooker, wanted: Callable[[], object] = lambda: True) -> Iterator[None]:
     """Shows `observer` each request for Claude that is sent while `wanted()` is true."""
     from . import table  # it names this module's wrappers
 

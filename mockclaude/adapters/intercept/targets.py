@@ -14,8 +14,9 @@ from .environment import NOWHERE, PLATFORM_OF_VARIABLE, RUNTIME_VARIABLES
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _BEDROCK_RUNTIME = re.compile(r"([\w-]+\.)?bedrock-runtime(-fips)?\.[\w-]+\.(vpce\.)?(amazonaws\.com(\.cn)?|api\.aws)")
 # The API's routes, at the end of a path. Some gateways leave out the version.
-_MESSAGES_ROUTE = re.compile(r"(/v1)?/messages(/count_tokens|/batches(/[^/]+){0,2})?$")
-_OTHER_ROUTE = re.compile(r"/v1/(complete|(models|files|skills)(/[^/]+){0,3})$")
+_MESSAGES_ROUTE = re.compile(r"(/v1)?/messages(/count_tokens|/batches(/[^/]+){0,2})?/?$")
+_OTHER_ROUTE = re.compile(r"/v1/(complete|(models|files|skills)(/[^/]+){0,3})/?$")
+_OPENAI_ROUTE = re.compile(r"(/v1)?/(chat/completions|responses)/?$")
 _GOOGLE_CLOUD = re.compile(r"/v1\w*/projects/[^/]+/locations/[^/]+/workspaces/[^/]+/invoke$")
 _NAMES_CLAUDE = re.compile(rb'"model"\s*:\s*"[^"]*claude|"anthropic_version"\s*:')
 _NAMES_CLAUDE_ON_BEDROCK = re.compile(rb'"model"\s*:\s*"([a-z-]+\.)?anthropic\.claude')
@@ -67,22 +68,38 @@ def at_home(host: str, path: str) -> Target | None:
     return None
 
 
-def under_base_url(url: Url, base_urls: Iterable[tuple[str, str]], is_wanted: Callable[[str], bool]) -> Target | None:
+def under_base_url(
+    request: Outgoing, base_urls: Iterable[tuple[str, str]], is_wanted: Callable[[str], bool]
+) -> Target | None:
     """`base_urls` are variables and their values."""
+    url = request.url
     for variable, base_url in base_urls:
         platform = PLATFORM_OF_VARIABLE[variable]
         base = Url.parse(base_url)
         base_path = base.path.rstrip("/").removesuffix("/v1/messages").removesuffix("/v1")
         if not is_wanted(platform) or address(url) != address(base) or not url.path.startswith(f"{base_path}/"):
             continue
-        if variable not in RUNTIME_VARIABLES or target_of(url.path.removeprefix(base_path)):
-            return Target(platform, base_path)
+        route = url.path.removeprefix(base_path)
+        if variable in RUNTIME_VARIABLES and not target_of(route):
+            continue
+        if platform == "anthropic" and _is_for_another_api(request, route):
+            continue
+        return Target(platform, base_path)
     return None
+
+
+def _is_for_another_api(request: Outgoing, route: str) -> bool:
+    """A company's gateway may serve other vendors' models under the same base URL."""
+    if "anthropic-version" in request.headers or _MESSAGES_ROUTE.match(route) or _OTHER_ROUTE.match(route):
+        return False
+    return not (by_path(route) or _NAMES_CLAUDE.search(_content(request)))
 
 
 def is_a_route(path: str) -> bool:
     """Whether any of the platforms has a path that ends as this one does."""
-    return bool(_MESSAGES_ROUTE.search(path) or _OTHER_ROUTE.search(path) or by_path(path))
+    return bool(
+        _MESSAGES_ROUTE.search(path) or _OTHER_ROUTE.search(path) or _OPENAI_ROUTE.search(path) or by_path(path)
+    )
 
 
 def by_content(request: Outgoing) -> Target | None:
@@ -99,6 +116,15 @@ def by_content(request: Outgoing) -> Target | None:
         if not (has_a_conversation and _NAMES_CLAUDE.search(_content(request))):
             return None
     return _behind_a_gateway(request, path[: route.start()])
+
+
+def in_another_format(request: Outgoing) -> Target | None:
+    """For a gateway's OpenAI-style route that is asked for Claude. The double cannot answer it, but can stop it."""
+    path = request.url.path
+    route = _OPENAI_ROUTE.search(path)
+    if route and _NAMES_CLAUDE.search(_content(request)):
+        return Target("anthropic", path[: route.start()], is_gateway=True)
+    return None
 
 
 def by_path(path: str) -> Target | None:
