@@ -21,6 +21,7 @@ from weakref import WeakKeyDictionary
 from ...checks.findings import Finding, describe
 from ...checks.report import format_report
 from ...checks.rule import hit
+from .environment import NOWHERE
 from .patching import Method
 from .workers import is_a_worker
 
@@ -163,6 +164,8 @@ def _running_work() -> tuple[Span | None, FrameType | None]:
 
 
 def report_late(span: Span, host: str, origin: str | None) -> Finding:
+    if f"https://{host}" == NOWHERE:  # the base URL that its test's double had set
+        host = "Claude"
     finding = describe(hit("request-after-test", test=span.name, host=host), origin=origin)
     _late.append(finding)
     return finding
