@@ -11,10 +11,10 @@ OUTSIDE = "The SDK and the test"
 STAGES = {
     "Building the double and its script": ["MockClaude.__init__", "MockClaude.reply"],
     "Patching, the environment and the report": ["MockClaude.__enter__", "MockClaude.__exit__"],
-    "Reading requests": ["to_core", "Engine.handle", "_hook.<locals>._transport_for_url"],
-    "The checks": ["Pipeline.check"],
-    "Making, signing and remembering replies": ["Pipeline.answer"],
-    "Encoding responses": ["Pipeline.close", "_to_library"],
+    "Reading requests": ["to_core", "Double.handle", "decide", "outgoing", "switching.<locals>._transport_for_url"],
+    "The checks": ["State.check"],
+    "Making, signing and remembering replies": ["Responder.answer"],
+    "Encoding responses": ["State.close", "_in_one_piece", "_streamed"],
 }
 STAGE_OF = {function: stage for stage, functions in STAGES.items() for function in functions}
 
