@@ -8,6 +8,7 @@ import pickle
 import subprocess
 import sys
 import weakref
+from importlib.metadata import version
 from types import FunctionType, ModuleType
 
 import pytest
@@ -103,7 +104,11 @@ def test_nor_does_a_watched_request():
 def test_a_request_is_its_documented_attributes(altered):
     request = altered.requests[0]
     assert list(vars(request)) == list(dataclasses.asdict(request)) == DOCUMENTED.split()
-    lines = WAYS["amber"](request).splitlines()
+
+
+@pytest.mark.skipif(int(version("syrupy").split(".")[0]) < 8, reason="an older syrupy may show only its repr")
+def test_a_snapshot_shows_the_documented_attributes(altered):
+    lines = WAYS["amber"](altered.requests[0]).splitlines()
     names = [line.strip().partition("=")[0] for line in lines if line.startswith("  ") and line[2].isalpha()]
     assert names == sorted(DOCUMENTED.split())
 

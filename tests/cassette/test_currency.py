@@ -143,7 +143,7 @@ def test_the_instructions_of_an_agent_program_count_and_its_date_does_not(upstre
             "<system-reminder>\nContents of /app/CLAUDE.md (project instructions, checked into the codebase):\n\n"
             f"{instructions}\n# currentDate\nToday's date is 2026-01-{day}.\n</system-reminder>"
         )
-        return asking(user(text_block(context), text_block("Hi.")), extra_headers={"user-agent": "claude-cli/2.1.0"})
+        return asking(user(text_block(context), text_block("Hi.")), extra_headers={"User-Agent": "claude-cli/2.1.0"})
 
     upstream.claude.reply("Hello.")
     replay = record(program("Use tabs.", 11))
