@@ -1,6 +1,8 @@
 """A remote host is a name that resolves to a stub on loopback, so that a leak is seen and goes nowhere."""
 
+import ast
 import asyncio
+import gc
 import http.client
 import json
 import multiprocessing
@@ -26,7 +28,7 @@ import respx
 import vcr
 
 from mockclaude import CheckFailed, MockClaude, watch
-from mockclaude.adapters.intercept import stragglers
+from mockclaude.adapters.intercept import stragglers, workers
 from mockclaude.adapters.intercept.guard import guarding
 from tests.support import HEADERS, MODEL, QUESTION, ask, rules
 
@@ -451,3 +453,17 @@ def test_a_late_request_fails_the_run(pytester, options, upstream, monkeypatch):
     result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines(["test_it.py::test_starts had ended when*"])
     assert result.ret == 1 and upstream.seen == []
+
+
+def test_a_worker_is_known_while_a_finalizer_parses_source():
+    """Python 3.11 does that to print a traceback, and its parser then fails if it was already running."""
+
+    class Garbage:
+        def __del__(self):
+            ast.parse("pass")
+
+    gc.collect()
+    garbage = Garbage()
+    garbage.cycle = garbage
+    del garbage
+    assert len(workers._loops_in("while jobs:\n    jobs.pop()\n" * 2000)) == 2000

@@ -11,6 +11,7 @@ worker would fail a correct program.
 """
 
 import ast
+import gc
 import linecache
 import re
 import sys
@@ -80,10 +81,16 @@ def _loops_around(frame: FrameType) -> Iterator[Loop]:
 
 @lru_cache(maxsize=64)
 def _loops_in(source: str) -> list[Loop]:
+    # Python 3.11's parser fails if a finalizer, or a thread that one lets run, parses meanwhile.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # the file has been edited since it was imported
         return []
+    finally:
+        if was_collecting:
+            gc.enable()
     return [node for node in ast.walk(tree) if isinstance(node, Loop)]
 
 
