@@ -3,7 +3,7 @@
 import json
 import marshal
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -114,8 +114,8 @@ def did_you_mean(name: object, choices: Iterable[str]) -> str:
     return f" Did you mean {by_lower_case[close[0]]!r}?"
 
 
-def shared_length(first: str, second: str) -> int:
-    """How many characters two texts have in common at their start."""
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """How many characters two texts, or items two lists, have in common at their start."""
     for index, (one, other) in enumerate(zip(first, second, strict=False)):
         if one != other:
             return index

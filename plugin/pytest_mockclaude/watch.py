@@ -16,9 +16,9 @@ import pytest
 
 from mockclaude import Finding
 from mockclaude.adapters.intercept import claims
+from mockclaude.adapters.intercept.callers import is_a_worker
 from mockclaude.adapters.intercept.stragglers import OUR_THREADS
 from mockclaude.adapters.intercept.tap import tapping
-from mockclaude.adapters.intercept.workers import is_a_worker
 from mockclaude.api.catalog.models import ModelTable
 from mockclaude.api.http import HttpRequest
 from mockclaude.checks.policy import make_policy
@@ -106,7 +106,7 @@ class Watch:
 
     def _owner(self) -> Traffic:
         late = self._late_threads.get(threading.current_thread())
-        if late and not is_a_worker(claims.is_the_users):
+        if late and not is_a_worker():
             return late
         for _, traffic in self._busy_fixtures[-1:]:  # a slice, since another thread may empty the list
             return traffic

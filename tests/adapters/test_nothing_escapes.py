@@ -28,7 +28,7 @@ import respx
 import vcr
 
 from mockclaude import CheckFailed, MockClaude, watch
-from mockclaude.adapters.intercept import stragglers, workers
+from mockclaude.adapters.intercept import callers, stragglers
 from mockclaude.adapters.intercept.guard import guarding
 from tests.support import HEADERS, MODEL, QUESTION, ask, rules
 
@@ -466,4 +466,4 @@ def test_a_worker_is_known_while_a_finalizer_parses_source():
     garbage = Garbage()
     garbage.cycle = garbage
     del garbage
-    assert len(workers._loops_in("while jobs:\n    jobs.pop()\n" * 2000)) == 2000
+    assert len(callers._loops_in("while jobs:\n    jobs.pop()\n" * 2000)) == 2000

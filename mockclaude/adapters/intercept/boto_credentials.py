@@ -26,11 +26,6 @@ def fake_credentials(*, is_async: bool = False) -> Any:
     return import_module("botocore.credentials").Credentials(FAKE_AWS_KEY, FAKE_AWS_KEY)
 
 
-def _is_replayed() -> bool:
-    claim = claims.current()
-    return bool(claim and "bedrock" in claim.platforms and not claim.recording)
-
-
 def _required(credentials: Any) -> Any:
     if credentials is None:
         raise import_module("botocore.exceptions").NoCredentialsError()
@@ -95,7 +90,7 @@ def _create_client_async(original: Method) -> Method:
 
 def _get_credentials(original: Method) -> Method:
     def fake_or_real(session: Any) -> Any:
-        if _is_replayed():
+        if claims.is_replayed("bedrock"):
             return fake_credentials()
         return original(session)
 

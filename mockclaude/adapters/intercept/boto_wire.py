@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from ...api.http import Forward, HttpRequest, Response
 from ...api.values import to_bytes
 from ..playback import Playback, Socket
-from .claims import locate_caller
+from .callers import locate_caller
 
 
 def to_core(request: Any, base_path: str) -> HttpRequest:

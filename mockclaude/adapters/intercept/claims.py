@@ -5,15 +5,11 @@ gets the newest double, provided that the active ones are nested and not side by
 """
 
 import os
-import sys
-import sysconfig
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache, partial
-from pathlib import Path
+from functools import partial
 from threading import RLock, current_thread, main_thread
-from types import FrameType
 from typing import Any, NamedTuple
 
 from ...api.http import Forward, Handler, HttpRequest, Response, json_response
@@ -23,11 +19,10 @@ from ...checks.rule import Hit, hit
 from ...double.double import Double
 from ...platforms import NAMES
 from ...platforms.bedrock import ERROR_TYPE
-from . import environment, forks, stragglers, targets, workers
+from . import environment, forks, stragglers, targets
+from .callers import is_a_worker, locate_caller
 from .forks import ForkSafe
 from .targets import Outgoing, Target
-
-_NOT_THE_USERS = (str(Path(__file__).parents[2]) + os.sep, sysconfig.get_path("stdlib") + os.sep, "<frozen")
 
 
 class Claim:
@@ -142,7 +137,7 @@ def find(request: Outgoing, claim: Claim | None = None, *, watching: bool = Fals
         target = targets.by_content(request) or targets.in_another_format(request)
     if target is None:
         return None
-    if target.platform in wanted or f"https://{url.host}" == environment.NOWHERE:
+    if target.platform in wanted or url.host == environment.NOWHERE_HOST:
         return target
     return None
 
@@ -179,8 +174,7 @@ def _guarded(request: Outgoing, guard: Guard) -> Decision | None:
 
 
 def _sender_of(request: Outgoing, target: Target) -> Sender:
-    is_a_worker = workers.is_a_worker(is_the_users, forks.forked_at)
-    return Sender(request.url.host, locate_caller(), target.is_gateway, is_a_worker)
+    return Sender(request.url.host, locate_caller(), target.is_gateway, is_a_worker(forks.forked_at))
 
 
 def _handle_childs(double: Double, span: stragglers.Span, http: HttpRequest, sender: Sender) -> Response | Forward:
@@ -253,6 +247,12 @@ def current() -> Claim | None:
     return _innermost()
 
 
+def is_replayed(platform: str) -> bool:
+    """Whether a request for this platform, from here, is answered with no upstream, and so needs no credentials."""
+    claim = current()
+    return bool(claim and platform in claim.platforms and not claim.recording)
+
+
 def current_span() -> stragglers.Span | None:
     """The test, or the `with` block, that work which is started from here belongs to."""
     ended = _ended_span()
@@ -269,7 +269,7 @@ def current_span() -> stragglers.Span | None:
 def _ended_span() -> stragglers.Span | None:
     if not stragglers.outlived:
         return None
-    span = stragglers.ended_span(is_the_users)
+    span = stragglers.ended_span()
     if span is None:
         return None
     for claim in tuple(active):
@@ -295,34 +295,6 @@ def _beside(claim: Claim) -> list[Claim]:
     """The active doubles that are neither inside this one nor around it."""
     others = [other for other in active if other is not claim]
     return [other for other in others if other not in claim.outer and claim not in other.outer]
-
-
-def locate_caller() -> str | None:
-    """The line of the user's code that is sending a request."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        name = frame.f_code.co_filename
-        if is_the_users(name):
-            with suppress(OSError):  # a test may have deleted its working directory
-                name = _as_shown(name, os.getcwd())
-            return f"{name}:{frame.f_lineno}, in {frame.f_code.co_name}"
-        frame = frame.f_back
-    return None
-
-
-@lru_cache(maxsize=1024)
-def is_the_users(filename: str) -> bool:
-    if filename.startswith(_NOT_THE_USERS) or "-packages" in filename:
-        return False
-    return Path(filename).parent.name != "bin"
-
-
-@lru_cache(maxsize=64)
-def _as_shown(filename: str, folder: str) -> str:
-    path = Path(filename)
-    if path.is_relative_to(folder):
-        return str(path.relative_to(folder))
-    return filename
 
 
 # Entering and leaving, and the environment

@@ -161,14 +161,9 @@ def _needs_azure_token(client: Any) -> claims.Claim | None:
     return client._azure_ad_token_provider and _claim_for(client.base_url.join("v1/messages"))
 
 
-def _is_replayed(platform: str) -> bool:
-    claim = claims.current()
-    return bool(claim and platform in claim.platforms and not claim.recording)
-
-
 def _with_vertex_project(original: Method) -> Method:
     def _prepare_options(client: Any, options: Any) -> Any:
-        if _is_replayed("vertex") and not client.project_id:
+        if claims.is_replayed("vertex") and not client.project_id:
             client = copy(client)
             client.project_id = FAKE_NAME
         return original(client, options)
@@ -180,7 +175,7 @@ def _with_google_project(original: Method) -> Method:
     """The client would load Google's default credentials to learn it."""
 
     def _prepare_options(client: Any, options: Any) -> Any:
-        if _is_replayed("google-cloud") and getattr(client, "_base_url_deferred", False):
+        if claims.is_replayed("google-cloud") and getattr(client, "_base_url_deferred", False):
             client._project = client._project or FAKE_NAME
         return original(client, options)
 

@@ -23,6 +23,7 @@ from urllib.parse import unquote, urlsplit
 from ...api.http import HttpRequest
 from ..playback import Playback, Socket
 from . import claims, stragglers, targets
+from .callers import locate_caller
 from .patching import Method
 from .targets import Outgoing, Url
 
@@ -197,7 +198,7 @@ def diverting_aiohttp(original: Method) -> Method:
 def _connect(url: str, decision: claims.Decision) -> socket.socket:
     """A socket on which one request for this URL will be answered."""
     theirs, ours = socket.socketpair()
-    arguments = (ours, url, decision, claims.locate_caller())
+    arguments = (ours, url, decision, locate_caller())
     Thread(target=_answer, args=arguments, name=stragglers.OUR_THREADS, daemon=True).start()
     return theirs
 

@@ -11,7 +11,8 @@ FAKE_AWS_KEY = "MOCKCLAUDENOTAREALKEY"
 FAKE_NAME = "mockclaude-stand-in"  # of a project, a workspace or a resource
 AWS_REGION, GOOGLE_REGION = "us-east-1", "global"
 # A name that never resolves: code that escapes interception fails instead of going live.
-NOWHERE = "https://mockclaude.invalid"
+NOWHERE_HOST = "mockclaude.invalid"
+NOWHERE = f"https://{NOWHERE_HOST}"
 BASE_URL_VARIABLES = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE")
 # Other makers' models are behind these too.
 _SHARED_VARIABLES = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEDROCK_RUNTIME_ENDPOINT", "AWS_ENDPOINT_URL")

@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from ...api.http import Forward, HttpRequest, Response
+from .stragglers import OUR_THREADS
 
 _shared: "WeakValueDictionary[int, ForkSafe]" = WeakValueDictionary()
 _forking = local()
@@ -84,7 +85,7 @@ def _after_in_parent() -> None:
     if functions:
         ours, theirs = vars(_forking).pop("ends")
         theirs.close()
-        Thread(target=_answer_child, args=(ours, functions), name="mockclaude", daemon=True).start()
+        Thread(target=_answer_child, args=(ours, functions), name=OUR_THREADS, daemon=True).start()
 
 
 def _after_in_child() -> None:

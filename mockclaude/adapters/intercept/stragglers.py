@@ -1,7 +1,7 @@
 """Threads, tasks and a pool's jobs that are still running when their test has ended.
 
-Each belongs to the `Span` in which it was started. Once that has ended, its requests are late, unless it is one of the
-`workers`, which serve later tests.
+Each belongs to the `Span` in which it was started. Once that has ended, its requests are late, unless it is a worker,
+which serves later tests. `callers` tells the two apart.
 """
 
 import atexit
@@ -21,9 +21,9 @@ from weakref import WeakKeyDictionary
 from ...checks.findings import Finding, describe
 from ...checks.report import format_report
 from ...checks.rule import hit
-from .environment import NOWHERE
+from .callers import is_a_worker
+from .environment import NOWHERE_HOST
 from .patching import Method
-from .workers import is_a_worker
 
 OUR_THREADS = "mockclaude"
 
@@ -137,12 +137,12 @@ def _note(work: Work, span: Span | None) -> None:
 # Telling a late request
 
 
-def ended_span(is_the_users: Callable[[str], bool]) -> Span | None:
+def ended_span() -> Span | None:
     """The span of the work that is running here, if it has ended and the work is not a worker."""
     span, root = _running_work()
     if span is None or not span.has_ended:
         return None
-    if is_a_worker(is_the_users, root):
+    if is_a_worker(root):
         return None
     return span
 
@@ -164,7 +164,7 @@ def _running_work() -> tuple[Span | None, FrameType | None]:
 
 
 def report_late(span: Span, host: str, origin: str | None) -> Finding:
-    if f"https://{host}" == NOWHERE:  # the base URL that its test's double had set
+    if host == NOWHERE_HOST:  # the base URL that its test's double had set
         host = "Claude"
     finding = describe(hit("request-after-test", test=span.name, host=host), origin=origin)
     _late.append(finding)

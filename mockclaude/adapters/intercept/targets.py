@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from ...platforms import PLATFORMS
 from ...platforms.bedrock import target_of
-from .environment import NOWHERE, PLATFORM_OF_VARIABLE, RUNTIME_VARIABLES
+from .environment import NOWHERE_HOST, PLATFORM_OF_VARIABLE, RUNTIME_VARIABLES
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _BEDROCK_RUNTIME = re.compile(r"([\w-]+\.)?bedrock-runtime(-fips)?\.[\w-]+\.(vpce\.)?(amazonaws\.com(\.cn)?|api\.aws)")
@@ -58,7 +58,7 @@ class Target(NamedTuple):
 @lru_cache(maxsize=256)
 def at_home(host: str, path: str) -> Target | None:
     """For a URL that is one of the platforms' own. With an empty path: if all of the host's are."""
-    if f"https://{host}" == NOWHERE:
+    if host == NOWHERE_HOST:
         return Target("anthropic", "")
     for platform in PLATFORMS:
         if platform.claims(host, path):

@@ -11,6 +11,7 @@ from typing import Any, Self
 from ...api.http import Forward, Handler, HttpRequest, Response
 from ..playback import Playback, Socket
 from . import claims
+from .callers import locate_caller
 from .connections import Leaving, turning_back
 from .environment import FAKE_KEY
 from .patching import Method
@@ -177,7 +178,7 @@ def to_core(request: Any, base_path: str = "") -> HttpRequest:
         query=url.query.decode("ascii", "replace"),
         headers=headers_of(request.headers.raw),
         body=request.content,
-        locate=claims.locate_caller,
+        locate=locate_caller,
         base_url=f"{url.scheme}://{url.netloc.decode()}{base_path}",
         raw_path=raw_path.removeprefix(base_path),
     )

@@ -17,7 +17,7 @@ from ...api.conversation.history import History, PlacedBlock
 from ...api.conversation.prefix import bound_blocks, bound_system, bound_tools, prefix_of, system_digest
 from ...api.conversation.request import Request, definition
 from ...api.signatures import FIRST, Prefix, Seal
-from ...api.values import ABSENT, Difference, Json, as_dict, as_str, first_difference
+from ...api.values import ABSENT, Difference, Json, as_dict, as_str, first_difference, shared_length
 from ..context import Context
 from ..echo.comparison import is_placeholder
 from ..echo.sealing import previous_block
@@ -311,8 +311,8 @@ def _edit_to_messages(before: History, after: History, first: Difference) -> _Ed
     """Where whole messages were removed or put in, those that slid into their place are no edit."""
     then = _bound_messages(before)
     now = _bound_messages(after)
-    start = _shared_length(then, now)
-    same_at_end = _shared_length(then[start:][::-1], now[start:][::-1])
+    start = shared_length(then, now)
+    same_at_end = shared_length(then[start:][::-1], now[start:][::-1])
     removed = then[start : len(then) - same_at_end]
     inserted = now[start : len(now) - same_at_end]
 
@@ -342,15 +342,6 @@ def _first_block(messages: list[Json]) -> Any:
         if message["content"]:
             return message["content"][0]
     return None
-
-
-def _shared_length(these: list[Json], those: list[Json]) -> int:
-    length = 0
-    for this, that in zip(these, those, strict=False):
-        if this != that:
-            break
-        length += 1
-    return length
 
 
 def _were(messages: list[Json]) -> str:
