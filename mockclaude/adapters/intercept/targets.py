@@ -7,8 +7,10 @@ from ipaddress import ip_address
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from ...api.catalog.models import ModelTable
 from ...platforms import PLATFORMS
 from ...platforms.bedrock import target_of
+from ...platforms.model_ids import from_bedrock
 from .environment import NOWHERE_HOST, PLATFORM_OF_VARIABLE, RUNTIME_VARIABLES
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -18,6 +20,9 @@ _MESSAGES_ROUTE = re.compile(r"(/v1)?/messages(/count_tokens|/batches(/[^/]+){0,
 _OTHER_ROUTE = re.compile(r"/v1/(complete|(models|files|skills)(/[^/]+){0,3})/?$")
 _OPENAI_ROUTE = re.compile(r"(/v1)?/(chat/completions|responses)/?$")
 _GOOGLE_CLOUD = re.compile(r"/v1\w*/projects/[^/]+/locations/[^/]+/workspaces/[^/]+/invoke$")
+_VERTEX_ROUTE = re.compile(r"/publishers/anthropic/models/[^/]+:(r|streamR)awPredict$")
+_BEDROCK_ACTIONS = ("invoke", "invoke-with-response-stream", "converse", "converse-stream", "count-tokens")
+_BEDROCK_CREDENTIALS = re.compile(r"/bedrock/aws4_request|^Bearer (ABSK|bedrock-api-key-)")
 _NAMES_CLAUDE = re.compile(rb'"model"\s*:\s*"[^"]*claude|"anthropic_version"\s*:')
 _NAMES_CLAUDE_ON_BEDROCK = re.compile(rb'"model"\s*:\s*"([a-z-]+\.)?anthropic\.claude')
 
@@ -92,7 +97,7 @@ def _is_for_another_api(request: Outgoing, route: str) -> bool:
     """A company's gateway may serve other vendors' models under the same base URL."""
     if "anthropic-version" in request.headers or _MESSAGES_ROUTE.match(route) or _OTHER_ROUTE.match(route):
         return False
-    return not (by_path(route) or _NAMES_CLAUDE.search(_content(request)))
+    return not (_on_a_cloud(request) or _NAMES_CLAUDE.search(_content(request)))
 
 
 def is_a_route(path: str) -> bool:
@@ -105,7 +110,7 @@ def is_a_route(path: str) -> bool:
 def by_content(request: Outgoing) -> Target | None:
     """For a request to any host. Other APIs have the same paths, so a path alone counts only if it names Claude."""
     path = request.url.path
-    named = by_path(path)
+    named = _on_a_cloud(request)
     if named:
         return named
     route = _MESSAGES_ROUTE.search(path) or _OTHER_ROUTE.search(path)
@@ -128,13 +133,36 @@ def in_another_format(request: Outgoing) -> Target | None:
 
 
 def by_path(path: str) -> Target | None:
-    """For a path that names Claude, as those of Bedrock and Vertex do."""
+    """For a path that has the form of Bedrock's or Vertex's for Claude. Another service may have the first too."""
     for start in re.finditer("/model/", path):
         if target_of(path[start.start() :]):
             return Target("bedrock", path[: start.start()], is_gateway=True)
-    if "/publishers/anthropic/models/" in path and path.endswith(("rawPredict", "RawPredict")):
+    if _VERTEX_ROUTE.search(path):
         return Target("vertex", path.rpartition("/projects/")[0], is_gateway=True)
     return None
+
+
+def _on_a_cloud(request: Outgoing) -> Target | None:
+    """Vertex's path names Anthropic. Bedrock's may only have "claude" in a name, so it takes more than that."""
+    path = request.url.path
+    target = by_path(path)
+    if target is None or target.platform != "bedrock":
+        return target
+    if _is_a_call_of_claude(path.removeprefix(target.base_path)):
+        return target
+    if _BEDROCK_CREDENTIALS.search(request.headers.get("authorization", "")):
+        return target
+    if b'"anthropic_version"' in _content(request):
+        return target
+    return None
+
+
+def _is_a_call_of_claude(route: str) -> bool:
+    """Whether it is an action of Bedrock's, on an id or an ARN of Bedrock's, or on a model that we know."""
+    call = target_of(route)
+    if call is None or call.action not in _BEDROCK_ACTIONS:
+        return False
+    return bool(from_bedrock(call.model_id)) or call.model in ModelTable()
 
 
 def _behind_a_gateway(request: Outgoing, base_path: str) -> Target:
