@@ -17,6 +17,8 @@ import urllib.error
 import urllib.request
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing, nullcontext
+from functools import partial
+from multiprocessing.pool import ThreadPool
 
 import aiohttp
 import anthropic
@@ -116,6 +118,42 @@ def test_other_apis_and_the_users_own_server_are_left_alone(send, remote, upstre
                 assert send(f"{remote}/v1/{path}", {"to": "Claude", "messages": ["Hi"]}, {}) == "theirs"
             assert send(f"{upstream.url}/v1/messages") == "theirs"
     assert blocked == []
+
+
+@libraries
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/model/claude-notes/invoke",
+        "/api/model/jean-claude/converse",
+        f"/model/anthropic.{MODEL}/rate",
+        "/publishers/anthropic/models/reviews/drawPredict",
+    ],
+)
+def test_a_path_that_only_looks_like_a_clouds_is_left_alone(send, path, remote, upstream):
+    upstream.answers += [(200, {}, [b"theirs"])] * 2
+    blocked = []
+    for interceptor in (MockClaude(), guarding(blocked.append)):
+        with interceptor, watch() as watched:
+            assert send(remote + path, {"text": "Hi"}, {}) == "theirs"
+        assert len(watched.requests) == 0
+    assert blocked == []
+
+
+@pytest.mark.parametrize(
+    ("model", "body", "headers"),
+    [
+        (f"us.anthropic.{MODEL}", {}, {}),
+        ("arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/abc", {}, {}),
+        (MODEL, {}, {}),
+        ("claude-next", {"anthropic_version": "bedrock-2023-05-31"}, {}),
+        ("claude-next", {}, {"authorization": "AWS4-HMAC-SHA256 Credential=x/20260101/us-east-1/bedrock/aws4_request"}),
+    ],
+)
+def test_what_marks_bedrock_at_a_gateway(model, body, headers, remote, upstream):
+    with guarding(lambda finding: None):
+        assert "live-api-blocked" in with_httpx(f"{remote}/aws/model/{model}/invoke", body, headers)
+    assert upstream.seen == []
 
 
 def test_the_rest_of_a_configured_gateway_is_left_alone(upstream, monkeypatch):
@@ -298,6 +336,45 @@ def test_a_late_thread_is_stopped(work, in_a_pool, next_has_a_double, remote, up
             wait(30)
     [finding] = stragglers.take_late()
     assert request.node.nodeid in finding.message and "request-after-test" in said[0] and upstream.seen == []
+
+
+SUBMISSIONS = {
+    "apply_async": lambda pool, job, url: pool.apply_async(func=job, args=[url]).get,
+    "map_async": lambda pool, job, url: pool.map_async(job, [url]).get,
+    "starmap_async": lambda pool, job, url: pool.starmap_async(job, [[url]]).get,
+    "imap": lambda pool, job, url: pool.imap(job, iterable=[url]).next,
+    "imap_unordered": lambda pool, job, url: pool.imap_unordered(job, [url]).next,
+}
+
+
+@pytest.mark.parametrize("way", SUBMISSIONS)
+@pytest.mark.parametrize("next_has_a_double", [False, True])
+def test_a_late_job_of_a_thread_pool_is_stopped(way, next_has_a_double, remote, upstream):
+    go, said, url = threading.Event(), [], f"{remote}/v1/messages"
+    with ThreadPool(1) as pool:
+        with MockClaude():
+            wait = SUBMISSIONS[way](pool, partial(once, go=go, said=said), url)
+        with MockClaude(auto=True) if next_has_a_double else nullcontext():
+            go.set()
+            wait(30)
+    assert len(stragglers.take_late()) == 1 and "request-after-test" in said[0] and upstream.seen == []
+
+
+def test_a_thread_pool_serves_the_next_test(remote):
+    inlet, url = queue.Queue(), f"{remote}/v1/messages"
+    with MockClaude():
+        pool, fed_pool = ThreadPool(1), ThreadPool(1)
+        results = fed_pool.imap(with_httpx, iter(inlet.get, None))
+    for name in ("Ann", "Bob"):
+        with MockClaude().reply(name, times=3):
+            inlet.put(url)
+            said = [results.next(30), pool.apply(with_httpx, [url]), *pool.map(with_httpx, [url])]
+        assert all(name in text for text in said)
+    inlet.put(None)
+    for each in (pool, fed_pool):
+        each.close()
+        each.join()
+    assert stragglers.take_late() == []
 
 
 def test_a_late_task_is_stopped(remote):

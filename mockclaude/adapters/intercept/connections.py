@@ -71,7 +71,7 @@ def leaving_httpcore(original: Method) -> Method:
 
 def stopping_look_ups(original: Method) -> Method:
     def getaddrinfo(host: Any, *arguments: Any, **options: Any) -> Any:
-        name = _text(host)
+        name = as_text(host)
         _turn_back(name)
         finding = claims.stop_look_up(name)
         if finding:
@@ -91,14 +91,14 @@ def _decide(url: str, headers: Mapping[Any, Any], body: Any) -> tuple[str, claim
         return None
     if not (targets.is_a_route(parsed.path) or targets.at_home(parsed.host, parsed.path)):
         return None  # a configured gateway may serve these libraries with much else
-    lowered = {_text(name).lower(): _text(value) for name, value in headers.items()}
+    lowered = {as_text(name).lower(): as_text(value) for name, value in headers.items()}
     decision = claims.decide(Outgoing(parsed, lowered, body))
     if decision is None:
         return None
     return url, decision
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode("latin-1")
     return str(value)
@@ -135,7 +135,7 @@ def _decide_for_http_client(connection: Any, body: Any) -> tuple[str, claims.Dec
     if not connection._buffer:
         return None
     request_line, *header_lines = connection._buffer
-    target = _text(request_line).split(" ")[1]
+    target = as_text(request_line).split(" ")[1]
     headers = {}
     for line in header_lines:
         name, _, value = line.partition(b": ")

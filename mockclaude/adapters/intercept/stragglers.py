@@ -8,11 +8,11 @@ import atexit
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from threading import Thread, current_thread, local
 from types import FrameType
 from typing import Any
@@ -41,8 +41,21 @@ class Span:
         _take_stock()
 
 
+class _Backlog:
+    """What a `ThreadPool` of multiprocessing has yet to finish. Its jobs have no futures."""
+
+    def __init__(self, pool: Any) -> None:
+        self._results = pool._cache
+        self._threads = pool._pool
+
+    def done(self) -> bool:
+        if not any(thread.is_alive() for thread in self._threads):  # it was terminated
+            return True
+        return all(hasattr(result, "ready") and result.ready() for result in list(self._results.values()))
+
+
 SpanOf = Callable[[], Span | None]
-Work = Any  # a thread, a task, or the future of a pool's job
+Work = Any  # a thread, a task, the future of an executor's job, or a `_Backlog`
 
 outlived = False  # whether any work may have outlived its span
 _spans: WeakKeyDictionary[Work, Span] = WeakKeyDictionary()
@@ -75,7 +88,7 @@ def _take_stock() -> None:
 def _is_done(work: Work) -> bool:
     if isinstance(work, Thread):
         return not work.is_alive()
-    if isinstance(work, Future):
+    if isinstance(work, Future | _Backlog):
         return work.done()
     return bool(work.done() or work.get_loop().is_closed())
 
@@ -110,22 +123,53 @@ def noting_jobs(span_of: SpanOf, original: Method) -> Method:
         if span is None or type(pool).__name__ == "InterpreterPoolExecutor":  # that one pickles its jobs
             return original(pool, function, *arguments, **options)
 
-        def job() -> Any:
-            _job.running = (span, sys._getframe())
-            try:
-                return function(*arguments, **options)
-            finally:
-                _job.running = None
-
         token = _submitting.set(True)
         try:
-            future = original(pool, job)
+            future = original(pool, partial(_run_job, span, function, *arguments, **options))
         finally:
             _submitting.reset(token)
         _note(future, span)
         return future
 
     return submit
+
+
+def noting_pool_jobs(span_of: SpanOf, original: Method) -> Method:
+    """For a method of multiprocessing's `ThreadPool`, whose first argument is `func`."""
+
+    @wraps(original)
+    def submit(pool: Any, func: Method, *arguments: Any, **options: Any) -> Any:
+        span = span_of()
+        if span is None:
+            return original(pool, func, *arguments, **options)
+        job = partial(_run_job, span, func)
+        backlog = _Backlog(pool)
+        vars(job)["backlog"] = backlog  # so it is remembered for as long as the pool holds the job
+        _note(backlog, span)
+        return original(pool, job, *arguments, **options)
+
+    return submit
+
+
+def noting_lazy_pool_jobs(span_of: SpanOf, original: Method) -> Method:
+    """`imap` over something that may never end is a worker, which later tests may feed."""
+    noting = noting_pool_jobs(span_of, original)
+
+    @wraps(original)
+    def imap(pool: Any, func: Method, iterable: Any, *arguments: Any, **options: Any) -> Any:
+        if isinstance(iterable, Sized):
+            return noting(pool, func, iterable, *arguments, **options)
+        return original(pool, func, iterable, *arguments, **options)
+
+    return imap
+
+
+def _run_job(span: Span, function: Method, /, *arguments: Any, **options: Any) -> Any:
+    _job.running = (span, sys._getframe())
+    try:
+        return function(*arguments, **options)
+    finally:
+        _job.running = None
 
 
 def _note(work: Work, span: Span | None) -> None:

@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from ...api.exceptions import WrongState
-from . import boto, boto_credentials, children, claims, cloud_sdk, connections, stragglers, tap, transport
+from . import boto, boto_credentials, children, claims, cloud_sdk, connections, stragglers, tap, tap_clients, transport
 from .patching import Patch, Patches
 
 _HTTPX = ("httpx", "httpx2")
@@ -45,11 +45,28 @@ _TO_CATCH: dict[str, list[Patch]] = {
     "concurrent.futures.thread": [
         ("ThreadPoolExecutor", "submit", partial(stragglers.noting_jobs, claims.current_span))
     ],
+    "multiprocessing.pool": [
+        ("ThreadPool", "apply_async", partial(stragglers.noting_pool_jobs, claims.current_span)),
+        ("ThreadPool", "_map_async", partial(stragglers.noting_pool_jobs, claims.current_span)),
+        ("ThreadPool", "imap", partial(stragglers.noting_lazy_pool_jobs, claims.current_span)),
+        ("ThreadPool", "imap_unordered", partial(stragglers.noting_lazy_pool_jobs, claims.current_span)),
+    ],
 }
 # For a watch. These are above every transport, and above what vcrpy, respx and pytest-httpx replace.
 _TO_WATCH: dict[str, list[Patch]] = {
     "botocore.endpoint": [("Endpoint", "_do_get_response", tap.botocore_response)],
     "aiobotocore.endpoint": [("AioEndpoint", "_do_get_response", tap.aiobotocore_response)],
+    "requests.sessions": [("Session", "send", tap_clients.requests_send)],
+    "requests_mock.mocker": [("", "_original_send", tap_clients.requests_send)],  # it keeps `send` from its import
+    "requests.models": [("Response", "iter_content", tap_clients.requests_body)],
+    "urllib.request": [("OpenerDirector", "open", tap_clients.urllib_open)],
+    "aiohttp": [("", "request", tap_clients.aiohttp_without_a_session)],
+    "aiohttp.client": [
+        ("ClientSession", "request", tap_clients.aiohttp_request),
+        ("ClientSession", "get", tap_clients.aiohttp_get),
+        ("ClientSession", "post", tap_clients.aiohttp_post),
+        ("ClientSession", "_request", tap_clients.aiohttp_send),
+    ],
 }
 # By the modules that define the classes, since a test may have put a factory in the place of `httpx.Client`.
 for _library in _HTTPX:

@@ -91,7 +91,7 @@ def tapping(observer: Onlooker, wanted: Callable[[], object] = lambda: True) -> 
 
 
 @contextmanager
-def _observed(for_claude: Callable[[], HttpRequest | None]) -> Iterator[Reading | None]:
+def observed(for_claude: Callable[[], HttpRequest | None]) -> Iterator[Reading | None]:
     """Gives where to note the response; None if no one is looking."""
     reading = Reading()
     looking = _show(for_claude, reading)
@@ -127,27 +127,32 @@ def _show(for_claude: Callable[[], HttpRequest | None], reading: Reading) -> lis
     return looking
 
 
+def is_watched(method: str, path: str) -> bool:
+    """Whether a request, if it is for Claude, holds messages or fetches replies."""
+    if method == "GET":
+        return f"{BATCHES}/" in path and path.endswith("/results")
+    if method == "POST":
+        return path.endswith((MESSAGES, COUNT_TOKENS, BATCHES)) or by_path(path) is not None
+    return False
+
+
 # httpx
 
 
 def _of_httpx(request: Any) -> HttpRequest | None:
     """None unless it asks Claude for messages."""
-    path = request.url.path
-    reads_results = request.method == "GET" and f"{BATCHES}/" in path and path.endswith("/results")
-    if request.method != "POST" and not reads_results:
+    if not is_watched(request.method, request.url.path):
         return None
     target = claims.find(transport.outgoing(request), watching=True)
     if target is None:
         return None
-    if reads_results or path.endswith((MESSAGES, COUNT_TOKENS, BATCHES)) or by_path(path):
-        return transport.to_core(request, target.base_path)
-    return None
+    return transport.to_core(request, target.base_path)
 
 
 def send(original: Method) -> Method:
     @wraps(original)
     def send(client: Any, request: Any, **options: Any) -> Any:
-        with _observed(partial(_of_httpx, request)) as reading:
+        with observed(partial(_of_httpx, request)) as reading:
             response = original(client, request, **options)
             if reading:
                 _follow(response, reading)
@@ -159,7 +164,7 @@ def send(original: Method) -> Method:
 def send_async(original: Method) -> Method:
     @wraps(original)
     async def send(client: Any, request: Any, **options: Any) -> Any:
-        with _observed(partial(_of_httpx, request)) as reading:
+        with observed(partial(_of_httpx, request)) as reading:
             response = await original(client, request, **options)
             if reading:
                 _follow(response, reading)
@@ -241,7 +246,8 @@ class _Chunks:
 def _of_botocore(request: Any, operation: Any) -> HttpRequest | None:
     if operation.service_model.service_name != "bedrock-runtime":
         return None
-    target = claims.find(Outgoing(Url.parse(request.url), {}), watching=True)
+    url = Url.parse(request.url)
+    target = claims.find(Outgoing(url, {}), watching=True) or by_path(url.path)  # the client says that it is Bedrock
     if target is None:
         return None
     return boto_wire.to_core(request, target.base_path)
@@ -249,7 +255,7 @@ def _of_botocore(request: Any, operation: Any) -> HttpRequest | None:
 
 def botocore_response(original: Method) -> Method:
     def _do_get_response(endpoint: Any, request: Any, operation: Any, *rest: Any) -> Any:
-        with _observed(partial(_of_botocore, request, operation)) as reading:
+        with observed(partial(_of_botocore, request, operation)) as reading:
             outcome = original(endpoint, request, operation, *rest)
             return _follow_botocore(outcome, reading)
 
@@ -258,7 +264,7 @@ def botocore_response(original: Method) -> Method:
 
 def aiobotocore_response(original: Method) -> Method:
     async def _do_get_response(endpoint: Any, request: Any, operation: Any, *rest: Any) -> Any:
-        with _observed(partial(_of_botocore, request, operation)) as reading:
+        with observed(partial(_of_botocore, request, operation)) as reading:
             outcome = await original(endpoint, request, operation, *rest)
             return _follow_botocore(outcome, reading)
 
