@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 from contextlib import ExitStack
+from functools import partial
 from threading import RLock
 from typing import Any
 
-from .adapters.intercept import claims
+from .adapters.intercept import claims, parent, stragglers
 from .adapters.intercept.forks import ForkSafe
 from .api.exceptions import WrongState
 from .api.http import Handler
@@ -83,7 +84,9 @@ class Run:
             server = stack.enter_context(_ServerOnDemand(self.double))
             if self._serve:
                 self.url = server.url()
-            self._claim = claims.Claim(self.double, self.handle, self._platforms, self.url, server.url)
+            span = stragglers.Span()
+            invite = partial(parent.invite, server.url, span, self._platforms, recording=self.double.is_recording)
+            self._claim = claims.Claim(self.double, self.handle, self._platforms, self.url, span, invite)
             stack.enter_context(claims.intercepting(self._claim))
             self._interception = stack.pop_all()
 

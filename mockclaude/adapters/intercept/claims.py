@@ -22,13 +22,14 @@ from ...platforms.bedrock import ERROR_TYPE
 from . import environment, forks, stragglers, targets
 from .callers import is_a_worker, locate_caller
 from .forks import ForkSafe
+from .messages import Invitation
 from .targets import Outgoing, Target
 
 
 class Claim:
     """A double's hold on the requests for Claude, from the thread or task that makes it.
 
-    `url` is that of the double's server. `lend_server` gives one for a child process, and starts it if need be.
+    `url` is that of the double's server. `invite` is for a child process, and starts a server if need be.
     """
 
     def __init__(
@@ -37,17 +38,18 @@ class Claim:
         handle: Handler,
         platforms: Collection[str],
         url: str | None,
-        lend_server: Callable[[], str],
+        span: stragglers.Span,
+        invite: Callable[[], Invitation],
     ) -> None:
         self.handle = handle
         self.double = double
         self.platforms = platforms
         self.url = url
         self.recording = double.is_recording
-        self.lend_server = ForkSafe(lend_server)
+        self.invite: Callable[[], Invitation] = ForkSafe(invite)
         self.add_findings = ForkSafe(double.add_findings)
         self.router: Any = None  # respx's, once the double is mounted on one
-        self.span = stragglers.Span()
+        self.span = span
         self.process = os.getpid()
         self.handle_childs = ForkSafe(partial(_handle_childs, double, self.span))
         self.outer = _entered.get()
@@ -65,13 +67,26 @@ class Claim:
 class Guard:
     """Refuses the requests for Claude that no double is there to answer."""
 
-    def __init__(self, report: Callable[[Finding], None], lend_server: Callable[[], str]) -> None:
+    platforms: Collection[str] = NAMES
+    # Only for the guard that stands for the parent of a spawned child.
+    parents_url: str | None = None
+    parents_claim: Claim | None = None
+
+    def __init__(self, report: Callable[[Finding], None], invite: Callable[[], Invitation]) -> None:
         self.report = ForkSafe(report, also_in_child=True)
-        self.lend_server = ForkSafe(lend_server)
+        self.invite: Callable[[], Invitation] = ForkSafe(invite)
         self.process = os.getpid()
         self.hand_to_a_double = ForkSafe(_hand_to_a_double)
         self.covers_children = True
         self.span: stragglers.Span | None = None  # the test that is running
+
+    def decide(self, request: Outgoing) -> "Decision | None":
+        refused = _refused(request, self.block)
+        if refused is None or self.process == os.getpid():
+            return refused
+        # A pool that was forked ahead of a test's double still works for that test.
+        sender = _sender_of(request, refused.target)
+        return Decision(lambda http: self.hand_to_a_double(http, sender) or refused.handle(http), refused.target)
 
     def block(self, host: str, origin: str | None) -> Finding:
         finding = describe(hit("live-api-blocked", host=host), origin=origin)
@@ -84,11 +99,11 @@ class Decision(NamedTuple):
 
     handle: Handler
     target: Target
-    claim: Claim | None = None  # None if it is refused
+    claim: Claim | None = None  # None if it is refused, or is for the parent process
 
 
 class Sender(NamedTuple):
-    """What a forked child tells its parent about a request. Only the parent knows which test is running by now."""
+    """What a child tells its parent about a request. Only the parent knows which test is running by now."""
 
     host: str
     origin: str | None
@@ -117,7 +132,7 @@ def decide(request: Outgoing) -> Decision | None:
     if claim:
         return _answered(request, claim)
     if guards:
-        return _guarded(request, guards[-1])
+        return guards[-1].decide(request)
     return None
 
 
@@ -153,24 +168,15 @@ def _answered(request: Outgoing, claim: Claim) -> Decision | None:
     if len(active) > 1 and _beside(claim) and not any(entered in active for entered in _entered.get()):
         objection = hit("double-ambiguous", count=len(active))
     if objection or target.is_gateway:
-        return Decision(lambda http: _handle_with_care(claim.double, http, objection, target.is_gateway), target, claim)
+        return Decision(lambda http: handle_with_care(claim.double, http, objection, target.is_gateway), target, claim)
     return Decision(claim.handle, target, claim)
 
 
-def _handle_with_care(double: Double, http: HttpRequest, objection: Hit | None, is_gateway: bool) -> Response | Forward:
+def handle_with_care(double: Double, http: HttpRequest, objection: Hit | None, is_gateway: bool) -> Response | Forward:
     outcome = double.handle(http, objection)
     if is_gateway and isinstance(outcome, Forward) and not double.settings.upstream:
         return outcome._replace(upstream=http.base_url)  # the client's credentials are meant for its gateway
     return outcome
-
-
-def _guarded(request: Outgoing, guard: Guard) -> Decision | None:
-    refused = _refused(request, guard.block)
-    if refused is None or guard.process == os.getpid():
-        return refused
-    # A pool that was forked ahead of a test's double still works for that test.
-    sender = _sender_of(request, refused.target)
-    return Decision(lambda http: guard.hand_to_a_double(http, sender) or refused.handle(http), refused.target)
 
 
 def _sender_of(request: Outgoing, target: Target) -> Sender:
@@ -180,7 +186,7 @@ def _sender_of(request: Outgoing, target: Target) -> Sender:
 def _handle_childs(double: Double, span: stragglers.Span, http: HttpRequest, sender: Sender) -> Response | Forward:
     """In the parent, for a child that was forked under this double."""
     if not span.has_ended:
-        return _handle_with_care(double, http, None, sender.is_gateway)
+        return handle_with_care(double, http, None, sender.is_gateway)
     outcome = _hand_to_a_double(http, sender)
     if outcome is None:
         return refusal(stragglers.report_late(span, sender.host, sender.origin))
@@ -191,7 +197,7 @@ def _hand_to_a_double(http: HttpRequest, sender: Sender) -> Response | Forward |
     """In the parent. A worker's request goes to the newest double, as a plain thread's does."""
     if sender.is_a_worker:
         for claim in reversed(active):
-            return _handle_with_care(claim.double, http, None, sender.is_gateway)
+            return handle_with_care(claim.double, http, None, sender.is_gateway)
     return None
 
 
@@ -227,7 +233,7 @@ def stop_look_up(host: str) -> Finding | None:
         return stragglers.report_late(ended, host, locate_caller())
     claim = _innermost()
     if claim is None:
-        if not guards:
+        if not guards or target.platform not in guards[-1].platforms:
             return None
         return guards[-1].block(host, locate_caller())
     if target.platform not in claim.platforms:
@@ -244,7 +250,10 @@ def current() -> Claim | None:
     """The double that would answer a request from here."""
     if _ended_span():
         return None
-    return _innermost()
+    claim = _innermost()
+    if claim is None and guards:
+        return guards[-1].parents_claim
+    return claim
 
 
 def is_replayed(platform: str) -> bool:
@@ -360,6 +369,8 @@ def base_urls(claim: Claim | None) -> list[tuple[str, str]]:
 
 def is_own_server(url: str) -> bool:
     origin = "/".join(url.split("/")[:3])
+    if guards and not active and origin == guards[-1].parents_url:
+        return True
     return origin in own_servers
 
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 from ...checks.findings import Finding
-from . import claims, table
+from ...platforms import NAMES
+from . import claims, parent, table
 
 
 @contextmanager
 def guarding(report: Callable[[Finding], None]) -> Iterator[claims.Guard]:
     """`report` is called in this process, from any thread. What a mock or a cassette answers goes on."""
-    guard = claims.Guard(report, _server)
+    guard = claims.Guard(report, partial(parent.invite, _server, None, NAMES, recording=False))
     with table.catching():
         claims.guards.append(guard)
         try:

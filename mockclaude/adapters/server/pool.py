@@ -33,7 +33,8 @@ def _whoever_intercepts(session: str) -> Double | None:
     for claim in reversed(claims.active):
         return claim.double
     for guard in reversed(claims.guards):
-        return _Refusing(guard)
+        if guard.parents_url is None:  # a parent process has no say in this one's servers
+            return _Refusing(guard)
     return None
 
 

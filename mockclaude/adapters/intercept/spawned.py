@@ -1,0 +1,145 @@
+"""Interception in a spawned Python child, which `startup/sitecustomize.py` begins. `parent` is the other side of it.
+
+The parent stands here as the outermost guard. So the child's own doubles, guards, mocks and cassettes all come first,
+and the parent is asked only about what would otherwise leave.
+"""
+
+import json
+import linecache
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from multiprocessing.connection import Client
+from threading import current_thread, main_thread
+from traceback import walk_stack
+from typing import Any
+
+from ...api.http import HttpRequest, Response
+from ...checks.findings import Finding, describe
+from ...checks.rule import hit
+from . import claims, messages, table, targets
+from .callers import is_a_worker, locate_caller
+from .claims import Decision, Sender
+from .messages import Invitation
+from .targets import Outgoing, Target, Url
+
+_for_good = ExitStack()
+
+
+def intercept() -> None:
+    """A child of `multiprocessing` may come here twice, and the later invitation is the one that is meant for it."""
+    parent = Parent(Invitation(*json.loads(os.environ[messages.VARIABLE])))
+    if claims.guards and isinstance(claims.guards[0], Parent):
+        claims.guards[0] = parent
+        return
+    _for_good.enter_context(table._catching.in_force())  # `catching` would import httpx, in the midst of an import
+    claims.guards.insert(0, parent)
+
+
+class _ParentsClaim(claims.Claim):
+    """What the patches for credentials need to know of the parent's double."""
+
+    def __init__(self, invitation: Invitation) -> None:
+        self.platforms = invitation.platforms
+        self.recording = invitation.recording
+        self.outer = ()
+
+
+class Parent(claims.Guard):
+    """The process that started this one. Each question has its own connection, so threads and forks share nothing."""
+
+    def __init__(self, invitation: Invitation) -> None:
+        self.invitation = invitation
+        self.invite = lambda: invitation  # its own children have the same parent
+        self.covers_children = True
+        self.parents_url = invitation.url
+        self.platforms = invitation.platforms
+        self.span = None
+        if invitation.has_a_double:
+            self.parents_claim = _ParentsClaim(invitation)
+
+    def decide(self, request: Outgoing) -> Decision | None:
+        url = request.url
+        if targets.address(url) == targets.address(Url.parse(self.invitation.url)):
+            return self._refuse_if_late(request)
+        if targets.is_loopback(url.host):  # the user's own, or that of a mockclaude command in between
+            return None
+        target = claims.find(request, self.parents_claim)
+        if target is None:
+            return None
+        sender = Sender(url.host, locate_caller(), target.is_gateway, _may_be_a_worker())
+        return Decision(partial(self._handle, sender), target)
+
+    def block(self, host: str, origin: str | None) -> Finding:
+        with suppress(EOFError, OSError), self._connect() as connection:  # the parent has ended
+            self._ask(connection, "look-up", Sender(host, origin, False, _may_be_a_worker()))
+        return describe(hit("client-not-intercepted", host=host), origin=origin)
+
+    def _refuse_if_late(self, request: Outgoing) -> Decision | None:
+        """The parent's server answers for itself, but it may be another test's by now."""
+        if not self.invitation.has_a_double or not targets.is_a_route(request.url.path):
+            return None
+        sender = Sender(request.url.host, locate_caller(), False, _may_be_a_worker())
+        refusal = None
+        with suppress(EOFError, OSError), self._connect() as connection:  # the parent has ended, and its server too
+            refusal = self._ask(connection, "lateness", sender)
+        if refusal is None:
+            return None
+        return Decision(lambda http: messages.load_response(refusal), Target("anthropic", ""))
+
+    def _handle(self, sender: Sender, http: HttpRequest) -> Response:
+        try:
+            connection = self._connect()
+            answer = self._ask(connection, "request", sender, request=messages.dump_request(http))
+        except (EOFError, OSError):
+            late = hit("request-after-test", test="the parent process", host=sender.host)
+            return claims.refusal(describe(late, origin=sender.origin))
+        response = messages.load_response(answer)
+        if answer["awaits_last_chunk"]:
+            response.on_last_chunk = partial(_tell_of_last_chunk, connection)
+        else:
+            connection.close()
+        return response
+
+    def _connect(self) -> Any:
+        return Client(("127.0.0.1", self.invitation.port))
+
+    def _ask(self, connection: Any, about: str, sender: Sender, **details: Any) -> Any:
+        messages.send(connection, {"ticket": self.invitation.ticket, "about": about, "sender": sender, **details})
+        return messages.receive(connection)
+
+
+def _tell_of_last_chunk(connection: Any) -> None:
+    with connection, suppress(EOFError, OSError):
+        messages.send(connection, None)
+        messages.receive(connection)  # so that the parent knows of it before the client can act on it
+
+
+def _may_be_a_worker() -> bool:
+    """Any doubt counts for it, since to refuse a worker would fail a correct program."""
+    if current_thread() is not main_thread():  # a server may start a thread for each job
+        return True
+    with _source_of_the_command():
+        for frame, _ in walk_stack(sys._getframe()):
+            module = frame.f_globals.get("__name__")
+            if module == "multiprocessing.process":  # further out is the loop of a fork server, which gives it no jobs
+                return is_a_worker(frame)
+            if module == "__main__" and not linecache.getlines(frame.f_code.co_filename, frame.f_globals):
+                return True
+        return is_a_worker()
+
+
+@contextmanager
+def _source_of_the_command() -> Iterator[None]:
+    """The loops of `python -c` are in no file. Its code is the last argument ahead of the program's own."""
+    if sys.argv[:1] != ["-c"] or len(sys.argv) >= len(sys.orig_argv) or "<string>" in linecache.cache:
+        yield
+        return
+    source = sys.orig_argv[-len(sys.argv)]
+    linecache.cache["<string>"] = (len(source), None, source.splitlines(keepends=True), "<string>")
+    try:
+        yield
+    finally:
+        linecache.cache.pop("<string>", None)
