@@ -130,6 +130,31 @@ def test_a_recording_reaches_the_childs_gateway(program, upstream, tmp_path, mon
     assert [seen[0] for seen in upstream.seen] == ["/team/v1/messages"] and (tmp_path / "a.json").exists()
 
 
+PROXY = """
+import http.server
+class Proxy(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        answer = ask("http://api.anthropic.com")
+        self.wfile.write(b"HTTP/1.0 200 OK\\r\\ncontent-type: application/json\\r\\n\\r\\n" + answer.encode())
+server = http.server.HTTPServer(("127.0.0.1", 0), Proxy)
+print(server.server_port)
+for _ in sys.stdin:
+    server.handle_request()
+"""
+
+
+def test_a_recording_may_go_through_a_child(program, upstream, tmp_path):
+    upstream.answers.append((200, {}, [json.dumps({"type": "message", "role": "assistant", "content": []}).encode()]))
+    blocked = []
+    with guarding(blocked.append), start(program(WITH_URLLIB, PROXY)) as proxy:
+        url = f"http://127.0.0.1:{int(proxy.stdout.readline())}"
+        print(file=proxy.stdin, flush=True)
+        with MockClaude(cassette=tmp_path / "a.json", record="all", upstream=url) as claude:
+            claude.client().messages.create(**BODY)
+    assert len(upstream.seen) == 1 and blocked == []
+
+
 def test_the_childs_own_double_guard_mock_and_server_come_first(program, upstream):
     code = f"""
 import mockclaude, respx
@@ -189,6 +214,14 @@ def test_a_late_child_is_stopped(client, url, program, upstream, request):
     assert claude.requests == [] and upstream.seen == []
 
 
+def test_a_late_async_child_is_stopped(program):
+    with MockClaude():
+        child = start(program(WITH_URLLIB, "import asyncio\nasync def main(): input(); ask()\nasyncio.run(main())"))
+    with next_test() as claude:
+        child.communicate("\n", timeout=120)
+    assert len(stragglers.take_late()) == 1 and claude.requests == []
+
+
 @pytest.mark.skipif(os.name != "posix", reason="there is no fork server here")
 def test_a_late_child_of_a_fork_server_is_stopped(program):
     context = multiprocessing.get_context("forkserver")
@@ -203,6 +236,14 @@ def test_a_late_child_of_a_fork_server_is_stopped(program):
 
 
 WORKERS = {
+    "tasks": """
+import asyncio
+async def job(): print(ask(url))
+async def main(): input(); await asyncio.create_task(job())
+if os.name == "posix": from uvloop import run
+else: from asyncio import run
+run(main())
+""",
     "a loop": "for line in sys.stdin: print(ask(url))",
     "threads": "import threading\nfor line in sys.stdin: threading.Timer(0, lambda: print(ask(url))).start()",
 }

@@ -31,7 +31,7 @@ def _changes_for(variables: Mapping[Any, Any], *, with_hook: bool = True) -> dic
     if invitation is None:
         return {}
     given = {os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()}
-    changes = {}
+    changes: dict[str, str] = {}
     if not claims.guards or invitation.url != claims.guards[0].parents_url:  # or they are this process's to choose
         changes |= _base_urls(invitation, given)
     if with_hook:

@@ -67,7 +67,6 @@ class Claim:
 class Guard:
     """Refuses the requests for Claude that no double is there to answer."""
 
-    platforms: Collection[str] = NAMES
     # Only for the guard that stands for the parent of a spawned child.
     parents_url: str | None = None
     parents_claim: Claim | None = None
@@ -87,6 +86,9 @@ class Guard:
         # A pool that was forked ahead of a test's double still works for that test.
         sender = _sender_of(request, refused.target)
         return Decision(lambda http: self.hand_to_a_double(http, sender) or refused.handle(http), refused.target)
+
+    def stop_look_up(self, host: str, target: Target) -> Finding | None:
+        return self.block(host, locate_caller())
 
     def block(self, host: str, origin: str | None) -> Finding:
         finding = describe(hit("live-api-blocked", host=host), origin=origin)
@@ -233,9 +235,9 @@ def stop_look_up(host: str) -> Finding | None:
         return stragglers.report_late(ended, host, locate_caller())
     claim = _innermost()
     if claim is None:
-        if not guards or target.platform not in guards[-1].platforms:
+        if not guards:
             return None
-        return guards[-1].block(host, locate_caller())
+        return guards[-1].stop_look_up(host, target)
     if target.platform not in claim.platforms:
         return None
     finding = describe(hit("client-not-intercepted", host=host), origin=locate_caller())

@@ -12,7 +12,7 @@ from typing import Any
 from ...api.http import Forward, HttpRequest, Response
 from ...checks.findings import Finding, describe
 from ...checks.rule import hit
-from . import claims, messages, stragglers
+from . import claims, messages, stragglers, targets
 from .claims import Claim, Sender
 from .stragglers import OUR_THREADS, Span
 
@@ -65,6 +65,8 @@ def _answer(connection: Any) -> None:
         elif question["about"] == "look-up":
             _stop_look_up(span, sender)
             messages.send(connection, None)
+        elif question["about"] == "upstream":
+            messages.send(connection, _may_be_the_upstream(span, sender))
         elif span and _is_late(span, sender):
             refusal = claims.refusal(stragglers.report_late(span, "Claude", sender.origin))
             messages.send(connection, messages.dump_response(refusal))
@@ -99,6 +101,17 @@ def _respond(span: Span | None, sender: Sender, http: HttpRequest) -> Response:
     response = relay.send(outcome, whole=True)
     assert isinstance(response, Response)
     return response
+
+
+def _may_be_the_upstream(span: Span | None, sender: Sender) -> bool:
+    """A recording may go through a proxy that is itself a child. To answer that would send the request in a circle."""
+    claim = _claim_for(span, sender)
+    if claim is None or not claim.recording:
+        return False
+    upstreams = [url for _, url in claims.base_urls(None)]
+    if claim.double.settings.upstream:
+        upstreams = [claim.double.settings.upstream]
+    return any(targets.is_loopback(targets.Url.parse(url).host) for url in upstreams)
 
 
 def _stop_look_up(span: Span | None, sender: Sender) -> None:

@@ -14,12 +14,13 @@ from functools import partial
 from multiprocessing.connection import Client
 from threading import current_thread, main_thread
 from traceback import walk_stack
+from types import FrameType
 from typing import Any
 
 from ...api.http import HttpRequest, Response
 from ...checks.findings import Finding, describe
 from ...checks.rule import hit
-from . import claims, messages, table, targets
+from . import claims, messages, stragglers, table, targets
 from .callers import is_a_worker, locate_caller
 from .claims import Decision, Sender
 from .messages import Invitation
@@ -55,7 +56,6 @@ class Parent(claims.Guard):
         self.invite = lambda: invitation  # its own children have the same parent
         self.covers_children = True
         self.parents_url = invitation.url
-        self.platforms = invitation.platforms
         self.span = None
         if invitation.has_a_double:
             self.parents_claim = _ParentsClaim(invitation)
@@ -70,21 +70,28 @@ class Parent(claims.Guard):
         if target is None:
             return None
         sender = Sender(url.host, locate_caller(), target.is_gateway, _may_be_a_worker())
+        if self._may_be_the_upstream(sender):
+            return None
         return Decision(partial(self._handle, sender), target)
 
-    def block(self, host: str, origin: str | None) -> Finding:
-        with suppress(EOFError, OSError), self._connect() as connection:  # the parent has ended
-            self._ask(connection, "look-up", Sender(host, origin, False, _may_be_a_worker()))
-        return describe(hit("client-not-intercepted", host=host), origin=origin)
+    def stop_look_up(self, host: str, target: Target) -> Finding | None:
+        if target.platform not in self.invitation.platforms:
+            return None
+        sender = Sender(host, locate_caller(), False, _may_be_a_worker())
+        if self._may_be_the_upstream(sender):
+            return None
+        self._inquire("look-up", sender)
+        return describe(hit("client-not-intercepted", host=host), origin=sender.origin)
+
+    def _may_be_the_upstream(self, sender: Sender) -> bool:
+        return sender.is_a_worker and bool(self._inquire("upstream", sender))
 
     def _refuse_if_late(self, request: Outgoing) -> Decision | None:
         """The parent's server answers for itself, but it may be another test's by now."""
         if not self.invitation.has_a_double or not targets.is_a_route(request.url.path):
             return None
         sender = Sender(request.url.host, locate_caller(), False, _may_be_a_worker())
-        refusal = None
-        with suppress(EOFError, OSError), self._connect() as connection:  # the parent has ended, and its server too
-            refusal = self._ask(connection, "lateness", sender)
+        refusal = self._inquire("lateness", sender)
         if refusal is None:
             return None
         return Decision(lambda http: messages.load_response(refusal), Target("anthropic", ""))
@@ -102,6 +109,12 @@ class Parent(claims.Guard):
         else:
             connection.close()
         return response
+
+    def _inquire(self, about: str, sender: Sender) -> Any:
+        """None if the parent has ended."""
+        with suppress(EOFError, OSError), self._connect() as connection:
+            return self._ask(connection, about, sender)
+        return None
 
     def _connect(self) -> Any:
         return Client(("127.0.0.1", self.invitation.port))
@@ -121,14 +134,34 @@ def _may_be_a_worker() -> bool:
     """Any doubt counts for it, since to refuse a worker would fail a correct program."""
     if current_thread() is not main_thread():  # a server may start a thread for each job
         return True
+    if locate_caller() is None:  # an installed program, whose loops say little
+        return True
+    root = None
+    task = stragglers.current_task()
+    if task is not None:
+        if len(sys.modules["asyncio"].all_tasks()) > 1:  # or a task for each
+            return True
+        root = getattr(task.get_coro(), "cr_frame", None)
     with _source_of_the_command():
-        for frame, _ in walk_stack(sys._getframe()):
-            module = frame.f_globals.get("__name__")
-            if module == "multiprocessing.process":  # further out is the loop of a fork server, which gives it no jobs
-                return is_a_worker(frame)
-            if module == "__main__" and not linecache.getlines(frame.f_code.co_filename, frame.f_globals):
-                return True
-        return is_a_worker()
+        if not _has_a_readable_start():
+            return True
+        return is_a_worker(root or _start_of_the_process())
+
+
+def _has_a_readable_start() -> bool:
+    """A greenlet's stack does not lead back to the main module, and a program on standard input has no source."""
+    for frame, _ in walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__") in ("__main__", "multiprocessing.process"):
+            return bool(linecache.getlines(frame.f_code.co_filename, frame.f_globals))
+    return False
+
+
+def _start_of_the_process() -> FrameType | None:
+    """Further out is the loop of a fork server, which gives this process no jobs."""
+    for frame, _ in walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__") == "multiprocessing.process":
+            return frame
+    return None
 
 
 @contextmanager
