@@ -66,7 +66,7 @@ def _decide(request: dict[str, Any], claim: claims.Claim) -> claims.Decision | N
     named = targets.by_path(url.path)
     if named is None or "bedrock" not in claim.platforms:
         return None
-    decision = claims.decide(targets.Outgoing(url, {}))
+    decision = claims.decide(targets.Outgoing(url, {}, request.get("body")))
     if decision is None:
         return None
     return decision._replace(target=named)
