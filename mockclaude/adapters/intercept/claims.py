@@ -363,6 +363,8 @@ def _configured() -> list[tuple[str, str]]:
 def base_urls(claim: Claim | None) -> list[tuple[str, str]]:
     """The variables that name a base URL, with their values, the most particular first."""
     found = [(name, url) for name, url in (*_users_base_urls, *_configured()) if not is_own_server(url)]
+    if guards and not active and (parents_url := guards[-1].parents_url):  # that server answers for itself too
+        found = [(name, url) for name, url in found if not f"{url}/".startswith(f"{parents_url}/")]
     found.sort(key=lambda pair: (pair[0] not in environment.BASE_URL_VARIABLES, -len(pair[1])))
     if claim:  # our servers answer for themselves, but the environment may name that of a double in another task
         found += [("ANTHROPIC_BASE_URL", other.url) for other in _beside(claim) if other.url]
@@ -371,8 +373,6 @@ def base_urls(claim: Claim | None) -> list[tuple[str, str]]:
 
 def is_own_server(url: str) -> bool:
     origin = "/".join(url.split("/")[:3])
-    if guards and not active and origin == guards[-1].parents_url:
-        return True
     return origin in own_servers
 
 
