@@ -51,6 +51,7 @@ client = boto3.client("bedrock-runtime", aws_access_key_id="fake", aws_secret_ac
 print(client.converse(modelId="us.anthropic.{MODEL}", messages=[{{"role": "user", "content": [{{"text": "Hi"}}]}}]))
 """,
 }
+CLIENTS["boto3 with no keys"] = CLIENTS["boto3"].replace(', aws_access_key_id="fake", aws_secret_access_key="fake"', "")
 
 
 @pytest.fixture

@@ -95,7 +95,7 @@ def _get_credentials(original: Method) -> Method:
         return original(session)
 
     def get_credentials(session: Any) -> Any:
-        if session._credentials is not None or not claims.active:
+        if session._credentials is not None or not claims.has_a_double():
             return original(session)
         if _building.get():
             return _Deferred(lambda: original(session))

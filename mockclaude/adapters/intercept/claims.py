@@ -258,6 +258,11 @@ def current() -> Claim | None:
     return claim
 
 
+def has_a_double() -> bool:
+    """In this process, or in the parent that spawned it."""
+    return bool(active or current())
+
+
 def is_replayed(platform: str) -> bool:
     """Whether a request for this platform, from here, is answered with no upstream, and so needs no credentials."""
     claim = current()

@@ -35,7 +35,7 @@ def intercept() -> None:
     if claims.guards and isinstance(claims.guards[0], Parent):
         claims.guards[0] = parent
         return
-    _for_good.enter_context(table._catching.in_force())  # `catching` would import httpx, in the midst of an import
+    _for_good.enter_context(table.catching(checked=False))  # the check would import httpx, amid another import
     claims.guards.insert(0, parent)
 
 

@@ -87,8 +87,9 @@ _catching = Patches(_TO_CATCH, is_still_needed=lambda: bool(stragglers.unfinishe
 _watching = Patches(_TO_WATCH)
 
 
-def catching() -> AbstractContextManager[None]:
-    check_httpx()
+def catching(*, checked: bool = True) -> AbstractContextManager[None]:
+    if checked:
+        check_httpx()
     return _catching.in_force()
 
 

@@ -138,7 +138,7 @@ def with_fake_key(original: Method) -> Method:
         try:
             original(client, headers, *arguments, **options)
         except TypeError:
-            if not claims.active:
+            if not claims.has_a_double():
                 raise
             headers["X-Api-Key"] = FAKE_KEY
             original(client, headers, *arguments, **options)

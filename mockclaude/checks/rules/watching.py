@@ -18,8 +18,8 @@ FAMILY = Family(
     ),
     Rule(
         "request-after-test",
-        "A thread or a task called Claude after the test that started it had ended.",
-        "{test} had ended when a thread or a task that it started called {host}. Nothing was sent. "
+        "A thread, a task or a child process called Claude after the test that started it had ended.",
+        "{test} had ended when a thread, task or process that it started called {host}. Nothing was sent. "
         "Wait for that work, or stop it, before the test ends",
         OURS,
         "unmatched",
