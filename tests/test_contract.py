@@ -186,7 +186,7 @@ def test_tool_runner(way, options):
 
 def test_retries_reach_the_reply(way):
     with way.double() as claude:
-        claude.error(529).error(429, retry_after=60).reply("At last.")
+        claude.error(529).error(429, retry_after=0.001).reply("At last.")
         assert way.ask().content[0].text == "At last."
     assert [request.status for request in claude.requests] == [529, 429, 200]
 

@@ -64,6 +64,15 @@ class Drop(NamedTuple):
 Chunk = bytes | Pause | Drop
 
 
+class Progress(NamedTuple):
+    """How far a response has got."""
+
+    delivered: float = 0.0  # the share of its bytes
+    ended: bool = False  # the last of them has gone out
+    closed: bool = False  # the client left before the end
+    buffered: bool = False  # they went into a socket, so the client may have stopped reading anywhere
+
+
 @dataclass(slots=True)
 class Response:
     """A response for an adapter to play. Its delays and faults are data, among the chunks."""
@@ -72,7 +81,7 @@ class Response:
     headers: list[tuple[str, str]]
     chunks: Sequence[Chunk]
     before: Sequence[Pause | Drop] = ()  # what happens ahead of the status line
-    on_last_chunk: Callable[[], None] | None = None  # never called if the client leaves early
+    on_progress: Callable[[Progress], None] | None = None  # None where nothing can come between it and the client
 
     @property
     def whole(self) -> bytes | None:

@@ -66,6 +66,7 @@ class Delivery(NamedTuple):
     fault: Fault | None = None  # what happens once the result's events, or its body, have got through
     padding: bytes = b""  # seeds the spaces that pad each event; empty for none
     split_characters: bool = False  # network chunks end inside a UTF-8 character
+    share: float = 1.0  # of the reply, that gets through ahead of the fault
 
 
 class Result(NamedTuple):
@@ -80,4 +81,7 @@ class Result(NamedTuple):
 def error_result(
     status: int, message: str, request_id: str | None, headers: Mapping[str, str] = {}, details: Json | None = None
 ) -> Result:
-    return Result(status, envelope(status, message, request_id, details), None, {**retry_headers(status), **headers})
+    usual = retry_headers(status)
+    if headers.get("retry-after", "0") != "0":  # the client is to wait for as long as that says
+        usual.pop("retry-after-ms", None)
+    return Result(status, envelope(status, message, request_id, details), None, {**usual, **headers})

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..api.conversation.prompt_cache import CacheUse
 from ..api.conversation.request import Request
-from ..api.http import HttpRequest
+from ..api.http import HttpRequest, Progress
 from ..api.results import Result
 from ..api.secrets.hiding import Secrets
 from ..api.values import Json, as_dict
@@ -75,6 +75,8 @@ class Entry:
     """A request's line in the journal. Each step of its call puts a fuller record in it."""
 
     record: Record
+    arrived_at: float = 0.0  # by the double's clock, with the time that has really passed
+    progress: Progress = Progress()  # noqa: RUF009  # a tuple. An adapter replaces it, without the double's lock
 
 
 class JournalCopy(NamedTuple):
@@ -137,10 +139,10 @@ class Journal:
         self.count += 1
         return self.count
 
-    def open(self, record: Record) -> Entry:
+    def open(self, record: Record, arrived_at: float = 0.0) -> Entry:
         if record.path.startswith("/v1/"):
             self.requests += 1
-        self.entries.append(Entry(record))
+        self.entries.append(Entry(record, arrived_at))
         return self.entries[-1]
 
     def amend(self, entry: Entry, **facts: Any) -> None:

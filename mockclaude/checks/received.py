@@ -11,7 +11,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..api.blocks import text_of
 from ..api.exceptions import InvalidType
@@ -24,6 +24,14 @@ from .journal import Entry, Record
 # By the id of each living request: its entry, or the values of a copy. The weak reference removes the row.
 # An entry leads to no double and no reply function, so a row cannot keep its own request alive.
 _sources: dict[int, tuple[Entry | Json, weakref.ref[Any]]] = {}
+
+
+class _Course(NamedTuple):
+    """What varies between runs. A snapshot has none of it."""
+
+    arrived_at: float = 0.0
+    delivered: float = 1.0
+    closed: bool = False
 
 
 class _Field:
@@ -68,6 +76,8 @@ class ReceivedRequest:
 
     `body` is the raw JSON. `model`, `system` and `messages` are the whole conversation's, also when a thread holds it.
     Real credentials are hidden throughout. A copy or a pickle keeps the values that the request had at the time.
+
+    `arrived_at`, `delivered` and `closed` vary between runs, so snapshots, `vars` and equality leave them out.
     """
 
     __slots__ = ("__weakref__",)
@@ -95,6 +105,21 @@ class ReceivedRequest:
     usage: Json = _field(lambda record: deepcopy(record.usage))
     findings: list[Finding] = _field(lambda record: list(record.findings))
 
+    @property
+    def arrived_at(self) -> float:
+        """Seconds since the double started: those that really passed, and those of `advance`."""
+        return _course_of(self).arrived_at
+
+    @property
+    def delivered(self) -> float:
+        """The share of its reply's bytes that has reached the client, from 0.0 to 1.0."""
+        return _course_of(self).delivered
+
+    @property
+    def closed(self) -> bool:
+        """Whether the client left before the reply's end: it stopped reading, was cancelled or timed out."""
+        return _course_of(self).closed
+
     def __init__(self, entry: Entry | None = None, /, **values: Any) -> None:
         """From a journal's entry, or from a value for every field, as a snapshot in source code gives them."""
         if entry is None and set(values) != set(_NAMES):
@@ -107,7 +132,11 @@ class ReceivedRequest:
         return {name: getattr(self, name) for name in _NAMES}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_values, (vars(self),)
+        return _from_values, (vars(self), _course_of(self))
+
+    def __dir__(self) -> list[str]:
+        """Some snapshot tools write out every name that is listed."""
+        return [name for name in object.__dir__(self) if name not in _Course._fields]
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ReceivedRequest):
@@ -126,5 +155,17 @@ class ReceivedRequest:
 _NAMES = tuple(each.name for each in fields(ReceivedRequest))
 
 
-def _from_values(values: Json) -> ReceivedRequest:
-    return ReceivedRequest(**values)
+def _course_of(request: ReceivedRequest) -> _Course:
+    source, _ = _sources[id(request)]
+    if isinstance(source, Entry):
+        progress = source.progress
+        return _Course(source.arrived_at, progress.delivered, progress.closed)
+    course: _Course = source.get("course", _Course())
+    return course
+
+
+def _from_values(values: Json, course: _Course) -> ReceivedRequest:
+    request = ReceivedRequest(**values)
+    _, reference = _sources[id(request)]
+    _sources[id(request)] = {**values, "course": course}, reference
+    return request

@@ -162,8 +162,9 @@ class Composer:
         if _asks_the_server(request):
             usage |= compaction.usage_by_iteration(seen, content, usage)
             usage |= resumption.credit_usage(request)
-        usage.update(unsent.draft.reply.usage)
-        return usage
+        scripted = unsent.draft.reply.usage
+        usage.update(scripted)
+        return compose.within_window(usage, request.context_window, scripted)
 
     def _added_fields(
         self,

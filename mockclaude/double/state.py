@@ -17,6 +17,7 @@ In place of `commit`, a call can be refused. For a reply that someone else gave,
 import time
 from collections.abc import MutableMapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from cachetools import FIFOCache
@@ -29,7 +30,7 @@ from ..api.conversation.parsing import BodyParser
 from ..api.conversation.request import Request
 from ..api.conversation.threads import Threads
 from ..api.exceptions import InvalidValue
-from ..api.http import COUNT_TOKENS, MESSAGES, Response
+from ..api.http import COUNT_TOKENS, MESSAGES, Progress, Response
 from ..api.results import Result, error_result
 from ..api.signatures import Seal, make_id
 from ..api.stream import broken_calls
@@ -49,6 +50,7 @@ from .settings import Settings
 _FROZEN_AT = 1_767_225_600.0  # 2026-01-01: any fixed time gives the same bytes on every run
 _LONGEST_ADVANCE = 1e9  # seconds
 _MOST_REFUSALS_KEPT = 1000
+_WHOLE = Progress(1.0, ended=True)
 
 
 class Call(NamedTuple):
@@ -101,11 +103,16 @@ class Clock:
     def __init__(self, real_time: bool) -> None:
         self._real_time = real_time
         self._offset = 0.0
+        self._started_at = time.monotonic()
 
     def now(self) -> float:
         if self._real_time:
             return time.time() + self._offset
         return _FROZEN_AT + self._offset
+
+    def elapsed(self) -> float:
+        """Seconds since the start, with those that really passed. No reply may depend on it."""
+        return time.monotonic() - self._started_at + self._offset
 
     def advance(self, seconds: float) -> None:
         if not 0 <= seconds <= _LONGEST_ADVANCE - self._offset:
@@ -139,7 +146,7 @@ class State:
         secrets.note(sent.headers, sent.query, request.fields)
         number = self.journal.next_number()
         record = Record(number, sent.method, operation.path, request, secrets, operation.platform.name)
-        entry = self.journal.open(self._with_wire_form(record, operation))
+        entry = self.journal.open(self._with_wire_form(record, operation), self.clock.elapsed())
         review = Review(request, self.reviewer.ledger)
         request_id = self._request_id(operation, request)
         return Call(operation, entry, request_id, self.clock.now(), review)
@@ -229,17 +236,23 @@ class State:
         result = handled.result
         self.journal.amend(call.entry, result=result)
         response = call.operation.platform.encode(call.operation, result, call.request_id, call.arrived_at)
-        if handled.given and result.events is not None:
-            # A user can stop a stream, and keep the part that had arrived.
-            _set_undelivered(handled.given, True)
-            response.on_last_chunk = lambda: _set_undelivered(handled.given, False)
+        if result.events is None and response.whole is not None:
+            call.entry.progress = _WHOLE
+        else:  # a user can stop it, and keep the part that had arrived
+            response.on_progress = partial(_note_progress, call.entry, handled.given, result.delivery.share)
+            response.on_progress(Progress())
         return response
 
     def learn(self, call: Call, exchange: Exchange, *, delivered: bool = True) -> None:
         """Ends a call with someone else's answer, which the client may not have read whole."""
         answer = Answer.recorded(exchange, stream=exchange.events is not None)
         given = self.commit(call, answer, is_live=True)
-        _set_undelivered(given, not delivered)
+        for form in given:
+            form.undelivered = not delivered
+        if delivered and not exchange.dropped:
+            call.entry.progress = _WHOLE
+        else:  # how long the whole would have been is not known
+            call.entry.progress = Progress(closed=not delivered)
         self.journal.amend(call.entry, result=answer.result)
 
     def note(self, call: Call, hits: Sequence[Hit]) -> None:
@@ -324,9 +337,13 @@ def _seals_of_the_api(review: Review, content: list[Json]) -> dict[str, Seal]:
     return seals
 
 
-def _set_undelivered(given: Sequence[GivenReply], undelivered: bool) -> None:
+def _note_progress(entry: Entry, given: Sequence[GivenReply], share: float, progress: Progress) -> None:
+    """`share` is how much of the reply the response holds."""
+    entry.progress = progress._replace(delivered=progress.delivered * share)
+    is_a_stream = entry.record.request.stream
     for form in given:
-        form.undelivered = undelivered
+        form.undelivered = not progress.ended
+        form.may_be_unread = progress.buffered and is_a_stream
 
 
 def _refusal_message(first: Finding, rest: Sequence[Finding]) -> str:

@@ -20,7 +20,7 @@ What a script spells out always wins over what is filled in. Shapes and server t
 reply that uses neither never enters.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ from ..api.conversation.request import Request
 from ..api.results import Delivery, Result
 from ..api.signatures import CALL_PREFIXES, Seal, make_id
 from ..api.stream import Style, to_events, to_message
-from ..api.values import Json, as_dict, as_list, as_str
+from ..api.values import Json, as_dict, as_int, as_list, as_str
 from ..checks.review import Review
 from ..checks.rule import Hit
 from . import shapes
@@ -56,8 +56,9 @@ from .fitting import (
     raw_inputs,
     shown_thinking,
 )
-from .realism import check_reply, unrealistic
-from .script import ErrorReply, Point, Reply, stop_details_of
+from .points import events_before, share_of
+from .realism import INPUT_COUNTS, check_reply, input_total, unrealistic
+from .script import ErrorReply, Reply, stop_details_of
 from .server_tools.citations import with_whole_citations
 from .server_tools.declared import as_declared
 from .server_tools.results import container_of, new_container, requests_made, whole_result
@@ -237,6 +238,38 @@ def build_usage(request: Request, limited: Limited, input_tokens: int, cache: Ca
     return usage
 
 
+def within_window(usage: Json, window: int | None, scripted: Collection[str] = ()) -> Json:
+    """The usage of a request that was answered, and so did fit, whatever was estimated. What is `scripted` stays."""
+    if not window:
+        return usage
+    if usage.get("iterations") and "iterations" not in scripted:
+        iterations = [within_window(each, window) for each in usage["iterations"]]
+        usage = {**usage, "iterations": iterations}
+    excess = input_total(usage) + (as_int(usage.get("output_tokens")) or 0) - window
+    if excess <= 0:
+        return usage
+
+    usage = dict(usage)
+    for name in INPUT_COUNTS:
+        count = as_int(usage.get(name))
+        if count and name not in scripted:
+            cut = min(excess, count)
+            if name == "input_tokens":  # some of a prompt is always outside the cache
+                cut = min(excess, count - 1)
+            usage[name] = count - cut
+            excess -= cut
+
+    lifetimes = as_dict(usage.get("cache_creation"))
+    if lifetimes and "cache_creation" not in scripted and "cache_creation_input_tokens" not in scripted:
+        written = as_int(usage.get("cache_creation_input_tokens")) or 0
+        for_an_hour = min(written, lifetimes.get("ephemeral_1h_input_tokens", 0))
+        usage["cache_creation"] = {
+            "ephemeral_5m_input_tokens": written - for_an_hour,
+            "ephemeral_1h_input_tokens": for_an_hour,
+        }
+    return usage
+
+
 def build_message(
     review: Review,
     draft: Draft,
@@ -334,63 +367,11 @@ def deliver(
         return Result(200, message, events, headers, delivery), []
 
     hits = []
-    count = _events_before(reply.at, events)
-    if count is None:
+    sent = events_before(reply.at, events)
+    if sent is None:
         hits.append(unrealistic(f"the reply has no point {reply.at!r}, so the fault comes just before its end"))
-        count = _events_before("before_stop", events)
-    events = events[:count]
+        sent = events[:-2]
+    delivery = delivery._replace(share=share_of(sent, events))
     if reply.fault == "error":
-        events.append(_OVERLOADED)
-    return Result(200, to_message(events), events, headers, delivery), hits
-
-
-def _events_before(point: Point | int, events: list[Json]) -> int | None:
-    """How many events get through; None if the reply has no such point."""
-    before_stop = len(events) - 2  # all but message_delta and message_stop
-    match point:
-        case int():
-            return min(point, before_stop)
-        case "start":
-            return 0
-        case "middle":
-            return max(1, before_stop // 2)
-        case "before_stop":
-            return before_stop
-        case "after_tool_use":
-            return _after_first_call(events)
-        case "in_text":
-            return _halfway_through(_first_deltas("text_delta", events))
-        case "in_tool_input":
-            return _halfway_through(_first_deltas("input_json_delta", events))
-    positions = _first_deltas("signature_delta", events)
-    if not positions:
-        return None
-    if point == "after_signature":
-        return positions[0] + 1
-    return positions[0]
-
-
-def _after_first_call(events: list[Json]) -> int | None:
-    for event in events:
-        if as_dict(event.get("content_block")).get("type") == "tool_use":
-            stop = {"type": "content_block_stop", "index": event["index"]}
-            return events.index(stop) + 1
-    return None
-
-
-def _first_deltas(kind: str, events: list[Json]) -> list[int]:
-    """The positions of the deltas of this kind, in the first block that has any."""
-    positions: list[int] = []
-    for position, event in enumerate(events):
-        if as_dict(event.get("delta")).get("type") == kind:
-            positions.append(position)
-        elif positions and event["type"] == "content_block_stop":
-            break
-    return positions
-
-
-def _halfway_through(positions: list[int]) -> int | None:
-    if not positions:
-        return None
-    middle = (len(positions) - 1) // 2
-    return positions[middle] + 1
+        sent.append(_OVERLOADED)
+    return Result(200, to_message(sent), sent, headers, delivery), hits

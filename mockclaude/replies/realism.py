@@ -4,17 +4,17 @@ Such a reply is served all the same, with a notice, since a test may mean it.
 """
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from ..api.blocks import RAW_INPUT, THINKING
 from ..api.conversation.request import Request
 from ..api.exceptions import InvalidValue
 from ..api.stream import is_json
-from ..api.values import Json, as_dict, did_you_mean
+from ..api.values import Json, as_dict, as_int, did_you_mean
 from ..checks.findings import excerpt
 from ..checks.rule import Hit, hit
-from .fitting import calls_a_client_tool, raw_inputs
+from .fitting import calls_a_client_tool, involves_server_tools, raw_inputs
 from .scenarios.scenario import Conversation
 from .script import Reply
 
@@ -45,6 +45,7 @@ USAGE_KEYS: dict[str, tuple[str, ...]] = {
     "output_tokens_details": ("thinking_tokens",),
     "server_tool_use": ("web_search_requests", "web_fetch_requests"),
 }
+INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 MESSAGE_FIELDS = (
     "id",
     "type",
@@ -65,6 +66,8 @@ def check_reply(request: Request, reply: Reply, content: list[Json]) -> list[Hit
     """What the API could not have answered to this request. `content` is what the request leaves of the reply."""
     problems = list(_impossible_inputs(request, reply, content))
     problems += _mistyped_options(reply)
+    if reply.usage:
+        problems += _impossible_usage(request, reply, content)
     if not reply.automatic:
         problems += _broken_inputs(request, reply, content)
         if problem := _broken_output(request, reply, content):
@@ -104,6 +107,22 @@ def _mistyped_options(reply: Reply) -> Iterator[str]:
 
 def _unknown(what: str, name: object, known: Collection[str]) -> str:
     return f"the API is not known to give the {what} {excerpt(name)}.{did_you_mean(name, known)}"
+
+
+def input_total(usage: Mapping[str, Any]) -> int:
+    """The size of the prompt, cached or not."""
+    return sum(as_int(usage.get(name)) or 0 for name in INPUT_COUNTS)
+
+
+def _impossible_usage(request: Request, reply: Reply, content: list[Json]) -> Iterator[str]:
+    """Where the server runs a tool, the prompt is billed again for each step."""
+    window = request.context_window
+    total = input_total(reply.usage)
+    if window and total > window and not involves_server_tools(content):
+        yield (
+            f"the scripted usage has {total} input tokens, and the context window is {window}, so the API would "
+            f'refuse the request. For that, script error(400, "prompt is too long: {total} tokens > {window} maximum")'
+        )
 
 
 def _impossible_inputs(request: Request, reply: Reply, content: list[Json]) -> Iterator[str]:

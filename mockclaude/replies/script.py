@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 # Where in a stream a fault can strike.
 Point = Literal[
     "start",
+    "in_thinking",
     "before_signature",
     "after_signature",
     "in_text",

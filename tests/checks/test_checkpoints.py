@@ -12,7 +12,7 @@ from mockclaude import MockClaude, redacted_thinking, thinking, tool_use
 from mockclaude.api import schema
 from mockclaude.api.conversation import prefix, prompt_cache
 from mockclaude.api.conversation.parsing import BodyParser
-from mockclaude.api.http import HttpRequest, Response
+from mockclaude.api.http import HttpRequest, Progress, Response
 from mockclaude.checks.context import Checkpoints
 from tests.support import (
     HEADERS,
@@ -120,8 +120,8 @@ def run(seed):
         sent = HttpRequest("POST", path, "", headers, json.dumps(body, separators=(",", ":")).encode())
         response = claude._double.handle(sent)
         assert isinstance(response, Response)
-        if response.on_last_chunk and random.random() < 0.8:
-            response.on_last_chunk()
+        if response.on_progress and random.random() < 0.8:
+            response.on_progress(Progress(1.0, ended=True))
         received = claude.requests[-1]
         verdicts.append((received.status, [(f.rule, f.path, f.message) for f in received.findings], received.response))
         if content := (received.response or {}).get("content"):

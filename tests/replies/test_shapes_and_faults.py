@@ -102,6 +102,7 @@ def test_chunks_end_inside_a_character(serve):
 @pytest.mark.parametrize(
     ("at", "last"),
     [
+        ("in_thinking", "thinking_delta"),
         ("before_signature", "thinking_delta"),
         ("after_signature", "signature_delta"),
         ("in_text", "text_delta"),

@@ -207,7 +207,7 @@ def _answer(connection: socket.socket, url: str, decision: claims.Decision, orig
     with connection, connection.makefile("rb") as reader, suppress(OSError):  # the client has left, or is dropped
         request = _read_request(connection, reader, url, decision.target.base_path)
         outcome = decision.handle(request._replace(locate=lambda: origin))
-        behaviour = Socket(None, TimeoutError, ConnectionError, wait=partial(_wait, connection))
+        behaviour = Socket(None, TimeoutError, ConnectionError, wait=partial(_wait, connection), is_real=True)
         with closing(Playback.start(outcome, behaviour)) as playback:
             _write_response(connection, playback)
 

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ...api.http import Forward, HttpRequest, Response
+from ...api.http import Forward, HttpRequest, Progress, Response
 from .stragglers import OUR_THREADS
 
 _shared: "WeakValueDictionary[int, ForkSafe]" = WeakValueDictionary()
@@ -51,8 +51,15 @@ class _Parent:
             self._pipe.send((key, located))
             result, ticket = self._pipe.recv()
         if ticket:
-            result.on_last_chunk = partial(self.call, ticket, None)
+            result.on_progress = partial(self._report, ticket)
         return result
+
+    def _report(self, ticket: int, progress: Progress) -> None:
+        # The garbage collector may close a stream in the middle of another call, which holds the lock.
+        if progress.closed and self._lock.locked():
+            return
+        with suppress(EOFError, OSError):  # the parent has ended
+            self.call(ticket, None, progress)
 
 
 def _answer_child(pipe: Any, functions: dict[int, Callable[..., Any]]) -> None:
@@ -65,10 +72,10 @@ def _answer_child(pipe: Any, functions: dict[int, Callable[..., Any]]) -> None:
 
                 result = relay.send(result, whole=True)
             ticket = None
-            if isinstance(result, Response) and result.on_last_chunk:
-                ticket = id(result.on_last_chunk)
-                functions[ticket] = result.on_last_chunk
-                result.on_last_chunk = None
+            if isinstance(result, Response) and result.on_progress:
+                ticket = id(result.on_progress)
+                functions[ticket] = result.on_progress
+                result.on_progress = None
             pipe.send((result, ticket))
 
 

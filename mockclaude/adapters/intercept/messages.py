@@ -49,7 +49,7 @@ def dump_response(response: Response) -> dict[str, Any]:
         "headers": response.headers,
         "chunks": _dump_chunks(response.chunks),
         "before": _dump_chunks(response.before),
-        "awaits_last_chunk": response.on_last_chunk is not None,
+        "awaits_progress": response.on_progress is not None,
     }
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from threading import Lock, Thread
 from typing import Any
 
-from ...api.http import Forward, HttpRequest, Response
+from ...api.http import Forward, HttpRequest, Progress, Response
 from ...checks.findings import Finding, describe
 from ...checks.rule import hit
 from . import claims, messages, stragglers, targets
@@ -58,9 +58,8 @@ def _answer(connection: Any) -> None:
         if question["about"] == "request":
             response = _respond(span, sender, messages.load_request(question["request"], sender.origin))
             messages.send(connection, messages.dump_response(response))
-            if response.on_last_chunk:
-                messages.receive(connection)
-                response.on_last_chunk()
+            while response.on_progress:  # until the child closes the connection
+                response.on_progress(Progress(*messages.receive(connection)))
                 messages.send(connection, None)
         elif question["about"] == "look-up":
             _stop_look_up(span, sender)

@@ -17,7 +17,7 @@ from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
-from ...api.http import HttpRequest, Response
+from ...api.http import HttpRequest, Progress, Response
 from ...checks.findings import Finding, describe
 from ...checks.rule import hit
 from . import claims, messages, stragglers, table, targets
@@ -104,8 +104,8 @@ class Parent(claims.Guard):
             late = hit("request-after-test", test="the parent process", host=sender.host)
             return claims.refusal(describe(late, origin=sender.origin))
         response = messages.load_response(answer)
-        if answer["awaits_last_chunk"]:
-            response.on_last_chunk = partial(_tell_of_last_chunk, connection)
+        if answer["awaits_progress"]:
+            response.on_progress = partial(_tell_of_progress, connection)
         else:
             connection.close()
         return response
@@ -124,10 +124,12 @@ class Parent(claims.Guard):
         return messages.receive(connection)
 
 
-def _tell_of_last_chunk(connection: Any) -> None:
-    with connection, suppress(EOFError, OSError):
-        messages.send(connection, None)
+def _tell_of_progress(connection: Any, progress: Progress) -> None:
+    with suppress(EOFError, OSError):
+        messages.send(connection, progress)
         messages.receive(connection)  # so that the parent knows of it before the client can act on it
+    if progress.ended or progress.closed:
+        connection.close()
 
 
 def _may_be_a_worker() -> bool:

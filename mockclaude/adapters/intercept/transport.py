@@ -194,7 +194,7 @@ def encoded(header: tuple[str, str]) -> tuple[bytes, bytes]:
 
 def _in_one_piece(request: Any, outcome: Response | Forward) -> Any:
     """None if there is anything to act out."""
-    if isinstance(outcome, Forward) or outcome.on_last_chunk:
+    if isinstance(outcome, Forward) or outcome.on_progress:
         return None
     content = outcome.whole
     if content is None:

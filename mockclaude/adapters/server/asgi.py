@@ -2,16 +2,19 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 from ...api.http import Chunk, Drop, Forward, HttpRequest, Pause, Response, max_body_bytes
 from ...double.double import Double
 from ..intercept.transport import encoded, headers_of
+from ..playback import Meter
 from . import control
 from .access import Access, cors_headers
 from .inspector import Inspector, is_for_a_person
+from .readers import Readers
 from .sessions import Sessions
 
 Receive = Callable[[], Awaitable[dict[str, Any]]]
@@ -40,12 +43,15 @@ class App:
         self._access = access or Access()
         self._sessions = sessions
         self._inspector = Inspector()
+        self._readers = Readers()
 
     async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
         request = await _read_request(scope, receive)
         if request is None:
             return
         session, request = _take_session(request)
+        connection = send.__self__.flow  # type: ignore[attr-defined]  # ASGI names none, but uvicorn has one for each
+        self._readers.note_request(connection)
 
         cors: Headers = []
         if "origin" in request.headers and not _is_control(request):
@@ -54,9 +60,11 @@ class App:
         if callable(outcome):
             outcome = await _off_the_loop(outcome)
 
+        if isinstance(outcome, Response):
+            self._readers.note_response(connection, request, outcome)
         if isinstance(outcome, Response) and (body := outcome.whole) is not None:
-            if outcome.on_last_chunk:
-                outcome.on_last_chunk()
+            if outcome.on_progress:
+                Meter(outcome, over_a_socket=True).count(body)
             length = ("content-length", str(len(body)))
             await _start(send, outcome.status, [*outcome.headers, *cors, length])
             await send({"type": "http.response.body", "body": body})
@@ -193,13 +201,18 @@ class _Connection:
             work.cancel()
 
     async def _play(self, response: Response) -> None:
-        await self._perform(response.before)
-        await _start(self._send, response.status, [*response.headers, *self._cors])
-        await self._perform(response.chunks[:-1])
-        if response.on_last_chunk:
-            response.on_last_chunk()
-        await self._perform(response.chunks[-1:])
-        await self._send({"type": "http.response.body"})
+        meter = Meter(response, over_a_socket=True)
+        with closing(meter):  # this task is cancelled when the client leaves
+            for step in response.before:
+                await self._perform(step, meter.drop)
+            meter.begin()
+            await _start(self._send, response.status, [*response.headers, *self._cors])
+            for count, chunk in enumerate(response.chunks, 1):
+                meter.count(chunk)
+                await self._perform(chunk, meter.drop)
+                if count % _CHUNKS_BETWEEN_TURNS == 0:
+                    await asyncio.sleep(0)
+            await self._send({"type": "http.response.body"})
 
     async def _relay(self, forward: Forward) -> None:
         from .. import relay  # it imports httpx, which only recording needs
@@ -213,20 +226,19 @@ class _Connection:
         try:
             await _start(self._send, answer.status, [*answer.headers, *self._cors])
             while (chunk := await relay.in_thread(answer.read)) is not None:
-                await self._perform([chunk])
+                await self._perform(chunk)
             await self._send({"type": "http.response.body"})
         finally:
             answer.close()
 
-    async def _perform(self, chunks: Sequence[Chunk]) -> None:
-        for count, chunk in enumerate(chunks, 1):
-            if isinstance(chunk, Pause):
-                await asyncio.sleep(min(chunk.seconds, _LONGEST_PAUSE))
-            elif isinstance(chunk, Drop):
-                # ASGI has no way to drop a connection; an exception would send a 500 and log a traceback.
-                self._send.__self__.transport.close()  # type: ignore[attr-defined]
-                await asyncio.Event().wait()
-            else:
-                await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
-                if count % _CHUNKS_BETWEEN_TURNS == 0:
-                    await asyncio.sleep(0)
+    async def _perform(self, chunk: Chunk, on_drop: Callable[[], None] | None = None) -> None:
+        if isinstance(chunk, Pause):
+            await asyncio.sleep(min(chunk.seconds, _LONGEST_PAUSE))
+        elif isinstance(chunk, Drop):
+            if on_drop:
+                on_drop()
+            # ASGI has no way to drop a connection; an exception would send a 500 and log a traceback.
+            self._send.__self__.transport.close()  # type: ignore[attr-defined]
+            await asyncio.Event().wait()
+        else:
+            await self._send({"type": "http.response.body", "body": chunk, "more_body": True})

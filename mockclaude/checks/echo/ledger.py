@@ -63,6 +63,7 @@ class GivenReply:
     number: int  # a later reply has a higher one
     joined_text: bool = False  # it continues the client's own text, which clients join in many ways
     undelivered: bool = False  # its stream has not been read to the end
+    may_be_unread: bool = False  # its stream went into a socket, and nothing shows how far the client read
     broken_calls: frozenset[str] = frozenset()  # the ids of those whose streamed input was not JSON
     _question: str | None = None
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from difflib import SequenceMatcher
 
-from ...api.blocks import anchor_of, text_of
+from ...api.blocks import anchor_of, block_digest, text_of
 from ...api.values import Json, as_str, shared_length, to_bytes
 from .ledger import DISTINCTIVE_LENGTH, UNIQUE_LENGTH, is_long, letters
 
@@ -185,6 +185,22 @@ def begins(sent: list[Json], echoed: list[Json]) -> bool:
     if only_text and not kept:
         return False
     return bool(re.fullmatch(_NOTE, after[kept:]))
+
+
+def stops_short(sent: list[Json], echoed: list[Json]) -> bool:
+    """Whether a turn is what a client would keep of a reply that it stopped reading."""
+    if not sent or not echoed:
+        return False
+    after = _run_together(echoed)
+    only_text = all(block["type"] == "text" for block in echoed)
+    if only_text and after and re.fullmatch(_NOTE, after):
+        return True  # it was stopped before the first word
+    if not begins(sent, echoed):
+        return False
+    if after != _run_together(sent):
+        return True
+    last = sent[-1]
+    return last["type"] != "text" and block_digest(last) not in map(block_digest, echoed)
 
 
 def _run_together(blocks: list[Json]) -> str:

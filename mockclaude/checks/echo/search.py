@@ -14,6 +14,7 @@ Where several replies could be meant, the turn is judged against the one that it
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...api.blocks import THINKING, text_of, token_of
@@ -24,7 +25,7 @@ from ..rule import Hit
 from .comparison import Change, compare
 from .handoff import is_damaged_copy
 from .ledger import GivenReply, Ledger, is_distinctive, last_message, role_of
-from .likeness import begins, may_be_own_words, resembles, same_calls
+from .likeness import begins, may_be_own_words, resembles, same_calls, stops_short
 from .origins import asked_the_same, belongs, plainly_answers, repairs_of
 from .sealing import text_digest
 from .speakers import expected_replies, prompts_begin_alike, same_speaker, similar_speaker
@@ -295,9 +296,14 @@ class Search:
             placed_blocks = self.turn.placed_blocks
         first = self.turn.links[0]
         finished = self.request.history.spoken > first.length or not placed_blocks
+        blocks = [placed.block for placed in placed_blocks]
         matches = []
         for reply in reversed(candidates):
-            changes = compare(reply, first, placed_blocks, finished=finished, final=self.final)
+            as_read = reply
+            # Only the user stops a reply. A loop that goes on with a part of one has lost the rest.
+            if reply.may_be_unread and (finished or self.final) and stops_short(reply.blocks, blocks):
+                as_read = replace(reply, undelivered=True)
+            changes = compare(as_read, first, placed_blocks, finished=finished, final=self.final)
             matches.append(Match(reply, changes))
         if len(matches) == 1:
             return matches[0]

@@ -16,10 +16,11 @@ from ...cassette.exchange import Exchange
 from ...cassette.matching.differences import length_change, output_tokens
 from ...cassette.placeholders import Values, restored, restored_json
 from ...checks.rule import Hit, hit
-from ...replies.fitting import Limited, apply_limits, leave_out, shown_thinking
+from ...replies.compose import within_window
+from ...replies.fitting import Limited, apply_limits, involves_server_tools, leave_out, shown_thinking
+from ...replies.realism import INPUT_COUNTS
 
 _SAME_SHARE = 0.05  # masked and scrubbed text makes two requests differ a little in size
-_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 def with_values(exchange: Exchange, values: Values) -> Exchange:
@@ -78,6 +79,9 @@ def refitted(exchange: Exchange, recorded: Request, live: Request) -> Exchange:
         message["model"] = live.model.id
     if message["stop_reason"] == "max_tokens" and recorded.max_tokens != live.max_tokens:
         message["usage"] = {**as_dict(reply.get("usage")), "output_tokens": live.max_tokens}
+    has_another_window = recorded.context_window != live.context_window
+    if has_another_window and "usage" in message and not involves_server_tools(content):
+        message["usage"] = within_window(as_dict(message["usage"]), live.context_window)
 
     if message == reply:
         return exchange
@@ -146,7 +150,7 @@ class CacheModel:
         if exchange.message is None or not (recorded.uses_cache or live.uses_cache):
             return exchange, CacheUse()
         usage = as_dict(exchange.message.get("usage"))
-        plain, written, read = (as_int(usage.get(name)) or 0 for name in _INPUT_COUNTS)
+        plain, written, read = (as_int(usage.get(name)) or 0 for name in INPUT_COUNTS)
 
         # That the API cached it outranks our estimate of whether it is long enough.
         minimum = None

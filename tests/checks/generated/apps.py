@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from mockclaude import MockClaude, redacted_thinking, thinking, tool_use
-from mockclaude.api.http import HttpRequest
+from mockclaude.api.http import HttpRequest, Progress
 from tests.support import HEADERS, MODEL, SUMMARIZED, WEATHER, assistant, results_for, text_block, user
 
 # These edit the prefix, which a model that binds its thinking refuses.
@@ -80,8 +80,8 @@ class App:
         body = {key: value for key, value in (body | changes).items() if value is not None}
         request = HttpRequest("POST", "/v1/messages", "", dict(HEADERS), json.dumps(body).encode())
         response = self.claude._double.handle(request)
-        if response.on_last_chunk:
-            response.on_last_chunk()
+        if response.on_progress:
+            response.on_progress(Progress(1.0, ended=True))
         return (self.claude.requests[-1].response or {}).get("content")
 
     def ask(self, messages, script, **changes):
