@@ -76,6 +76,7 @@ class Entry:
 
     record: Record
     arrived_at: float = 0.0  # by the double's clock, with the time that has really passed
+    is_added: bool = False  # a situation added this attempt, so the test does not count it
     progress: Progress = Progress()  # noqa: RUF009  # a tuple. An adapter replaces it, without the double's lock
 
 

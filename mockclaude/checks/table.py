@@ -33,6 +33,7 @@ from .rules import (
     capabilities,
     echo,
     envelope,
+    exploring,
     fields,
     files_and_batches,
     media,
@@ -78,6 +79,7 @@ FAMILIES: list[Family] = [
     platforms.CONVERSE,
     serving.FAMILY,
     watching.FAMILY,
+    exploring.FAMILY,
 ]
 
 RULES: dict[str, Rule] = {}

@@ -38,6 +38,7 @@ from ..checks.table import rule_ids
 from ..checks.verdict import Verdict
 from ..platforms import decode
 from ..replies.script import ScriptStep
+from .directing import Director
 from .exchanges import exchange_of
 from .observing import Observer, Reading
 from .responder import Forwarding, Responder
@@ -53,7 +54,7 @@ class Double:
     """Stands in for the API, or looks on while something else does.
 
     `files` are the scenarios and cassettes to answer from. With a `recorder`, what they do not answer goes upstream.
-    `listener` is told of each request once it has its result.
+    `listener` is told of each request once it has its result. A `director` can change what the sources offer.
     """
 
     def __init__(
@@ -62,11 +63,13 @@ class Double:
         files: Sequence[Loaded] = (),
         recorder: Recorder | None = None,
         listener: Callable[[Record], None] | None = None,
+        director: Director | None = None,
     ) -> None:
         self.settings = settings
         self.is_recording = recorder is not None
         self._files = files
         self._recorder = recorder
+        self._director = director
         self._lock = RLock()
         self._journal = Journal(settings.policy, settings.history, listener)
         self._start()
@@ -74,7 +77,7 @@ class Double:
     def _start(self) -> None:
         is_answered_elsewhere = self.settings.recorded or self.is_recording or bool(self.settings.upstream)
         self._state = State(self.settings, self._journal, recorded=is_answered_elsewhere)
-        self._responder = Responder(self._state, self._files, self._recorder)
+        self._responder = Responder(self._state, self._files, self._recorder, self._director)
         self._observer = Observer(self._state)
         self._routes = [route(self._state, self._responder) for route in ROUTES]
 
@@ -189,7 +192,7 @@ class Double:
     def requests(self) -> list[ReceivedRequest]:
         with self._locked():
             self._observer.catch_up()
-            return [ReceivedRequest(entry) for entry in self._journal.entries]
+            return [ReceivedRequest(entry) for entry in self._journal.entries if not entry.is_added]
 
     def findings(self, *, mark_read: bool = False) -> list[Finding]:
         """With `mark_read`, the caller answers for them, and they do not outlast a reset."""
@@ -208,7 +211,7 @@ class Double:
     def why_the_cache_missed(self, index: int) -> str | None:
         """For the request at this index. None if it read all that its predecessor had cached."""
         with self._locked():
-            records = self._journal.records()
+            records = [entry.record for entry in self._journal.entries if not entry.is_added]
             reason = explain_miss(records[index], records[:index])
             return reason and f"request {records[index].number} missed the prompt cache: {reason}"
 

@@ -4,15 +4,18 @@ Theory of operation
 -------------------
     refuse by the rules, or: choose -> vary -> draft -> refuse, or take and commit
 
-`choose` asks the sources in turn. `vary` is the one place where a reply can be changed after it is chosen and before it
-is composed. Drafting finds what is wrong with the reply for this request. Only if nothing refuses the call is the offer
-taken, so a refusal uses nothing up.
+`choose` asks the sources in turn, and `vary` applies what the settings have for every reply. Drafting finds what is
+wrong with the reply for this request. Only if nothing refuses the call is the offer taken, so a refusal uses
+nothing up.
+
+While a situation is tried, a `Director` decides whether the sources are asked, and what becomes of their offer.
 
 The upstream's offer is not answered here. It becomes a `Forwarding`, which the double hands to its adapter.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from traceback import extract_tb
 from typing import NamedTuple
@@ -25,7 +28,8 @@ from ..replies.resumption import Remainder
 from ..replies.script import Bookmark, ErrorReply, Reply
 from ..replies.script import Offer as ScriptOffer
 from .composer import Composer, Composition, Finished
-from .sources import CassetteOffer, Offer, UpstreamOffer
+from .directing import Director
+from .sources import CassetteOffer, Offer, UpstreamOffer, as_another_attempt, as_reply
 from .sources.cassette import CassetteSource
 from .sources.script import Script
 from .sources.upstream import Upstream
@@ -47,7 +51,9 @@ Outcome = Handled | Forwarding
 class Responder:
     """Holds a double's three sources, and answers from them."""
 
-    def __init__(self, state: State, files: Sequence[Loaded], recorder: Recorder | None) -> None:
+    def __init__(
+        self, state: State, files: Sequence[Loaded], recorder: Recorder | None, director: Director | None
+    ) -> None:
         self.script = Script(state.settings, state.journal)
         self.cassette: CassetteSource | None = None
         self.upstream: Upstream | None = None
@@ -55,6 +61,7 @@ class Responder:
             self.upstream = Upstream(state.settings, recorder)
         self._state = state
         self._recorder = recorder
+        self._director = director
         self._composer = Composer(state.settings, state.journal)
         self.use(files)
 
@@ -73,16 +80,31 @@ class Responder:
 
         Only a message can be `scripted`, and an entry of the double's own batch cannot go `live`.
         """
-        state = self._state
-        if refusal := state.repeated_refusal(call):
-            return Handled(refusal)
+        if self._director and scripted and live:
+            return self._directed(call, self._director)
         upstream = None
         if live:
             upstream = self.upstream
+        return self._answer(call, partial(self._choose, call, scripted, upstream), upstream)
+
+    def _directed(self, call: Call, director: Director) -> Outcome | None:
+        director.open(call, self._state.clock)
+        review = call.review._replace(hits=director.admit(call.review.hits))
+        call = call._replace(review=review)
+        ask_the_sources = partial(self._choose, call, True, self.upstream)
+        outcome = self._answer(call, partial(director.choose, call, ask_the_sources), self.upstream)
+        if isinstance(outcome, Handled):
+            director.close(call, outcome)
+        return outcome
+
+    def _answer(self, call: Call, choose: Callable[[], Offer | None], upstream: Upstream | None) -> Outcome | None:
+        state = self._state
+        if refusal := state.repeated_refusal(call):
+            return Handled(refusal)
         if upstream is None and self._is_refused_by_the_rules(call):
             return Handled(state.refuse(call, call.review.hits))
         try:
-            offer = self._choose(call, scripted, upstream)
+            offer = choose()
             if offer is None:
                 return None
             offer = self._vary(offer)
@@ -133,7 +155,7 @@ class Responder:
 
     def _choose(self, call: Call, scripted: bool, upstream: Upstream | None) -> Offer | None:
         if scripted and (first := self.script.offer(call)):
-            return first
+            return self._with_the_recorded_content(call, first)
         if self.cassette and (recorded := self.cassette.offer(call)):
             return recorded
         if scripted and (fallback := self.script.fallback(call)):
@@ -141,6 +163,18 @@ class Responder:
         if upstream:
             return upstream.offer(call)
         return None
+
+    def _with_the_recorded_content(self, call: Call, offer: ScriptOffer | Remainder) -> Offer:
+        """A fault that is scripted with no content strikes the recorded reply, which is left for the retry."""
+        if not (self.cassette and isinstance(offer, ScriptOffer) and isinstance(offer.reply, Reply)):
+            return offer
+        if offer.reply.blocks or not offer.reply.fault:
+            return offer
+        recorded = self.cassette.offer(call)
+        if recorded and (message := recorded.preview().message):
+            content = as_another_attempt(as_reply(message)).content
+            return replace(offer, reply=replace(offer.reply, content=content, automatic=True))
+        return offer
 
     def _vary(self, offer: Offer) -> Offer:
         """Gives a scripted reply the shape and the pace that the settings have for all."""
@@ -173,6 +207,8 @@ class Responder:
         return [*of_the_request, *self._unwaived(of_the_reply)]
 
     def _unwaived(self, hits: Sequence[Hit]) -> list[Hit]:
+        if self._director:
+            hits = self._director.admit(hits)
         return [found for found in hits if not self._state.policy.waives(found)]
 
     def _take(self, call: Call, offer: Offer, composition: Composition | None) -> Outcome:

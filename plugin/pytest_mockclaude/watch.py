@@ -17,12 +17,12 @@ import pytest
 from mockclaude import Finding
 from mockclaude.adapters.intercept import claims
 from mockclaude.adapters.intercept.callers import is_a_worker
-from mockclaude.adapters.intercept.stragglers import OUR_THREADS
 from mockclaude.adapters.intercept.tap import tapping
 from mockclaude.api.catalog.models import ModelTable
 from mockclaude.api.http import HttpRequest
 from mockclaude.checks.policy import make_policy
 from mockclaude.checks.report import format_report, printable
+from mockclaude.checks.user_code import OUR_THREADS
 from mockclaude.checks.verdict import Reporter, Verdict
 from mockclaude.double.observing import Reading
 from mockclaude.double.settings import Settings

@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from ...api.http import Forward, HttpRequest, Response
 from ...api.values import to_bytes
+from ...checks.user_code import locate_caller
 from ..playback import Playback, Socket
-from .callers import locate_caller
 
 
 def to_core(request: Any, base_path: str) -> HttpRequest:

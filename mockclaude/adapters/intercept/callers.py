@@ -1,4 +1,4 @@
-"""Reading the stack for who is sending a request: which line of the user's, and whether it is a worker.
+"""Reading the stack for whether a request comes from a worker.
 
 A thread or a process that outlives its test may be a worker: a loop that takes jobs, which later tests may give it.
 Nothing marks one, so it is told by the loops that its request is sent from. Any doubt counts for it, since to refuse a
@@ -13,20 +13,17 @@ worker would fail a correct program.
 import ast
 import gc
 import linecache
-import os
 import re
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator, Sized
-from contextlib import suppress
 from functools import lru_cache
 from inspect import getattr_static
-from pathlib import Path
 from types import FrameType
+
+from ...checks.user_code import is_the_users
 
 Loop = ast.For | ast.AsyncFor | ast.While
 
-_NOT_THE_USERS = (str(Path(__file__).parents[2]) + os.sep, sysconfig.get_path("stdlib") + os.sep, "<frozen")
 # Their loops only retry, or follow a redirect.
 _CLIENTS = ("anthropic", "httpx", "httpx2", "requests", "urllib3", "urllib", "aiohttp", "botocore")
 _OURS = ("mockclaude", "pytest_mockclaude")
@@ -40,32 +37,6 @@ _MAKE_A_COLLECTION = ("range", "list", "tuple", "sorted", "reversed", "items", "
 _PASS_ITEMS_ON = ("enumerate", "zip")
 
 
-def locate_caller() -> str | None:
-    """The line of the user's code that is sending a request."""
-    for frame in _frames_up_to(None):
-        name = frame.f_code.co_filename
-        if _is_the_users(name):
-            with suppress(OSError):  # a test may have deleted its working directory
-                name = _as_shown(name, os.getcwd())
-            return f"{name}:{frame.f_lineno}, in {frame.f_code.co_name}"
-    return None
-
-
-@lru_cache(maxsize=1024)
-def _is_the_users(filename: str) -> bool:
-    if filename.startswith(_NOT_THE_USERS) or "-packages" in filename:
-        return False
-    return Path(filename).parent.name != "bin"
-
-
-@lru_cache(maxsize=64)
-def _as_shown(filename: str, folder: str) -> str:
-    path = Path(filename)
-    if path.is_relative_to(folder):
-        return str(path.relative_to(folder))
-    return filename
-
-
 def is_a_worker(root: FrameType | None = None) -> bool:
     """Whether the caller is inside a loop that takes jobs. Frames further out than `root` do not count."""
     is_around_users_code = False
@@ -77,7 +48,7 @@ def is_a_worker(root: FrameType | None = None) -> bool:
         if package in (*_OURS, *_CLIENTS) and not is_around_users_code:
             continue
 
-        is_users = _is_the_users(frame.f_code.co_filename)
+        is_users = is_the_users(frame.f_code.co_filename)
         for loop in _loops_around(frame):
             if is_around_users_code and not is_users:
                 return True

@@ -16,11 +16,12 @@ from ...api.http import Forward, Handler, HttpRequest, Response, json_response
 from ...api.results import envelope
 from ...checks.findings import Finding, describe
 from ...checks.rule import Hit, hit
+from ...checks.user_code import locate_caller
 from ...double.double import Double
 from ...platforms import NAMES
 from ...platforms.bedrock import ERROR_TYPE
 from . import environment, forks, stragglers, targets
-from .callers import is_a_worker, locate_caller
+from .callers import is_a_worker
 from .forks import ForkSafe
 from .messages import Invitation
 from .targets import Outgoing, Target

@@ -21,9 +21,9 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from ...api.http import HttpRequest
+from ...checks.user_code import OUR_THREADS, locate_caller
 from ..playback import Playback, Socket
 from . import claims, stragglers, targets
-from .callers import locate_caller
 from .patching import Method
 from .targets import Outgoing, Url
 
@@ -199,7 +199,7 @@ def _connect(url: str, decision: claims.Decision) -> socket.socket:
     """A socket on which one request for this URL will be answered."""
     theirs, ours = socket.socketpair()
     arguments = (ours, url, decision, locate_caller())
-    Thread(target=_answer, args=arguments, name=stragglers.OUR_THREADS, daemon=True).start()
+    Thread(target=_answer, args=arguments, name=OUR_THREADS, daemon=True).start()
     return theirs
 
 

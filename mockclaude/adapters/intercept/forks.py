@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from ...api.http import Forward, HttpRequest, Progress, Response
-from .stragglers import OUR_THREADS
+from ...checks.user_code import OUR_THREADS
 
 _shared: "WeakValueDictionary[int, ForkSafe]" = WeakValueDictionary()
 _forking = local()

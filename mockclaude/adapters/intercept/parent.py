@@ -12,9 +12,10 @@ from typing import Any
 from ...api.http import Forward, HttpRequest, Progress, Response
 from ...checks.findings import Finding, describe
 from ...checks.rule import hit
+from ...checks.user_code import OUR_THREADS
 from . import claims, messages, stragglers, targets
 from .claims import Claim, Sender
-from .stragglers import OUR_THREADS, Span
+from .stragglers import Span
 
 _lock = Lock()
 _spans: dict[str, Span | None] = {}  # by ticket; None for the guard's children, which belong to no test

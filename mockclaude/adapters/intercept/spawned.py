@@ -20,8 +20,9 @@ from typing import Any
 from ...api.http import HttpRequest, Progress, Response
 from ...checks.findings import Finding, describe
 from ...checks.rule import hit
+from ...checks.user_code import locate_caller
 from . import claims, messages, stragglers, table, targets
-from .callers import is_a_worker, locate_caller
+from .callers import is_a_worker
 from .claims import Decision, Sender
 from .messages import Invitation
 from .targets import Outgoing, Target, Url

@@ -21,11 +21,10 @@ from weakref import WeakKeyDictionary
 from ...checks.findings import Finding, describe
 from ...checks.report import format_report
 from ...checks.rule import hit
+from ...checks.user_code import OUR_THREADS
 from .callers import is_a_worker
 from .environment import NOWHERE_HOST
 from .patching import Method
-
-OUR_THREADS = "mockclaude"
 
 
 class Span:

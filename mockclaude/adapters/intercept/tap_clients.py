@@ -16,9 +16,9 @@ from weakref import WeakKeyDictionary
 from ...api.exceptions import InvalidValue
 from ...api.http import HttpRequest
 from ...api.values import to_bytes
+from ...checks.user_code import locate_caller
 from ...double.observing import Reading
 from . import claims
-from .callers import locate_caller
 from .connections import as_text
 from .patching import Method, Wrap
 from .tap import is_watched, observed

@@ -9,9 +9,9 @@ from functools import cache, partial
 from typing import Any, Self
 
 from ...api.http import Forward, Handler, HttpRequest, Response
+from ...checks.user_code import locate_caller
 from ..playback import Playback, Socket
 from . import claims
-from .callers import locate_caller
 from .connections import Leaving, turning_back
 from .environment import FAKE_KEY
 from .patching import Method

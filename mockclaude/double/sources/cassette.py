@@ -1,6 +1,7 @@
 """Recordings as a source."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from ...api.catalog.clients import client_of
 from ...api.conversation.prompt_cache import CacheUse
@@ -60,7 +61,9 @@ class CassetteSource:
             return None
         if match.changes and request.counting and is_agent_program:  # it counts what varies from run to run
             return None
-        return CassetteOffer(match.recording.name, self._objections(call, match), lambda: self._take(call, match))
+        take = partial(self._take, call, match)
+        preview = partial(refitting.with_values, match.recording.exchange, match.values)
+        return CassetteOffer(match.recording.name, self._objections(call, match), take, preview)
 
     def _is_to_be_recorded_again(self, call: Call, match: Match) -> bool:
         recorder = self._recorder
