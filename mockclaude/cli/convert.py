@@ -1,6 +1,5 @@
 """`convert`: one cassette, or a folder of them."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -236,13 +235,9 @@ def _render(exchanges: list[Exchange], kind: str, is_yaml: bool) -> str:
         return to_vcrpy(exchanges)
     if kind == "cassette":
         return Encoder(exchanges).text()
-    from ..replies.scenarios import yaml_text
-    from ..views.scenario import to_scenario
+    from ..views.scenario import scenario_text
 
-    scenario = to_scenario(records_of(exchanges, Policy("off")))
-    if is_yaml:
-        return yaml_text.dump(scenario)
-    return json.dumps(scenario, indent=2, ensure_ascii=False) + "\n"
+    return scenario_text(records_of(exchanges, Policy("off")), is_yaml=is_yaml)
 
 
 def _say(text: str, *, err: bool = False) -> None:

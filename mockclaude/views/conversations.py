@@ -1,7 +1,7 @@
 """Requests sorted into the conversations that they belong to.
 
-A request names no conversation. It goes on from the one whose last reply it echoes, or repeats one that got no reply.
-Any other request begins a new one.
+A request names no conversation. It goes on from the one whose last reply it echoes, or repeats one that got no whole
+reply. Any other request begins a new one.
 """
 
 from collections import defaultdict
@@ -14,6 +14,7 @@ from ..api.http import MESSAGES
 from ..api.secrets.hiding import Secrets, hide_in_conversation
 from ..api.values import Json, as_dict, as_str, dumps
 from ..checks.journal import Record
+from .outcomes import interruption_of
 
 
 class ShownRequest(NamedTuple):
@@ -64,6 +65,7 @@ class Position(NamedTuple):
     reply: _Gist | None  # None while it waits
     echo: History | None  # its last assistant message
     echoed: _Gist
+    failed: bool  # with an error or a fault, so the client may ask again
 
 
 def position_of(record: Record) -> Position | None:
@@ -73,11 +75,12 @@ def position_of(record: Record) -> Position | None:
     reply = None
     if record.result:
         reply = _gist(reply_of(record))
+    failed = (record.status or 0) >= 400 or interruption_of(record) is not None
     history = record.request.history
     echo = last_assistant_message(history)
     if echo is None:
-        return Position(history.user_side, reply, None, ())
-    return Position(history.user_side, reply, echo, _gist(echo.message.blocks))
+        return Position(history.user_side, reply, None, (), failed)
+    return Position(history.user_side, reply, echo, _gist(echo.message.blocks), failed)
 
 
 class _Endings:
@@ -92,11 +95,13 @@ class _Endings:
         for key in self._keys.get(number, ()):
             del self._numbers[key][number]
         self._keys[number] = (last.asked, (last.asked, last.reply), (None, last.reply))
+        if last.failed and last.reply:
+            self._keys[number] += ((last.asked, ()),)
         for key in self._keys[number]:
             self._numbers[key][number] = None
 
     def retried_by(self, position: Position) -> int | None:
-        """The conversation that asked the same and got no reply."""
+        """The conversation that asked the same and got no whole reply."""
         return self._newest([(position.asked, ())])
 
     def continued_by(self, position: Position, follow_edits: bool) -> int | None:

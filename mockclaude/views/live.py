@@ -9,16 +9,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 
+from ..api.exceptions import InvalidValue
 from ..api.http import MESSAGES
-from ..api.secrets.hiding import hide_in_conversation, hide_keys
-from ..api.values import Json, map_strings
+from ..api.secrets.hiding import hide_keys
+from ..api.values import Json
 from ..checks.journal import JournalCopy, Record
-from ..replies.scenarios import yaml_text
-from . import details, sections, wire
+from . import details, sections
 from .conversations import show_request
-from .outcomes import refusing_rule, session_prefix
+from .outcomes import session_prefix
 from .page import summary
-from .scenario import replies_of
+from .scenario import scenario_text
 from .search import Search
 from .snapshot import Item, Snapshot
 
@@ -226,15 +226,11 @@ class LiveView:
     def scenario(self, home: str, query: Query) -> str:
         """A request's conversation as the text of a scenario file."""
         selected = self._require(home, query)
-        answered = []
-        for item, _ in self._sessions[selected.session].conversation_of(selected):
-            record = item.record
-            # A refusal is the checks' doing and no part of the script.
-            if item.position and record.result and not refusing_rule(record):
-                answered.append(record._replace(response=wire.safe_answer(record).response))
-        if not answered:
-            raise NotFound("this conversation has no reply to make a scenario of")
-        return yaml_text.dump(map_strings(replies_of(answered), hide_in_conversation))
+        conversation = self._sessions[selected.session].conversation_of(selected)
+        try:
+            return scenario_text([item.record for item, _ in conversation])
+        except InvalidValue:
+            raise NotFound("this conversation has no reply to make a scenario of") from None
 
 
 def _counts(snapshot: Snapshot) -> Json:

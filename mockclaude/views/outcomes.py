@@ -1,5 +1,6 @@
 """Where a request went and how it ended, in a few words."""
 
+from ..api.results import Fault
 from ..api.secrets.hiding import hide_keys, hide_quoted
 from ..api.values import Json, as_dict, as_str
 from ..checks.journal import Record
@@ -79,6 +80,21 @@ def fault_of(record: Record) -> str:
     if len(result.events) == 1:
         return f"{_FAULTS[fault]} after 1 event"
     return f"{_FAULTS[fault]} after {len(result.events)} events"
+
+
+def interruption_of(record: Record) -> Fault | None:
+    """The fault that kept the end of a message from the client. A recording does not name one that ended a stream."""
+    result = record.result
+    if result is None or result.status >= 400:
+        return None
+    if result.events is None:
+        return result.delivery.fault
+    kinds = {as_str(event.get("type")) for event in result.events}
+    if "error" in kinds:
+        return "error"
+    if "message_stop" in kinds:
+        return None
+    return result.delivery.fault or "end"
 
 
 def _fault_without_a_stream(fault: str | None) -> str:

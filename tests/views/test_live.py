@@ -168,8 +168,8 @@ def test_a_downloaded_scenario_keeps_errors_and_faults_and_loads(server):
         with suppress(httpx.TransportError):
             say(server, **fields)
     scenario = yaml.safe_load(server.get("/_mockclaude/scenario?request=1").text)
-    lost = {"content": [], "fault": "drop", "at": "before_stop"}
-    assert scenario["replies"] == [{"error": 429, "message": "Slow down."}, lost, {"content": ["Here."]}]
+    lost = {"content": [], "fault": "drop"}
+    assert scenario["replies"] == [{"error": 429, "message": "Slow down."}, lost, "Here."]
     assert server.post("/_mockclaude/replies", json=scenario).json() == {"queued": 3}
 
 

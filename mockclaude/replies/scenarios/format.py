@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, Tag, ValidationError, WrapValidator
+from pydantic import Field, JsonValue, Tag, ValidationError, WrapValidator
 from pydantic_core import ErrorDetails
 
 from ...api.exceptions import InvalidValue
-from ...api.results import Fault
+from ...api.results import Fault, Result
 from ...api.schema import HIDDEN_TAG, visible_path
-from ...api.values import Json
+from ...api.values import Json, to_bytes
 from .. import builders
 from ..script import ErrorReply, Point, Reply, ScriptStep, Subject, ending
 from ..shapes import NAMES, check_shape
@@ -89,6 +90,7 @@ class Message(_ReplyOrError):
     headers: dict[str, str] = Field({}, description="Response headers.")
     stop_details: dict[str, Any] | None = None
     fields: dict[str, Any] = Field({}, description="Other top-level fields of the message, such as container.")
+    ignore_max_tokens: bool = Field(False, description="The content is sent whole, even if it seems too long.")
 
 
 class Error(_ReplyOrError):
@@ -97,19 +99,34 @@ class Error(_ReplyOrError):
     error_code: str | None = None
     retry_after: float | None = Field(None, ge=0)
     headers: dict[str, str] = Field({})
+    body: JsonValue = Field(None, description="JSON or text to send in place of the API's usual error.")
+
+
+@dataclass(frozen=True)
+class _ErrorWithBody(ErrorReply):
+    """An error that is not in the API's usual form, such as a gateway's."""
+
+    body: object = None
+
+    def result(self, request_id: str) -> Result:
+        body = self.body
+        if isinstance(body, str):
+            body = to_bytes(body)
+        return super().result(request_id)._replace(body=body)
+
+
+def _to_error(error: Error) -> ErrorReply:
+    if error.body is None:
+        return ErrorReply(error.error, error.message, error.error_code, error.retry_after, error.headers)
+    if error.message is not None or error.error_code is not None:
+        raise InvalidValue("body is the whole error, so it takes the place of message and error_code")
+    return _ErrorWithBody(error.error, retry_after=error.retry_after, headers=error.headers, body=error.body)
 
 
 def _to_step(value: Any) -> ScriptStep:
     when: Any = getattr(value, "when", None)
     if isinstance(value, Error):
-        error = ErrorReply(
-            value.error,
-            value.message,
-            value.error_code,
-            value.retry_after,
-            value.headers,
-        )
-        return ScriptStep(error, when, value.times)
+        return ScriptStep(_to_error(value), when, value.times)
     if not isinstance(value, Message):  # content alone
         value = Message.model_construct(content=value)
     return ScriptStep(_to_reply(value), when, value.times)
@@ -120,7 +137,8 @@ def _to_reply(message: Message) -> Reply:
     if not callable(content):
         content = builders.to_blocks(content)
     stop_reason, fields = ending(message.stop_reason, message.stop_details, message.fields)
-    options = message.model_dump(exclude={"content", "when", "times", "stop_reason", "stop_details", "fields"})
+    handled = {"content", "when", "times", "stop_reason", "stop_details", "fields"}
+    options = message.model_dump(exclude=handled, exclude_unset=True)
     return Reply(content, stop_reason, fields=fields, **options)
 
 
@@ -147,6 +165,7 @@ class Scenario(Strict):
     schema_: str | None = Field(None, alias="$schema")
     version: Literal[1] = 1
     description: str | None = None
+    in_order: bool = Field(False, description="Each of replies is used up in turn, whichever conversation asks.")
     replies: Replies = Field([])
     conversations: list[Branch] = Field([])
 
@@ -168,7 +187,9 @@ def parse_scenario(document: object, name: str) -> list[Conversation]:
     for number, branch in enumerate(scenario.conversations, 1):
         found.append(Conversation(f"conversation {number} of {name}", branch.replies, branch.when))
     if scenario.replies:
-        found.append(Conversation(name, scenario.replies))
+        found.append(Conversation(name, scenario.replies, in_order=scenario.in_order))
+    elif scenario.in_order:
+        raise ScenarioError(("in_order",), "it is about the list under replies, and there is none")
     if not found:
         raise ScenarioError((), "a scenario needs at least one entry under replies or conversations")
     return found

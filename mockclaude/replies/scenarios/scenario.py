@@ -1,8 +1,10 @@
 """Scenarios: scripts that every new conversation starts from the top, however many run at once.
 
-No position is kept for a conversation. Its last assistant turn says which reply it came from.
+No position is kept for a conversation. Its last assistant turn says which reply it came from. A script that is
+`in_order` is the exception: its replies are used up, as the queue's are.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -28,6 +30,7 @@ class Conversation:
     name: str
     steps: Sequence[ScriptStep]
     when: When | None = None
+    in_order: bool = False
 
 
 class Position(NamedTuple):
@@ -55,12 +58,15 @@ class Scenarios:
         # For a request that met a fault, where each of its retries is to go on.
         self._retrying: FIFOCache[bytes, list[Position]] = FIFOCache(_MOST_RETRYING)
         self._used: dict[Conversation, set[int]] = {}
+        self._uses_in_order = Counter[Position]()
 
     def choose(self, subjects: Subjects, bookmark: Bookmark | None) -> Offer | str:
         """The reply, or why there is none. `bookmark` is that of the reply in the last assistant turn."""
         start = self._position(subjects, bookmark)
         if start is None:
             return self._explain_no_conversation()
+        if start.conversation.in_order:
+            return self._next_in_order(start.conversation, subjects)
 
         # A retry looks like a new conversation. The SDK's own retries say so; any other is taken to be one.
         request = subjects.request
@@ -92,6 +98,21 @@ class Scenarios:
                 if index not in used and step.when is None:
                     texts.append(f"reply {index + 1} of {conversation.name} was never used: {step}")
         return texts
+
+    def _next_in_order(self, conversation: Conversation, subjects: Subjects) -> Offer | str:
+        for index, step in enumerate(conversation.steps):
+            position = Position(conversation, index)
+            if self._uses_in_order[position] == step.times or not subjects.fits(step.when):
+                continue
+            if subjects.side and not subjects.is_singled_out_by(step.when):
+                continue
+            name = f"reply {index + 1} of {conversation.name}"
+            return Offer(step.reply, name, partial(self._use_up, position), Bookmark(position))
+        return f"{conversation.name} is in_order, and has no reply left for this request."
+
+    def _use_up(self, position: Position) -> None:
+        self._used.setdefault(position.conversation, set()).add(position.step_index)
+        self._uses_in_order[position] += 1
 
     def _take(self, position: Position, request_key: bytes, retrying: list[Position]) -> None:
         self._used.setdefault(position.conversation, set()).add(position.step_index)
