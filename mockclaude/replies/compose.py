@@ -100,6 +100,8 @@ def draft(
     if not reply.stop_reason and ends_unfinished(content):
         reply = replace(reply, stop_reason="max_tokens")
     hits += check_reply(request, reply, content)
+    if reply.ignore_max_tokens:
+        request = request.with_fields(max_tokens=None)
 
     due = []
     if request.history.features & SERVER_CALLS:

@@ -75,6 +75,7 @@ class Reply:
     automatic: bool = False  # nobody scripted it, so nobody is told where it misses a schema
     headers: Mapping[str, str] = field(default_factory=dict)
     fields: Mapping[str, Any] = field(default_factory=dict)  # of the message, in place of those it would have
+    ignore_max_tokens: bool = False  # it was saved from a reply that fitted, whatever the estimate says
 
     def __post_init__(self) -> None:
         if self.fault is not None and self.fault not in get_args(Fault):

@@ -3,6 +3,7 @@
 import json
 import re
 from random import Random
+from typing import get_args
 
 import anthropic
 import pytest
@@ -13,6 +14,7 @@ from mockclaude.api.stream import to_message
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.checks.policy import Policy
 from mockclaude.cli.files import records_of
+from mockclaude.replies.script import Point
 from mockclaude.views.conversations import group
 from mockclaude.views.scenario import scenario_text, to_scenario
 from tests.support import ADAPTIVE, MODEL, SUMMARIZED, WEATHER, ask, http_library, result, run_agent, user, weather_call
@@ -24,7 +26,6 @@ TEXTS = [
     "A long answer, with 12,345 words; " * 4 + "and 漢字漢字 at its end " * 3,
 ]
 RAW = ['{"location": "Par', '{"location":"Paris"}', '{"location": Paris}', '{"a": {"b": 1}', "[1]"]
-POINTS = ["start", "middle", "before_signature", "after_signature", "in_text", "in_tool_input", "after_tool_use"]
 ENDINGS = [
     {"stop_reason": "max_tokens"},
     {"stop_reason": "pause_turn"},
@@ -88,7 +89,7 @@ def random_script(random, check):
             options |= random.choice(EXTRAS)
         if random.random() < 0.2:
             options["fault"] = random.choice(["drop", "end", "error", "stall"])
-            options["at"] = random.choice([*POINTS, "before_stop", random.randrange(9)])
+            options["at"] = random.choice([*get_args(Point), random.randrange(9)])
         claude.reply(*random_content(random), **options)
     return claude.reply("Enough.", times=None)
 
