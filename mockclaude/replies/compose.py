@@ -65,15 +65,12 @@ from .server_tools.results import container_of, new_container, requests_made, wh
 from .server_tools.samples import results_due
 
 REDACTED_UNITS = 80  # how much reasoning a redacted block is taken to hide
+OVERLOADED: Json = {"type": "overloaded_error", "message": "Overloaded"}
 
 _MESSAGE_PREFIX = "msg_011C"
 _USUAL_FALLBACK = "claude-opus-4-8"
 _USUAL_STYLE = Style()
 _HAVE_CALLER = ("tool_use", "server_tool_use", "web_search_tool_result", "web_fetch_tool_result")
-_OVERLOADED: Json = {
-    "type": "error",
-    "error": {"type": "overloaded_error", "message": "Overloaded"},
-}
 
 
 class Draft(NamedTuple):
@@ -375,5 +372,5 @@ def deliver(
         sent = events[:-2]
     delivery = delivery._replace(share=share_of(sent, events))
     if reply.fault == "error":
-        sent.append(_OVERLOADED)
+        sent.append({"type": "error", "error": reply.stream_error or OVERLOADED})
     return Result(200, to_message(sent), sent, headers, delivery), hits

@@ -76,6 +76,7 @@ class Reply:
     headers: Mapping[str, str] = field(default_factory=dict)
     fields: Mapping[str, Any] = field(default_factory=dict)  # of the message, in place of those it would have
     ignore_max_tokens: bool = False  # it was saved from a reply that fitted, whatever the estimate says
+    stream_error: Json | None = None  # for the fault "error", in place of overloaded_error
 
     def __post_init__(self) -> None:
         if self.fault is not None and self.fault not in get_args(Fault):

@@ -12,7 +12,7 @@ from ..api.stream import is_json
 from ..api.values import Json, as_dict, as_str
 from ..cassette.exchange import Exchange
 from ..checks.journal import Record
-from ..replies.compose import build_usage
+from ..replies.compose import OVERLOADED, build_usage
 from ..replies.fitting import apply_limits, calls_a_client_tool, ends_unfinished
 from ..replies.realism import MESSAGE_FIELDS, USAGE_KEYS
 from ..replies.script import ErrorReply
@@ -40,6 +40,9 @@ def saved_reply(record: Record) -> Json:
         return _error(answer, headers)
 
     reply = _message(record, answer)
+    for event in answer.events or []:
+        if event.get("type") == "error" and event.get("error") != OVERLOADED:
+            reply["stream_error"] = as_dict(event.get("error"))
     delivery = result.delivery
     if delivery.split_characters:
         reply.setdefault("shape", "split-characters")

@@ -244,11 +244,22 @@ def test_a_recorded_stream_that_ends_early_ends_in_the_same_block():
     assert last.delta.text == "Hello"
 
 
+def test_a_recorded_stream_keeps_the_error_that_ended_it():
+    failure = {"type": "error", "error": {"type": "api_error", "message": "Internal server error"}}
+    start = {"type": "message_start", "message": {"type": "message", "role": "assistant", "content": []}}
+    for events in ([failure], [start, failure]):
+        client = MockClaude(scenario=saved_from_a_recording(stream=True, events=events)).client()
+        with pytest.raises(anthropic.APIStatusError) as caught:
+            ask(client, stream=True)
+        assert caught.value.body == failure
+
+
 @pytest.mark.parametrize(
     ("scenario", "words"),
     [
         ({"in_order": True, "conversations": [{"replies": ["A"]}]}, "the list under replies"),
         ([{"error": 500, "body": "Down.", "message": "Down."}], "body is the whole error"),
+        ([{"content": "A", "stream_error": {"type": "api_error"}}], "needs fault: error"),
     ],
 )
 def test_keys_that_would_do_nothing_are_refused(scenario, words):

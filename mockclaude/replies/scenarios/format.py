@@ -91,6 +91,7 @@ class Message(_ReplyOrError):
     stop_details: dict[str, Any] | None = None
     fields: dict[str, Any] = Field({}, description="Other top-level fields of the message, such as container.")
     ignore_max_tokens: bool = Field(False, description="The content is sent whole, even if it seems too long.")
+    stream_error: dict[str, JsonValue] | None = Field(None, description="What fault: error sends in a stream.")
 
 
 class Error(_ReplyOrError):
@@ -133,6 +134,8 @@ def _to_step(value: Any) -> ScriptStep:
 
 
 def _to_reply(message: Message) -> Reply:
+    if message.stream_error is not None and message.fault != "error":
+        raise InvalidValue("stream_error is what the fault sends, so it needs fault: error as well")
     content: Any = message.content
     if not callable(content):
         content = builders.to_blocks(content)
