@@ -26,7 +26,7 @@ def test_the_published_schema_is_current():
     """By its fields, since pydantic's versions spell a schema differently."""
 
     def fields(schema):
-        return {name: list(part["properties"]) for name, part in {**schema["$defs"], "": schema}.items()}
+        return {name: list(part.get("properties", {})) for name, part in {**schema["$defs"], "": schema}.items()}
 
     published = json.loads((ROOT / "docs/scenario.schema.json").read_text(encoding="utf-8"))
     assert fields(published) == fields(json.loads(PAGES["scenario.schema.json"]())), (
