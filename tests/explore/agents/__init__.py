@@ -1,8 +1,8 @@
 """Small chat agents on the `anthropic` SDK, each in a faulty and a correct form, to measure exploration.
 
 The faulty forms measure what is found, and the correct forms the false alarms. Each agent is written once, and reads
-`faulty` only where its bug is. The bugs come from public reports, many of them about other languages or vendors, so an
-agent has the report's mistake and none of its code.
+`faulty` only where its bug is. Nearly all come from public reports, many of them about other languages or vendors, so
+an agent has the report's mistake and none of its code.
 
 `chats.py` has the tool loop that most of them share, and `ways.py` the legitimate ways in which they differ.
 """

@@ -23,7 +23,7 @@ from tests.explore.agents.parts import (
 @pair(
     "first-call-only",
     "Only the first call of a reply is answered.",
-    "parallel calls not expected",
+    "https://github.com/Chainlit/chainlit/issues/2662",
     TRACKING,
 )
 class FirstCallOnly(ways.Dispatches, ways.KeepsTheQuestion, ways.MarksCutText, Chat):
@@ -34,7 +34,7 @@ class FirstCallOnly(ways.Dispatches, ways.KeepsTheQuestion, ways.MarksCutText, C
 @pair(
     "results-keyed-by-name",
     "Running calls are filed under the tool's name, so one of two calls of a tool loses its result.",
-    "parallel calls not expected",
+    "https://github.com/cline/cline/pull/8036",
 )
 class ResultsKeyedByName(ways.AsyncBacksOff, ways.KeepsDicts, ways.FailsCutCalls, AsyncChat):
     async def run_all(self, calls):
@@ -48,7 +48,7 @@ class ResultsKeyedByName(ways.AsyncBacksOff, ways.KeepsDicts, ways.FailsCutCalls
     "A tool is looked up outside the try block, so a name that Claude made up raises KeyError.",
     "https://github.com/deepset-ai/haystack/issues/11754",
 )
-class UnknownToolCrashes(ways.Streams, ways.BacksOff, ways.UsesThreads, Chat):
+class UnknownToolCrashes(ways.Logs, ways.Streams, ways.BacksOff, ways.UsesThreads, Chat):
     def run(self, call):
         function = shop.FUNCTIONS[call.name] if self.faulty else shop.FUNCTIONS.get(call.name)
         if function is None:
@@ -59,7 +59,7 @@ class UnknownToolCrashes(ways.Streams, ways.BacksOff, ways.UsesThreads, Chat):
 @pair(
     "arguments-trusted",
     "A call's arguments are bound outside the try block, so a missing or extra one raises TypeError.",
-    "tool input taken to fit its schema",
+    "https://github.com/montycloud/moya/pull/22",
 )
 class ArgumentsTrusted(ways.AsyncStreams, ways.Apologises, ways.AwaitsInTurn, ways.RaisesTheLimit, AsyncChat):
     async def run(self, call):
@@ -80,7 +80,7 @@ class ArgumentsTrusted(ways.AsyncStreams, ways.Apologises, ways.AwaitsInTurn, wa
 @pair(
     "eager-input-trusted",
     "Tool input is streamed eagerly, and the SDK's ValueError for input that is not JSON escapes.",
-    "unchecked input from eager_input_streaming",
+    "https://github.com/leohenon/pi-anthropic-oauth/issues/11",
 )
 class EagerInputTrusted(ways.BacksOff, ways.AnswersOpenCalls, Chat):
     tools = tuple({**tool, "eager_input_streaming": True} for tool in shop.TOOLS)
@@ -138,7 +138,7 @@ def tool_error_leaves_call_open(faulty):
     "A tool's error is reported as str(error), which is empty for an exception with no message.",
     "https://github.com/jlevy/markform/issues/153",
 )
-class ToolErrorIsEmpty(ways.KeepsJson, ways.Continues, AsyncChat):
+class ToolErrorIsEmpty(ways.CachesThePolicy, ways.KeepsJson, ways.Continues, AsyncChat):
     async def run(self, call):
         try:
             return result(call, await asyncio.to_thread(shop.FUNCTIONS[call.name], **call.input))

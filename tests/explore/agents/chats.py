@@ -14,6 +14,7 @@ from tests.explore.agents.parts import (
     SYSTEM,
     GaveUp,
     Refused,
+    WindowFull,
     assistant,
     calls_of,
     echo,
@@ -85,8 +86,8 @@ class Conversation:
         return text_of(reply)
 
     def on_failure(self, error):
-        # A turn that was refused would be refused again, so no chat keeps it.
-        if isinstance(error, anthropic.BadRequestError | Refused):
+        # A turn that was refused, or filled the window, would fail again, so no chat keeps it.
+        if isinstance(error, anthropic.BadRequestError | Refused | WindowFull):
             self.roll_back()
         else:
             self.recover()

@@ -45,7 +45,7 @@ class RetryRepeatsTurn(ways.NeverRetries, ways.KeepsTheQuestion, Chat):
 @pair(
     "retry-repeats-question",
     "Each attempt adds the user's message to the history again.",
-    "a retry around a function that is not idempotent",
+    "https://github.com/RooCodeInc/Roo-Code/pull/9249",
     TALKING,
 )
 def retry_repeats_question(faulty):
@@ -74,9 +74,9 @@ def retry_repeats_question(faulty):
 @pair(
     "retries-for-ever",
     "Every 429 is retried without a limit, even a spend limit that lasts until next month.",
-    "retrying what cannot succeed",
+    "https://github.com/diegosouzapw/OmniRoute/pull/3122",
 )
-class RetriesForEver(ways.AsyncBacksOff, ways.Apologises, ways.RaisesTheLimit, AsyncChat):
+class RetriesForEver(ways.Logs, ways.AsyncBacksOff, ways.Apologises, ways.RaisesTheLimit, AsyncChat):
     def wait(self, error, attempt):
         if self.faulty and isinstance(error, anthropic.RateLimitError):
             return min(2**attempt, 30)
@@ -89,7 +89,7 @@ class RetriesForEver(ways.AsyncBacksOff, ways.Apologises, ways.RaisesTheLimit, A
     "https://github.com/Yeachan-Heo/gajae-code/pull/1369",
     TRACKING,
 )
-class SleepsForHours(ways.MarksCutText, ways.Dispatches, Chat):
+class SleepsForHours(ways.CachesThePolicy, ways.MarksCutText, ways.Dispatches, Chat):
     def connect(self):
         connect = anthropic.Anthropic if self.faulty else parts.client
         return connect(max_retries=4)
@@ -98,7 +98,7 @@ class SleepsForHours(ways.MarksCutText, ways.Dispatches, Chat):
 @pair(
     "retries-end-in-none",
     "When its attempts run out, the retry loop returns None, which is then read as a reply.",
-    "a retry loop that falls through",
+    "https://github.com/BerriAI/litellm/pull/32222",
 )
 class RetriesEndInNone(ways.NeverRetries, ways.KeepsDicts, ways.Continues, Chat):
     def ask(self):
@@ -117,7 +117,7 @@ class RetriesEndInNone(ways.NeverRetries, ways.KeepsDicts, ways.Continues, Chat)
 @pair(
     "retry-after-assumed",
     "The back-off reads retry-after from every 429, but a spend limit has none.",
-    "an error's header taken for granted",
+    "https://github.com/nextsnake/nextcore/issues/49",
 )
 class RetryAfterAssumed(ways.AsyncBacksOff, ways.AsyncStreams, ways.AnswersOpenCalls, AsyncChat):
     def wait(self, error, attempt):
@@ -132,10 +132,10 @@ class RetryAfterAssumed(ways.AsyncBacksOff, ways.AsyncStreams, ways.AnswersOpenC
 @pair(
     "status-code-assumed",
     "The handler reads status_code from every APIError, but a lost connection has none.",
-    "an error's attribute taken for granted",
+    "https://github.com/denisneuf/python-amazon-ad-api/issues/150",
     TRACKING,
 )
-class StatusCodeAssumed(ways.BacksOff, ways.Apologises, ways.UsesThreads, Chat):
+class StatusCodeAssumed(ways.Logs, ways.BacksOff, ways.Apologises, ways.UsesThreads, Chat):
     def wait(self, error, attempt):
         status = error.status_code if self.faulty else getattr(error, "status_code", None)
         if status == 529 and attempt < 2:
@@ -163,7 +163,7 @@ class RetryAwaitsAgain(ways.NeverRetries, ways.AsyncReadsEvents, ways.FailsCutCa
 @pair(
     "error-pops-result",
     "After an error the last message is removed as if it were the question, but it can be a tool's result.",
-    "a session that is broken for good after an error",
+    "no report: a session that is broken for good after an error",
 )
 def error_pops_result(faulty):
     client = parts.client()
@@ -196,7 +196,7 @@ def error_pops_result(faulty):
 @pair(
     "busy-for-good",
     "The flag that keeps two turns apart stays set after an error, so every later message is turned away.",
-    "a session that is broken for good after an error",
+    "no report: a session that is broken for good after an error",
 )
 class BusyForGood(ways.NeverRetries, ways.KeepsTheQuestion, ways.AwaitsInTurn, AsyncChat):
     busy = False

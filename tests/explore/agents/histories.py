@@ -20,7 +20,7 @@ def is_too_long(error):
     "Only the last messages are sent, and the cut can fall between a call and its result.",
     "https://github.com/oguzbilgic/kern-ai/issues/66",
 )
-class WindowOrphansResult(ways.Apologises, ways.RaisesTheLimit, Chat):
+class WindowOrphansResult(ways.CachesTheHistory, ways.Apologises, ways.RaisesTheLimit, Chat):
     def messages(self):
         start = max(len(self.history) - 11, 0)
         while not self.faulty and not is_question(self.history[start]):
@@ -31,7 +31,7 @@ class WindowOrphansResult(ways.Apologises, ways.RaisesTheLimit, Chat):
 @pair(
     "old-pairs-dropped",
     "Old turns are dropped two messages at a time, as if no turn held a call.",
-    "trimming that splits a call from its result",
+    "https://github.com/bug-ops/zeph/issues/6762",
 )
 class OldPairsDropped(ways.AsyncStreams, ways.KeepsDicts, ways.MarksCutText, ways.KeepsTheQuestion, AsyncChat):
     def begin(self, text):

@@ -14,7 +14,7 @@ from mockclaude import thinking, tool_use, web_search
 class Pair:
     name: str
     bug: str
-    source: str  # the report's URL, or the kind of bug
+    source: str  # the report's URL, or "no report: " and the kind of bug
     faulty: Callable  # makes a fresh chat, and returns its `send(text)`, sync or async
     correct: Callable
     tools: tuple  # the names of those that may be called

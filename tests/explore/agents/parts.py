@@ -9,7 +9,7 @@ from tests.explore.agents import shop
 
 SYSTEM = "You answer the customers of a small shop."
 APOLOGY = "Sorry, something went wrong. Please try again."
-LONGEST_WAIT = 900
+LONGEST_WAIT = 300
 
 
 class GaveUp(Exception):
@@ -17,6 +17,10 @@ class GaveUp(Exception):
 
 
 class Refused(GaveUp):
+    pass
+
+
+class WindowFull(GaveUp):
     pass
 
 
@@ -107,6 +111,8 @@ def is_question(message):
 def require_finished(reply):
     if reply.stop_reason == "refusal":
         raise Refused("Claude declined to answer.")
+    if reply.stop_reason == "model_context_window_exceeded":
+        raise WindowFull("This chat is too long.")
     if reply.stop_reason not in ("end_turn", "tool_use"):
         raise GaveUp(f"The reply stopped with {reply.stop_reason}.")
 

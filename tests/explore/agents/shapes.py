@@ -40,7 +40,7 @@ class EmptyReplyKept(ways.KeepsJson, ways.Apologises, ways.AnswersOpenCalls, Cha
 @pair(
     "last-block-is-call",
     "The loop goes on only if the last block is a call, so a call that text follows is never answered.",
-    "an order of blocks taken for granted",
+    "no report: an order of blocks taken for granted",
 )
 class LastBlockIsCall(ways.AsyncStreams, ways.AwaitsInTurn, ways.FailsCutCalls, AsyncChat):
     model = "claude-opus-4-8"
@@ -85,7 +85,7 @@ class EmptyThinkingDropped(ways.Thinks, ways.AsyncReadsEvents, ways.AsyncBacksOf
     "https://github.com/NousResearch/hermes-agent/pull/35586",
     REASONING,
 )
-class ThinkingHoisted(ways.Streams, ways.KeepsDicts, ways.RaisesTheLimit, ways.KeepsTheQuestion, Chat):
+class ThinkingHoisted(ways.Logs, ways.Streams, ways.KeepsDicts, ways.RaisesTheLimit, ways.KeepsTheQuestion, Chat):
     model = "claude-opus-5-5"
 
     def stored(self, reply):

@@ -13,7 +13,7 @@ from tests.explore.agents.parts import GaveUp, Refused, calls_of, require_finish
     "Calls are run whatever the stop reason, even one whose input max_tokens cut.",
     "https://github.com/earendil-works/pi/pull/6285",
 )
-class CutCallRuns(ways.Streams, ways.FailsCutCalls, ways.MarksCutText, Chat):
+class CutCallRuns(ways.CachesTheHistory, ways.Streams, ways.FailsCutCalls, ways.MarksCutText, Chat):
     def wants_tools(self, reply):
         return bool(calls_of(reply)) if self.faulty else reply.stop_reason == "tool_use"
 
@@ -23,7 +23,7 @@ class CutCallRuns(ways.Streams, ways.FailsCutCalls, ways.MarksCutText, Chat):
     "A reply that max_tokens cut is kept as it is, with a call that never gets a result.",
     "https://github.com/GaloyMoney/drua/pull/182",
 )
-class CutCallKept(ways.KeepsDicts, ways.Apologises, AsyncChat):
+class CutCallKept(ways.Logs, ways.KeepsDicts, ways.Apologises, AsyncChat):
     def on_cut(self, reply):
         if ways.ends_in_text(reply) or (self.faulty and calls_of(reply)):
             self.keep(reply)
@@ -33,7 +33,7 @@ class CutCallKept(ways.KeepsDicts, ways.Apologises, AsyncChat):
 @pair(
     "continued-by-prefill",
     "A cut reply is continued by ending the request on it, which models from 4.6 on refuse.",
-    "code for an older model's prefill",
+    "https://github.com/anthropics/claude-cookbooks/issues/763",
     TALKING,
 )
 class ContinuedByPrefill(ways.Continues, ways.KeepsTheQuestion, Chat):
@@ -63,7 +63,7 @@ class CutRetriedForEver(ways.AsyncStreams, ways.AnswersOpenCalls, AsyncChat):
 @pair(
     "cut-json-parsed",
     "Structured output is trusted to be JSON, although max_tokens or a refusal can cut it.",
-    "a cut reply used as a whole one",
+    "https://github.com/posit-dev/chatlas/issues/315",
     TRIAGING,
 )
 def cut_json_parsed(faulty):
@@ -97,7 +97,7 @@ def cut_json_parsed(faulty):
     "https://github.com/lingarr-translate/lingarr/issues/402",
     TALKING,
 )
-class RefusalHasNoBlock(ways.BacksOff, ways.MarksCutText, ways.ForgetsOldTurns, Chat):
+class RefusalHasNoBlock(ways.CachesTheHistory, ways.BacksOff, ways.MarksCutText, ways.ForgetsOldTurns, Chat):
     tools = ()
 
     def on_stop(self, reply):
@@ -110,7 +110,7 @@ class RefusalHasNoBlock(ways.BacksOff, ways.MarksCutText, ways.ForgetsOldTurns, 
 @pair(
     "refused-turn-kept",
     "A message that was refused stays in the history, so every later one is refused too.",
-    "a session that is broken for good after a refusal",
+    "https://github.com/griffinwork40/agent-afk/pull/290",
 )
 class RefusedTurnKept(ways.AsyncStreams, ways.Apologises, ways.KeepsTheQuestion, ways.Continues, AsyncChat):
     model = "claude-sonnet-5"
@@ -152,7 +152,7 @@ class PauseTakenForEnd(ways.RaisesTheLimit, Chat):
 @pair(
     "stop-reason-unknown",
     "Stop reasons are looked up in a table that lacks model_context_window_exceeded.",
-    "a closed list of stop reasons",
+    "https://github.com/earendil-works/pi/issues/1869",
 )
 class StopReasonUnknown(ways.Streams, ways.UsesThreads, ways.Dispatches, ways.Continues, Chat):
     def on_stop(self, reply):

@@ -39,7 +39,7 @@ class EarlyEndTakenWhole(ways.BacksOff, ways.ReadsEvents, ways.KeepsDicts, Chat)
 @pair(
     "stream-error-swallowed",
     "An error in the middle of a stream is swallowed, and half of the answer is returned as if it were all.",
-    "a failed reply used as a whole one",
+    "https://github.com/unslothai/unsloth/pull/10811",
     TALKING,
 )
 def stream_error_swallowed(faulty):
@@ -106,7 +106,7 @@ def retry_keeps_text(faulty):
 @pair(
     "tool-runs-mid-stream",
     "A tool runs as soon as its block closes, so it runs again if the stream then fails and is retried.",
-    "a side effect of a reply that never finished",
+    "no report: a side effect of a reply that never finished",
 )
 class ToolRunsMidStream(ways.BacksOff, ways.ReadsEvents, ways.Apologises, Chat):
     def fetch(self):
@@ -160,7 +160,7 @@ class NoArgumentsNoJson(ways.ReadsEvents, ways.KeepsPartialText, ways.Dispatches
     "https://github.com/maulanasdqn/stynx-code/issues/36",
     TRACKING,
 )
-class NoTimeout(ways.Streams, ways.Apologises, ways.Continues, Chat):
+class NoTimeout(ways.Logs, ways.Streams, ways.Apologises, ways.Continues, Chat):
     def connect(self):
         return parts.client(timeout=None if self.faulty else 300)
 

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,9 +22,44 @@ from tests.explore.agents.parts import (
     is_question,
     parse_input,
     result,
+    text_block,
     text_of,
     user,
 )
+
+log = logging.getLogger(__name__)
+
+# Logging
+
+
+class Logs:
+    """Logs each failure with its traceback, which is no crash."""
+
+    def keep(self, reply):
+        log.info("Keeping %d blocks, which stopped with %s.", len(reply.content), reply.stop_reason)
+        super().keep(reply)
+
+    def on_failure(self, error):
+        log.error("The turn failed.", exc_info=error)
+        return super().on_failure(error)
+
+
+# Caching
+
+
+POLICY = "Unused goods can be returned within thirty days. " * 600  # long enough for any model to cache
+
+
+class CachesThePolicy:
+    system = ({**text_block(POLICY), "cache_control": {"type": "ephemeral", "ttl": "1h"}},)
+
+
+class CachesTheHistory:
+    system = POLICY
+
+    def request(self):
+        return {**super().request(), "cache_control": {"type": "ephemeral"}}
+
 
 # Thinking
 
