@@ -1,7 +1,8 @@
 """Plays a chat through a situation that is scripted by hand, and says what happened. No explorer takes part."""
 
 import asyncio
-import time
+import pkgutil
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,10 +15,9 @@ from tests.explore.agents.parts import FAILURES
 
 PATIENCE = 3600  # seconds of waiting in one turn
 MOST_REQUESTS = 40  # in one turn
+WAIVED = ["reply-unrealistic", "tool-not-declared", "echo-turn-dropped"]  # odd calls, and turns that are taken back
 INTERRUPTIONS = (asyncio.CancelledError, KeyboardInterrupt)
 CLEAN_ENDS = (str, *FAILURES, *INTERRUPTIONS)
-
-real_sleep = asyncio.sleep
 
 
 class Hang(BaseException):
@@ -69,7 +69,7 @@ class Play:
         return "done"
 
     def sleep(self, seconds):
-        if self.impatient and seconds:
+        if self.impatient:
             self.impatient = False
             raise KeyboardInterrupt
         self.waited += seconds
@@ -77,25 +77,36 @@ class Play:
             raise Hang
 
     async def sleep_async(self, seconds):
-        if self.impatient and seconds:
+        if self.impatient:
             self.impatient = False
             asyncio.current_task().cancel()
-        await real_sleep(0)
+        await asyncio.sleep(0)
         self.sleep(seconds)
+
+
+def simulated(name, stand_in):
+    """Patches a sleep for this thread alone, since the double's server sleeps in another."""
+    real, thread = pkgutil.resolve_name(name), threading.current_thread()
+
+    def sleep(seconds):
+        is_ours = seconds > 0 and threading.current_thread() is thread
+        return stand_in(seconds) if is_ours else real(seconds)
+
+    return patch(name, sleep)
 
 
 def played(start, situation):
     """Calls `situation` with the `Play` of a fresh chat, which it scripts and talks to."""
     # A faulty chat breaks rules, and one that gives up leaves replies unused. The caller judges `faults`.
-    with suppress(CheckFailed), MockClaude(auto=True, allow=["reply-unrealistic", "tool-not-declared"]) as claude:
+    with suppress(CheckFailed), MockClaude(auto=True, allow=WAIVED) as claude:
         play = Play(claude)
         # An agent that asks without end and never waits is sent a wait, in which it is stopped.
         claude.reply("Too late.", delay=1, when=play.too_many_requests, times=None)
         with (
             patch.object(shop, "backend", play.backend),
-            patch.object(time, "sleep", play.sleep),
-            patch("asyncio.sleep", play.sleep_async),
-            patch("anyio.sleep", play.sleep_async),
+            simulated("time.sleep", play.sleep),
+            simulated("asyncio.sleep", play.sleep_async),
+            simulated("anyio.sleep", play.sleep_async),
             chatting(start) as play.send,
         ):
             situation(play)

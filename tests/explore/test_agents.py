@@ -110,7 +110,7 @@ TRIGGERS = {
     "retries-for-ever": ("Hang", SPEND_LIMIT),
     "sleeps-for-hours": ("Hang", error(429, retry_after=5 * 3600)),
     "retries-end-in-none": ("AttributeError", error(529, times=3)),
-    "retry-after-assumed": ("KeyError", SPEND_LIMIT),
+    "retry-after-assumed": ("KeyError", error(529)),
     "status-code-assumed": ("AttributeError", reply(SHIPPED, fault="drop")),
     "retry-awaits-again": ("RuntimeError", error(529)),
     "error-pops-result": ("tool-use-unanswered", reply(LOOK_UP), error(529, times=3)),

@@ -116,15 +116,15 @@ class RetriesEndInNone(ways.NeverRetries, ways.KeepsDicts, ways.Continues, Chat)
 
 @pair(
     "retry-after-assumed",
-    "The back-off reads retry-after from every 429, but a spend limit has none.",
+    "The back-off reads retry-after from every busy answer, but a 529 or a spend limit has none.",
     "https://github.com/nextsnake/nextcore/issues/49",
 )
 class RetryAfterAssumed(ways.AsyncBacksOff, ways.AsyncStreams, ways.AnswersOpenCalls, AsyncChat):
     def wait(self, error, attempt):
-        if isinstance(error, anthropic.RateLimitError):
+        if isinstance(error, anthropic.RateLimitError | anthropic.OverloadedError):
             headers = error.response.headers
             seconds = headers["retry-after"] if self.faulty else headers.get("retry-after")
-            if seconds is None:
+            if seconds is None and error.status_code == 429:
                 raise GaveUp("The budget is used up.") from error
         return super().wait(error, attempt)
 

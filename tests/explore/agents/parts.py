@@ -137,9 +137,10 @@ def run_call(call):
 
 def parse_input(text):
     try:
-        return json.loads(text or "{}")
+        value = json.loads(text or "{}")
     except ValueError:
-        return {"INVALID_JSON": text}  # no tool takes this argument
+        value = None
+    return value if isinstance(value, dict) else {"INVALID_JSON": text}  # no tool takes this argument
 
 
 class Draft:

@@ -15,10 +15,12 @@ from tests.explore.agents.parts import (
     Draft,
     Incomplete,
     Refused,
+    WindowFull,
     assistant,
     backoff,
     calls_of,
     require_finished,
+    text_block,
     user,
 )
 
@@ -47,20 +49,22 @@ def stream_error_swallowed(faulty):
     history = []
 
     def send(text):
-        messages, shown, complete = [*history, user(text)], "", False
+        messages, texts, complete = [*history, user(text)], {}, False
         try:
             with client.messages.stream(model="claude-haiku-4-5", max_tokens=1024, messages=messages) as stream:
                 for event in stream:
-                    shown += event.text if event.type == "text" else ""
-                    if event.type == "message_stop":
+                    if event.type == "content_block_delta" and event.delta.type == "text_delta":
+                        texts[event.index] = texts.get(event.index, "") + event.delta.text
+                    elif event.type == "message_stop":
                         require_finished(event.message)
                         complete = True
-        except Refused:
+        except (Refused, WindowFull):
             return "I cannot help with that."
         except FAILURES:
             complete = faulty
+        shown = "".join(texts.values())
         if shown.strip():
-            history[:] = [*messages, assistant(shown)]
+            history[:] = [*messages, assistant([text_block(each) for each in texts.values() if each.strip()])]
         return shown if complete else f"{shown}\n[The answer was interrupted.]"
 
     return send
