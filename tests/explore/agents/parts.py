@@ -139,8 +139,10 @@ def parse_input(text):
     try:
         value = json.loads(text or "{}")
     except ValueError:
-        value = None
-    return value if isinstance(value, dict) else {"INVALID_JSON": text}  # no tool takes this argument
+        return {"INVALID_JSON": text}  # no tool takes this argument
+    if not isinstance(value, dict):
+        raise Incomplete("A call's input is not an object.")
+    return value
 
 
 class Draft:
