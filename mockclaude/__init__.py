@@ -5,6 +5,7 @@ from .checks.findings import Finding
 from .checks.received import ReceivedRequest
 from .checks.report import CheckFailed, MockClaudeWarning
 from .mock import MockClaude
+from .probing import probe
 from .replies.builders import THINK_TOOL, redacted_thinking, text, think, thinking, tool_use
 from .replies.server_tools.builders import cite, code_execution, mcp_call, tool_search, web_fetch, web_search
 from .replies.stored_history import signed_history
@@ -21,6 +22,7 @@ __all__ = [
     "cite",
     "code_execution",
     "mcp_call",
+    "probe",
     "redacted_thinking",
     "signed_history",
     "text",

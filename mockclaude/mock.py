@@ -26,6 +26,7 @@ from .checks.policy import Mode, Waiver, make_policy
 from .checks.received import ReceivedRequest
 from .checks.report import CheckFailed
 from .checks.verdict import Reporter
+from .double.directing import new_director
 from .double.double import Double
 from .double.settings import Settings
 from .files import open_cassette
@@ -78,6 +79,7 @@ class MockClaude:
         forbid: The ids of notices that are to fail the test, and of optional rules to switch on.
         platforms: The platforms to intercept, such as ["anthropic", "bedrock"]. By default, all.
         match: "request" finds a recording by what is asked, and "order" serves them in recorded order.
+        situation: What is to go wrong, as shake and probe name it, such as "cut-call@2". Or the path of a saved one.
     """
 
     def __init__(
@@ -102,6 +104,7 @@ class MockClaude:
         forbid: str | Iterable[str] = (),
         platforms: str | Iterable[str] | None = None,
         match: Literal["request", "order"] = "request",
+        situation: PathLike | None = None,
     ) -> None:
         _check_one_of("record", record, RECORD_MODES)
         _check_one_of("drift", drift, ("notice", "fail"))
@@ -109,6 +112,16 @@ class MockClaude:
         intercepted = _platform_names(platforms)
         if record != "none" and cassette is None:
             raise InvalidValue("record needs a cassette to record into")
+
+        pinned = None
+        director = new_director()
+        if situation is not None:
+            from .explore.hosting import Pinned  # a plain test needs none of the explorer
+
+            pinned = Pinned(situation)
+            director = pinned.director
+        if director and not director.may_record:
+            record = "none"
 
         settings = Settings(
             policy=make_policy(check, allow, forbid),
@@ -139,9 +152,9 @@ class MockClaude:
         if recorder and upstream:
             settings = replace(settings, upstream=recorder.upstream)
 
-        self._double = Double(settings, loaded, recorder)
+        self._double = Double(settings, loaded, recorder, director=director)
         reporter = Reporter('MockClaude(allow=["{}"])')
-        self._run = Run(self._double, recorder, reporter, serve=serve, platforms=intercepted)
+        self._run = Run(self._double, recorder, reporter, serve=serve, platforms=intercepted, pinned=pinned)
 
     # Scripting
 

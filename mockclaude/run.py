@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from functools import partial
 from threading import RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .adapters.intercept import claims, parent, stragglers
 from .adapters.intercept.forks import ForkSafe
@@ -16,6 +16,9 @@ from .checks.report import format_report
 from .checks.rule import hit
 from .checks.verdict import Reporter
 from .double.double import Double
+
+if TYPE_CHECKING:
+    from .explore.hosting import Pinned
 
 
 class _ServerOnDemand(ExitStack):
@@ -47,6 +50,7 @@ class Run:
         *,
         serve: bool,
         platforms: Collection[str],
+        pinned: "Pinned | None" = None,
     ) -> None:
         self.double = double
         self.recorder = recorder
@@ -54,6 +58,7 @@ class Run:
         self.handle: Handler = ForkSafe(double.handle)
         self.url: str | None = None  # of its server, if it was asked to serve
         self._claim: claims.Claim | None = None
+        self._pinned = pinned
         self._serve = serve
         self._platforms = platforms
         self._interception: ExitStack | None = None
@@ -81,6 +86,8 @@ class Run:
             raise WrongState("this double is already intercepting")
         with ExitStack() as stack:
             stack.enter_context(table.catching())
+            if self._pinned:
+                stack.enter_context(self._pinned.instrumented())
             server = stack.enter_context(_ServerOnDemand(self.double))
             if self._serve:
                 self.url = server.url()
@@ -98,16 +105,22 @@ class Run:
         verdict = self.double.verdict()
         if not passed:
             verdict = verdict.where(lambda finding: finding.request is not None)
+        if self._pinned:
+            verdict += self._pinned.verdict(is_over=passed and not self.is_intercepting)
         return self.reporter.report(verdict, again=again)
 
     def stop(self, *, passed: bool) -> str:
         """Stops intercepting, and returns what is left to report."""
+        self.end()
+        return self.report(passed=passed)
+
+    def end(self) -> None:
+        """Only stops intercepting."""
         if self._interception is not None:
             self._interception.close()
         self._interception = None
         self.url = None
         self._claim = None
-        return self.report(passed=passed)
 
     def save_recording(self, *, passed: bool) -> str:
         """After a failure it returns what became of the recording, since a warning could take the failure's place."""

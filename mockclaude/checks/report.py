@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from textwrap import indent
+from typing import Any
 
 from ..api.exceptions import MockClaudeError
 from .findings import Finding
@@ -35,6 +36,7 @@ class CheckFailed(MockClaudeError, AssertionError):
     """
 
     __module__ = "mockclaude"
+    report: Any = None  # from `probe`, what it found
 
 
 class MockClaudeWarning(UserWarning):

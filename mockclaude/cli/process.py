@@ -19,21 +19,26 @@ class Signals:
 
     def __init__(self) -> None:
         self.received: int | None = None
-        self.child: Child | None = None
+        self.children: set[Child] = set()
         for number in _STOP_SIGNALS:
             signal.signal(number, self._handle)
 
     def _handle(self, number: int, frame: object) -> None:
         self.received = number
-        if self.child:
-            self.child.send(number)
+        for child in list(self.children):
+            child.send(number)
 
 
 class Child:
     """The user's command, and every process that it starts."""
 
     def __init__(
-        self, command: Sequence[str], environment: Mapping[str, str], signals: Signals, output: IO[bytes] | None = None
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        signals: Signals,
+        output: IO[bytes] | None = None,
+        errors: IO[bytes] | None = None,
     ) -> None:
         """With `output`, the command writes there and reads nothing."""
         stdin = None
@@ -42,11 +47,12 @@ class Child:
         try:
             # In a group of its own, so that whatever it starts can be signalled too.
             self._process = subprocess.Popen(
-                command, env=environment, stdin=stdin, stdout=output, stderr=output, start_new_session=True
+                command, env=environment, stdin=stdin, stdout=output, stderr=errors or output, start_new_session=True
             )
         except OSError as error:
             raise click.ClickException(f"cannot run {command[0]}: {error.strerror}") from None
-        signals.child = self
+        self._signals = signals
+        signals.children.add(self)
         if signals.received:
             self.send(signals.received)
 
@@ -80,3 +86,4 @@ class Child:
         if alive:
             self.send(signal.SIGKILL)
         self._process.wait()
+        self._signals.children.discard(self)

@@ -73,6 +73,8 @@ class Double:
         self._lock = RLock()
         self._journal = Journal(settings.policy, settings.history, listener)
         self._start()
+        if director:
+            director.begin(settings, self.verdict)
 
     def _start(self) -> None:
         is_answered_elsewhere = self.settings.recorded or self.is_recording or bool(self.settings.upstream)

@@ -144,6 +144,8 @@ class Responder:
         hits = self.script.leftovers()
         if self.cassette:
             hits += self.cassette.leftovers()
+        if self._director:
+            return self._director.admit(hits)
         return hits
 
     def _is_refused_by_the_rules(self, call: Call) -> bool:

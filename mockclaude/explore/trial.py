@@ -1,124 +1,145 @@
-"""One client put through one shape, and how it did."""
+"""One run of an app in one situation: what the directors, the instruments and the host have seen of it."""
 
-from typing import Literal, NamedTuple
+from collections import Counter
+from collections.abc import Callable
+from threading import RLock
+from typing import NamedTuple
 
+from ..api.blocks import RAW_INPUT
 from ..api.conversation.request import Request
-from ..api.values import Json, as_dict
-from ..checks.findings import Finding
+from ..api.values import Json
 from ..checks.policy import Policy
-from ..checks.review import Review
 from ..checks.verdict import Verdict
-from ..double.double import Double
 from ..double.settings import Settings
-from ..replies.agent_steps import loading_call
-from ..replies.automatic import automatic_reply, call_of
-from ..replies.fitting import why_no_thinking
+from ..double.sources import CassetteOffer, Offer
+from ..replies.script import Offer as ScriptOffer
 from ..replies.script import Reply
-from ..replies.shapes import Shape
+from .assistant import Assistant
+from .endings import Ending
+from .instruments import Instruments
+from .kinds.kind import Effect, Kind
+from .situation import Place, Situation, Variation
+from .step import Step, asks_the_same
 
-_THINKING: Json = {"type": "thinking", "thinking": "The user wants this looked up, so I will use the tool."}
-_TEXT: Json = {"type": "text", "text": "Let me check \U0001f50e\n\n"}
 
+class Joined(NamedTuple):
+    """A double that takes part in a trial."""
 
-class Score(NamedTuple):
-    """How a client did with one shape."""
-
-    shape: str
-    result: Literal["exact", "altered", "rejected", "not tested"]
-    reason: str | None = None  # why it was not tested
-    finding: Finding | None = None
-
-    def verdict(self) -> Verdict:
-        """Only a request that sends the reply back counts as checked."""
-        if self.finding:
-            return Verdict(failures=(self.finding,), requests=1)
-        if self.result == "exact":
-            return Verdict(requests=1, echoes=1)
-        return Verdict()
+    settings: Settings
+    verdict: Callable[[], Verdict]
 
 
 class Trial:
-    """A double that gives the first request which allows it a reply of one shape, and waits for that to come back."""
+    """`plain` is the trial with no variation, which this one is compared with."""
 
-    def __init__(self, shape: Shape, tool: str | None, tool_input: Json | None, allow: frozenset[str]) -> None:
-        self._shape = shape
-        self._tool = tool
-        self._tool_input = tool_input
-        self._served: Request | None = None
-        self._followed_up = False
-        self._reason = "the client sent no request"
-        # In api mode the client is answered as in production, and runs to its end.
-        settings = Settings(policy=Policy("api", allow), automatic=self._reply, real_time=True)
-        self.double = Double(settings)
+    def __init__(self, situation: Situation = (), plain: "Trial | None" = None) -> None:
+        self.situation = situation
+        self.plain = plain
+        self.lock = RLock()  # its doubles may be used side by side
 
-    def _reply(self, review: Review) -> Reply:
-        request = review.request
-        if self._served:
-            if review.answers and review.answers.request is self._served:
-                self._followed_up = True
-            return automatic_reply(review)
+        # Set by the host
+        self.instruments: Instruments | None = None
+        self.assistant = Assistant({})  # it has the tools that the user has named
+        self.is_scripted = True  # or else the assistant answers
+        self.is_chat = False
+        self.user_turn = 0  # the chat's turn in hand, from 1
+        self.turns_to_vary = 0  # the later ones only show what became of the session
+        self.is_doubtful = False  # the app may never meet this situation
+        self.endings: list[Ending] = []
 
-        if self._tool and self._tool not in request.declared_tools():
-            self._reason = f"no request declares the tool {self._tool!r}"
-            if not request.tool_results() and (call := loading_call(request, [self._tool])):
-                return Reply([call], automatic=True)
-            return automatic_reply(review)
+        # Set by the directors
+        self.doubles: list[Joined] = []
+        self.steps: list[Step] = []
+        self.struck: list[Step] = []
+        self.fired: set[Variation] = set()
+        self.obstacles: dict[Variation, str] = {}
+        self._attempts: Counter[tuple[str, int]] = Counter()
 
-        if obstacle := self._obstacle(request):
-            self._reason = obstacle
-            return automatic_reply(review)
+    @property
+    def last_step(self) -> Step | None:
+        if not self.steps:
+            return None
+        return self.steps[-1]
 
-        self._served = request
-        return Reply(self._content(request), shape=self._shape.name, automatic=self._tool_input is None)
+    @property
+    def policy(self) -> Policy:
+        if not self.doubles:
+            return Policy()
+        return self.doubles[0].settings.policy
 
-    def _obstacle(self, request: Request) -> str | None:
-        if not self._shape.on_server and (reason := why_no_thinking(request)):
-            return reason
-        return self._shape.obstacle(request)
+    def count_attempt(self, place: Place) -> int:
+        self._attempts[place.conversation, place.turn] += 1
+        return self._attempts[place.conversation, place.turn]
 
-    def _content(self, request: Request) -> list[Json]:
-        content = []
-        if not why_no_thinking(request):
-            content.append(_THINKING)
-        if not self._tool:
-            return [*content, _TEXT]
+    def due_at(self, place: Place) -> list[Variation]:
+        """The variations that could strike here. One with a place goes first."""
+        placed = []
+        placeless = []
+        for variation in self.situation:
+            if variation.place is None:
+                if variation.kind.everywhere or variation not in self.fired:
+                    placeless.append(variation)
+            elif variation not in self.fired and variation.place.covers(place):
+                placed.append(variation)
+        return placed + placeless
 
-        tool = request.declared_tools()[self._tool]
-        allows_parallel = not request.tool_choice.get("disable_parallel_tool_use")
-        calls = 0
-        for part in self._shape.probe_reply.split():
-            if part == "text":
-                content.append(_TEXT)
-            elif calls == 0 or allows_parallel:
-                content.append(self._call(tool, calls, bare=part == "bare-call"))
-                calls += 1
-        return content
+    def strike(self, step: Step, kind: Kind, before: Step | None) -> None:
+        """`before` is the step that the same variation struck last."""
+        step.kind = kind
+        step.first_struck = step
+        step.strikes = 1
+        if before:
+            step.first_struck = before.first_struck
+            step.strikes += before.strikes
+        self.struck.append(step)
 
-    def _call(self, tool: Json, number: int, *, bare: bool) -> Json:
-        call = call_of(tool, number)
-        if self._tool_input is None:
-            return call
-        required = as_dict(tool.get("input_schema")).get("required")
-        if bare and not required:
-            call["input"] = {}
-        else:
-            call["input"] = self._tool_input
-        return call
+    # What the plain run shows
 
-    def result(self) -> Score:
-        name = self._shape.name
-        findings = self.double.findings()
-        for severity in ("rejected", "altered"):
-            for finding in findings:
-                if finding.verdict == severity:
-                    return Score(name, severity, finding=finding)
-        if self._followed_up:
-            return Score(name, "exact")
-        return Score(name, "not tested", self._why_not_tested())
+    def known_calls(self, request: Request) -> list[Json]:
+        """The calls that may be made: those of the script, and those that the user allows."""
+        calls = []
+        for step in (self.plain or self).steps:
+            if step.beat and step.beat.reply:
+                for block in step.beat.reply.blocks:
+                    if block["type"] == "tool_use" and RAW_INPUT not in block:
+                        calls.append({"type": "tool_use", "name": block["name"], "input": block["input"]})
+        return [*calls, *self.assistant.calls_for(request)]
 
-    def _why_not_tested(self) -> str:
-        if not self._served:
-            return self._reason
-        if self._tool or self._shape.pauses:
-            return "the client never sent the reply back"
-        return "no follow-up came; pass --tool NAME to start a tool loop"
+    def counterpart(self, step: Step, offer: Offer) -> Step | None:
+        """The step of the plain run that asked the same, and had this offer."""
+        if self.plain is None:
+            return None
+        for other in self.plain.steps:
+            if other.beat and _name_of(other.beat.offer) == _name_of(offer) and other.cue == step.cue:
+                return other
+        return None
+
+    def is_on_script(self, step: Step, offer: Offer) -> bool:
+        """Whether the offer was meant for this request. A queue gives its next reply to whatever comes."""
+        if self.plain is None or not _name_of(offer):
+            return True
+        if isinstance(offer, ScriptOffer) and isinstance(offer.reply, Reply) and offer.reply.automatic:
+            return True
+        if all(struck.kind and struck.kind.effect is Effect.FORM for struck in self.struck):
+            return True
+        return self.counterpart(step, offer) is not None
+
+    def is_asked_twice(self, step: Step) -> bool:
+        """Whether the app sends this again even where nothing goes wrong."""
+        if self.plain is None:
+            return False
+        alike = [other for other in self.plain.steps if asks_the_same(other.request, step.request)]
+        return len([other for other in alike if not other.has_failed]) > 1
+
+    def has_left_its_script(self, by: Step | None) -> bool:
+        """Whether a reply had been made up by then."""
+        if by is None:
+            return False
+        earlier = self.steps[: self.steps.index(by) + 1]
+        return any(step.beat and step.beat.is_made_up for step in earlier)
+
+
+def _name_of(offer: Offer) -> str:
+    if isinstance(offer, ScriptOffer | CassetteOffer):
+        return offer.name
+    return ""

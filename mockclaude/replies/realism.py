@@ -129,12 +129,12 @@ def _impossible_inputs(request: Request, reply: Reply, content: list[Json]) -> I
     for index, raw in raw_inputs(content).items():
         name = content[index]["name"]
         was_cut = index == len(content) - 1 and reply.stop_reason == "max_tokens"
-        if is_json(raw) or was_cut or _streams_eagerly(request, name):
+        if is_json(raw) or was_cut or streams_eagerly(request, name):
             continue
         yield f"the input of {name!r} is not JSON, which happens only in a stream with eager_input_streaming"
 
 
-def _streams_eagerly(request: Request, tool_name: str) -> bool:
+def streams_eagerly(request: Request, tool_name: str) -> bool:
     if not request.stream:
         return False
     tool = request.declared_tools().get(tool_name, {})

@@ -127,7 +127,8 @@ class ErrorReply:
 
     def result(self, request_id: str) -> Result:
         headers = {}
-        if self.retry_after is not None or self.status == 429:
+        is_a_rate_limit = self.status == 429 and "spend_limit" not in (self.error_code or "")
+        if self.retry_after is not None or is_a_rate_limit:
             headers["retry-after"] = f"{self.retry_after or 0:g}"
         for name, value in self.headers.items():
             headers[name.lower()] = value

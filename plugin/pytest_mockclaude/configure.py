@@ -7,11 +7,13 @@ import pytest
 
 from .guard import LateRequests
 from .saving import save_waiting
+from .shaker import Shaker
 from .summary import hide_repeated_warnings
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(LateRequests())
+    config.pluginmanager.register(Shaker(config))
     if config.getoption("mockclaude_prune"):
         from .prune import Pruner
 

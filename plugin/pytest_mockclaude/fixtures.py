@@ -183,5 +183,5 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
         from mockclaude.cassette.recording.recorder import note_test_cut_short
 
         note_test_cut_short(failed=report.failed)
-    note_run(item, report)
+    note_run(item, report, [finding for run in stash.get(_RUNS, []) for finding in run.reporter.told])
     return report

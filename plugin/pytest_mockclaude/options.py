@@ -1,11 +1,13 @@
 """Options, ini keys and markers, merged into the arguments of one test's double."""
 
+import argparse
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pytest
 
+ALL = "all"
 FIXTURES = frozenset({"claude", "claude_server"})
 _INI_KEYS = ("check", "record", "upstream", "drift", "match", "strict_models", "platforms", "allow", "forbid")
 _OPTIONS = ("check", "allow", "forbid", "drift", "match", "shape", "seed", "record", "upstream")
@@ -56,11 +58,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--mockclaude-match", choices=["request", "order"], help="How a request finds its recording.")
     add(
         "--mockclaude-shake",
-        type=int,
+        type=_all_or_a_count,
         default=0,
-        metavar="K",
-        help="Run each scripted test K times, with awkward replies.",
+        metavar="all|K",
+        help="all: rerun each passing test that talks to Claude in every situation. K: K runs, with awkward replies.",
     )
+    add("--mockclaude-situation", metavar="TEXT|FILE", help="Run tests in this situation, such as cut-call@2.")
+    add("--mockclaude-save", metavar="DIR", help="Save the situation of each fault that shaking finds.")
     add("--mockclaude-shape", metavar="NAME", help="Give scripted replies this shape.")
     add("--mockclaude-seed", type=int, metavar="N", help="Varies ids, signatures and the shape mixed.")
 
@@ -78,6 +82,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("mockclaude_models", "NEW=KNOWN: treat a new model like a known one", type="args")
     parser.addini("mockclaude_platforms", "The platforms to intercept. Default: all", type="args")
     parser.addini("mockclaude_strict_models", "Answer 404 for unknown and retired models", type="bool")
+
+
+def _all_or_a_count(text: str) -> str | int:
+    if text == ALL:
+        return text
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected all or a number of runs; got {text!r}")
+    return int(text)
 
 
 def marker_arguments(node: pytest.Item | pytest.Collector) -> dict[str, Any]:
@@ -161,6 +173,7 @@ def arguments_of(item: pytest.Item) -> dict[str, Any]:
     if item.config.getoption("mockclaude_prune"):  # it judges by a replay
         arguments["record"] = "none"
     arguments.pop("shake", None)
+    arguments.pop("situation", None)  # the plugin runs the test in it
     if uses_cassette(marked):
         arguments.setdefault("cassette", True)
     else:

@@ -2,14 +2,19 @@
 
 from collections import defaultdict
 from math import comb
+from pathlib import Path
 from shlex import quote
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .options import FIXTURES, marker_arguments, uses_cassette
+from .options import ALL, FIXTURES, marker_arguments, uses_cassette
 
+if TYPE_CHECKING:
+    from mockclaude import Finding
+
+FAULTS = "mockclaude_faults"  # of a report: for each fault, its cause, its headline and the command that repeats it
 _RUN = "_mockclaude_run"
 
 
@@ -21,7 +26,7 @@ def _mockclaude_run() -> None:
 @pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     runs = metafunc.config.getoption("mockclaude_shake")
-    if runs < 1:
+    if runs in (ALL, 0):
         return
     test = metafunc.definition
     has_a_double = FIXTURES.intersection(metafunc.fixturenames) or test.get_closest_marker("mockclaude")
@@ -36,7 +41,7 @@ def _id_of(run: int) -> str:
 
 def _is_shaken(item: pytest.Item) -> bool:
     arguments = marker_arguments(item)
-    if uses_cassette(arguments) or "shape" in arguments:
+    if uses_cassette(arguments) or "shape" in arguments or "situation" in arguments:
         return False
     return bool(arguments.get("shake", True))
 
@@ -61,7 +66,7 @@ def shake_arguments(item: pytest.Item) -> dict[str, Any]:
     return {"shape": shape}
 
 
-def note_run(item: pytest.Item, report: pytest.TestReport) -> None:
+def note_run(item: pytest.Item, report: pytest.TestReport, findings: list["Finding"]) -> None:
     """Marks the report with its test. xdist carries the attribute to the summary."""
     run = _run_of(item)
     if run is None:
@@ -74,11 +79,28 @@ def note_run(item: pytest.Item, report: pytest.TestReport) -> None:
 
     arguments = shake_arguments(item)
     options = " ".join(f"--mockclaude-{name}={value}" for name, value in arguments.items())
-    text = f"This run had the shape {arguments['shape']}. To repeat it:\n  pytest {quote(test)} {options}"
+    command = f"pytest {quote(test)} {options}"
+    cause, headline = _cause_of(report, findings)
+    report.__dict__[FAULTS] = [[cause, f"With the shape {arguments['shape']}: {headline}", command]]
+    text = f"This run had the shape {arguments['shape']}. To repeat it:\n  {command}"
     if hasattr(report.longrepr, "addsection"):
         report.longrepr.addsection("mockclaude shake", text)  # type: ignore[union-attr]
     else:
         report.sections.append(("mockclaude shake", text))
+
+
+def _cause_of(report: pytest.TestReport, findings: list["Finding"]) -> tuple[str, str]:
+    """What tells this failure from others, and one line about it."""
+    from mockclaude.checks.report import format_finding, printable
+
+    for finding in findings:
+        if finding.verdict != "notice":
+            headline, _, _ = format_finding(finding).partition("\n")
+            return f"{finding.rule} {finding.origin}", headline
+    crash = getattr(report.longrepr, "reprcrash", None)
+    place = f"{Path(crash.path).name}:{crash.lineno}" if crash else report.location[0]
+    message, _, _ = str(crash.message if crash else report.longrepr).partition("\n")
+    return place, printable(f"{place}: {message[:200]}")
 
 
 def pass_hat_k(results: list[list[bool]], k: int) -> float | None:
@@ -89,20 +111,21 @@ def pass_hat_k(results: list[list[bool]], k: int) -> float | None:
     return fmean(chances)
 
 
-def summarise_shake(terminalreporter: Any, config: pytest.Config) -> None:
+def reliability(terminalreporter: Any, config: pytest.Config) -> list[str]:
+    """The summary's lines."""
     tests: defaultdict[str, dict[str, bool]] = defaultdict(dict)
     for outcome in ("passed", "failed", "error"):
         for report in terminalreporter.stats.get(outcome, ()):
             if test := getattr(report, "mockclaude_test", None):
                 tests[test][report.nodeid] = outcome == "passed"
     if not tests:
-        return
+        return []
 
     results = [list(runs.values()) for runs in tests.values()]
     always_passed = sum(all(runs) for runs in results)
-    terminalreporter.section("mockclaude shake")
-    terminalreporter.line(f"{always_passed} of {len(results)} tests passed every run")
+    lines = [f"{always_passed} of {len(results)} tests passed every run"]
     for k in range(1, config.getoption("mockclaude_shake") + 1):
         chance = pass_hat_k(results, k)
         if chance is not None:
-            terminalreporter.line(f"pass^{k} = {chance:.3f}")
+            lines.append(f"pass^{k} = {chance:.3f}")
+    return lines

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .shake import summarise_shake
-
 if TYPE_CHECKING:
     from mockclaude import Finding
 
@@ -51,8 +49,7 @@ def hide_repeated_warnings(config: pytest.Config) -> None:
         del terminalreporter.stats["warnings"]
 
 
-def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    summarise_shake(terminalreporter, config)
+def pytest_terminal_summary(terminalreporter: Any) -> None:
     _summarise_recordings(terminalreporter)
     _summarise_findings(terminalreporter)
 

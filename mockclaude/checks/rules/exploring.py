@@ -1,4 +1,4 @@
-"""What shake and probe judge a run by, beside the rules for its requests. The checks are in `explore/oracles.py`."""
+"""What shake and probe judge a run by, beside the rules for its requests. The checks are in `explore/oracles/`."""
 
 from ..rule import OURS, Family, Rule, notice
 
@@ -19,8 +19,9 @@ FAMILY = Family(
         "outcome-wrong",
         "The app got the whole answer, but its outcome lacks it, or holds text from an attempt that failed.",
     ),
-    _fault("session-broken", "After a passing fault, every later turn raises before it sends a request."),
+    _fault("session-broken", "After a passing fault, no later turn of a chat sends a request."),
     _fault("situation-not-reached", "A situation that was asked for never came about."),
+    Rule("nothing-shaken", "`probe` could try no situation.", "Nothing was shaken, since {reason}", OURS, "unmatched"),
     notice("no-retry", "An overload is not retried."),
     notice("retry-after-ignored", "A retry comes sooner than `retry-after` says."),
     notice("long-wait", "The SDK obeys a `retry-after` of hours, or a run was stopped while the app was waiting."),
@@ -29,5 +30,6 @@ FAMILY = Family(
     notice("cache-never-read", "The prompt cache is written on every turn, and never read."),
     notice("cut-reply-used", "A reply that was cut or refused part-way is returned as if it were whole."),
     notice("tool-error-escaped", "An exception from a tool ends the turn, and the model is not told."),
+    notice("interrupt-not-handled", "A sync chat with no handler for Ctrl-C would be broken if it went on after one."),
     notice("assertion-failed", "A test's assertion fails after a retry or under a shape, with no sign of a fault."),
 )
