@@ -1,13 +1,14 @@
 """`probe`: a chat object, put through every situation."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from functools import partial
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from .api.exceptions import InvalidType, InvalidValue
 from .api.values import did_you_mean
@@ -99,11 +100,23 @@ class _Prober:
         pinned = None if situation is None else read_situation(situation)
         plain = Trial()
         self._run(plain)
-        search = Search(plain, one_by_one(self._run), runs=runs, seed=seed)
+        search = Search(
+            plain, one_by_one(self._run if pinned is not None else self._run_silently), runs=runs, seed=seed
+        )
         self._check_tools(plain)
         if pinned is None:
             return search.explore()
         return search.pin(pinned)
+
+    def _run_silently(self, trial: "Trial") -> None:
+        """What the app prints and logs in hundreds of runs would bury the report. `situation=` shows it for one."""
+        level = logging.root.manager.disable
+        logging.disable()
+        try:
+            with redirect_stdout(_sink()), redirect_stderr(_sink()):
+                self._run(trial)
+        finally:
+            logging.disable(level)
 
     def _run(self, trial: "Trial") -> None:
         from .explore.assistant import UNEVEN_ROUNDS, Assistant
@@ -139,6 +152,12 @@ class _Prober:
         for name in self._tools:
             if plain.steps and name not in declared:
                 raise InvalidValue(f"no request declares the tool {name!r}.{did_you_mean(name, declared)}")
+
+
+@cache
+def _sink() -> TextIO:
+    """It stays open, since the app may keep it."""
+    return open(os.devnull, "w", encoding="utf-8", errors="replace")
 
 
 def _as_texts(name: str, given: str | Iterable[str]) -> list[str]:

@@ -215,13 +215,15 @@ def _may_be_rewritten(step: Step) -> bool:
 
 def _continues_a_turn(step: Step) -> bool:
     request = step.request
-    return bool(request.tool_results() or request.prefill())
+    if step.parent and step.parent.user_turn != step.user_turn:
+        return False
+    return "tool_result" in request.history.message.features or bool(request.prefill())
 
 
 def _repeated_by(step: Step, struck: Step) -> Step | None:
     """The struck step or the one of its ancestors which this one sends again."""
-    if step.parent and step.parent is struck.parent and _continues_a_turn(step):  # perhaps with shorter results
-        return struck
+    if step.parent and step.parent is struck.parent and _continues_a_turn(step) and step.cue == struck.cue:
+        return struck  # perhaps with shorter results
     earlier: Step | None = struck
     while earlier and earlier.user_turn == step.user_turn:
         if asks_the_same(earlier.request, step.request):

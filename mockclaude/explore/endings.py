@@ -20,6 +20,7 @@ from .values import leaves_of
 # Their errors are how a failure of the API reaches the app.
 CLIENTS = frozenset({"anthropic", "httpx", "httpx2", "httpcore", "httpcore2", "botocore", "aiobotocore"})
 OURS = frozenset({"mockclaude", "pytest_mockclaude"})
+LOOK_UPS = ("__getitem__", "__getattr__", "__missing__")  # these raise for their caller, as a dict would
 _ACCIDENTS = (ArithmeticError, AttributeError, LookupError, NameError, RuntimeError, TypeError, ValueError)
 _RAN_OUT = (StopIteration, StopAsyncIteration)
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -97,6 +98,8 @@ def _nature(error: BaseException, trace: list[TracebackType], step: Step | None,
     outside = [entry for entry in trace if not _is_standard(entry.tb_frame.f_code)]
     if not outside:
         return Nature.GAVE_UP
+    while len(outside) > 1 and outside[-1].tb_frame.f_code.co_name in LOOK_UPS:
+        outside.pop()
     innermost = outside[-1]
     if _is_the_tests_own(error, innermost, codes, cast):
         return Nature.ASSERTION

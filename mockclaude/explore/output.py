@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import PurePath
 
 from ..checks.user_code import is_the_users, line_of
-from .endings import CLIENTS, Ending, Nature, is_made_up
+from .endings import CLIENTS, LOOK_UPS, Ending, Nature, is_made_up
 from .step import Step
 
 _FATAL_SIGNALS = {128 + getattr(signal, name): name for name in ("SIGSEGV", "SIGILL", "SIGFPE")}
@@ -55,6 +55,8 @@ def _python_crash(errors: str, step: Step | None) -> Ending | None:
     error = _PYTHON_ERROR.search(last, frames[-1].end(3)) if outside else None
     if error is None or not _PYTHON_ACCIDENTS.fullmatch(error[1]):
         return None
+    while len(outside) > 1 and outside[-1][3] in LOOK_UPS:
+        outside.pop()
     path, _, _, source = outside[-1].groups()
     is_meant = re.search(r"(^|: )raise\b", source or "")
     if is_meant or not CLIENTS.isdisjoint(PurePath(path.partition("-packages")[2]).parts):

@@ -13,7 +13,7 @@ from ..api.values import Json
 from ..checks.findings import Finding
 from ..checks.journal import Record
 from ..checks.report import format_finding, printable
-from .oracles import Judged
+from .oracles import Judged, cause_of
 from .situation import Situation, save_situation, to_text
 from .trial import Trial
 
@@ -61,6 +61,11 @@ class Cause:
     def line(self) -> str | None:
         """Of the app, such as "agent.py:93, in ask"."""
         return self.finding.origin
+
+    @property
+    def key(self) -> str:
+        """The same for the same cause in another test."""
+        return cause_of(self.finding)
 
     @property
     def headline(self) -> str:

@@ -1,6 +1,7 @@
 """Choosing the situations to try, and finding the smallest that shows each cause."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
 from random import Random
 
 from ..checks.findings import describe
@@ -49,7 +50,7 @@ class Search:
         self._steps = [step for step in plain.steps if step.scene and step.user_turn <= plain.turns_to_vary]
         self._most_runs = runs or max(_USUAL_RUNS, _RUNS_FOR_A_REQUEST * len(self._steps))
         self._is_limit_the_users = runs is not None
-        self._causes: dict[object, Cause] = {}
+        self._causes: dict[str, Cause] = {}
         self._stopped = 0
 
         judged = judge(plain)
@@ -59,10 +60,11 @@ class Search:
                 self._add(each, plain)
 
     def explore(self, kinds: Iterable[Kind] = _USUAL_KINDS, *, pairs: bool = True) -> Report:
-        """Each variation alone, and then pairs. A limit on runs leaves out the last kinds, which the report names."""
-        singles = [(variation,) for kind in kinds for variation in self._variations_of(kind)]
+        """Each variation alone, and then pairs. Every kind has its first place before any has its second."""
+        by_kind = [self._variations_of(kind) for kind in sorted(kinds, key=_is_long_winded)]
+        singles = [(variation,) for row in zip_longest(*by_kind) for variation in row if variation]
         harmless = self._try_each(singles)
-        if pairs:
+        if pairs and self._stopped < _MOST_STOPPED:
             self._try_each(self._pairs([variation for (variation,) in harmless]))
         if not self.report.tried and not self.report.faults:
             self._fail_for_nothing_tried()
@@ -102,7 +104,7 @@ class Search:
 
     def _try_each(self, situations: Sequence[Situation]) -> list[Situation]:
         """Returns those that came about, and showed no fault."""
-        spare = 0 if self._is_limit_the_users else _RUNS_KEPT_TO_CONFIRM
+        spare = min(_RUNS_KEPT_TO_CONFIRM, self._most_runs // 10)
         room = max(0, self._most_runs - spare - self.report.runs)
         left_out = list(situations[room:])
         reason = f"the limit of {self._most_runs} runs was reached"
@@ -118,14 +120,15 @@ class Search:
             if self._stopped >= _MOST_STOPPED:
                 left_out = list(situations[done:])
                 reason = f"{_MOST_STOPPED} runs had to be stopped"
-                self._most_runs = 0
                 break
 
         for fault, trial in suspects:
             self._confirm(fault, trial)
         for situation in left_out:
             if len(situation) == 1:
-                self.report.not_tried.setdefault(situation[0].kind.name, reason)
+                [variation] = situation
+                is_tried_elsewhere = any(tried[0].kind is variation.kind for tried in self.report.tried)
+                self.report.not_tried.setdefault(str(variation) if is_tried_elsewhere else variation.kind.name, reason)
         return harmless
 
     # What to try
@@ -208,14 +211,16 @@ class Search:
 
     def _confirm(self, fault: Judged, trial: Trial) -> None:
         """A new cause counts only if it shows again, so the command that repeats it works."""
-        if fault.cause in self._causes:
+        has_no_run_left = self._is_limit_the_users and self.report.runs >= self._most_runs
+        if fault.cause in self._causes or has_no_run_left:
             self._add(fault, trial)
             return
         smaller = [(variation,) for variation in trial.situation if variation in trial.fired]
         candidates = [trial.situation]
         if len(smaller) == 1 and len(trial.situation) > 1:  # otherwise each has been tried alone
             candidates = [*smaller, trial.situation]
-        for again in self._run_all([Trial(situation, self._plain) for situation in candidates]):
+        for situation in candidates:
+            [again] = self._run_all([Trial(situation, self._plain)])
             self.report.runs += 1
             for each in self._news_of(again):
                 if each.cause == fault.cause:
@@ -233,3 +238,8 @@ class Search:
             self.report.faults.append(cause)
         else:
             self.report.advice.append(cause)
+
+
+def _is_long_winded(kind: Kind) -> bool:
+    """A cause that such a kind shows is easier to see in any other."""
+    return kind.follow_ups and not kind.is_ordinary

@@ -59,6 +59,7 @@ class Step:
     tool_runs: list[ToolRun] = field(default_factory=list)
     has_misfired: bool = False  # its mishap has happened
     outcome: Any = ABSENT  # what the app returned, if this was its last request before it did
+    returned_at: str | None = None  # the line, if the profiler saw it
 
     @property
     def number(self) -> int:

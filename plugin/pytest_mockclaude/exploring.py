@@ -86,7 +86,7 @@ class Explorer:
             for cause in report.faults:
                 cause.save(self._config.invocation_params.dir / folder, test.item.nodeid.replace(".py::", "-"))
         call.__dict__[COVERAGE] = {
-            "advice": {_key(cause): f"{cause.headline} ({cause.situation})" for cause in report.advice},
+            "advice": {cause.key: f"{cause.headline} ({cause.situation})" for cause in report.advice},
             "tried": list({variation.kind.name: None for situation in report.tried for variation in situation}),
             "not_tried": report.not_tried,
             "situations": len(report.tried),
@@ -96,11 +96,11 @@ class Explorer:
             call.outcome = "failed"
             call.longrepr = "\n\n".join(self._account(test, cause) for cause in report.faults)
             call.__dict__[FAULTS] = [
-                [_key(cause), cause.headline, test.hints.repeat(cause.situation)] for cause in report.faults
+                [cause.key, cause.headline, test.hints.repeat(cause.situation)] for cause in report.faults
             ]
 
     def _account(self, test: "_Test", cause: Cause) -> str:
-        told_in = self._told.setdefault(_key(cause), test.item.nodeid)
+        told_in = self._told.setdefault(cause.key, test.item.nodeid)
         if told_in == test.item.nodeid or cause.saved_as:
             return cause.to_text(test.hints)
         return f"{cause.headline}\n  The same cause as in {told_in}\n  To repeat: {test.hints.repeat(cause.situation)}"
@@ -111,10 +111,6 @@ class Explorer:
         except (ValueError, TypeError) as error:
             return test.fail(f"mockclaude: {error}")
         return test.run_pinned(situation)
-
-
-def _key(cause: Cause) -> str:
-    return f"{cause.rule} {cause.line}"
 
 
 def _folder_of(marked: Any, item: pytest.Item) -> Path:

@@ -183,6 +183,7 @@ class Profiler:
     def _on_outcome(self, step: Step, frame: FrameType, value: Any) -> None:
         if _is_returning(frame) and not frame.f_code.co_flags & CO_GENERATOR:
             step.outcome = value
+            step.returned_at = locate_caller(frame)
             self.rest()
 
 

@@ -38,9 +38,14 @@ class Judged(NamedTuple):
     event: str  # what the situation had done by then, in sentences
 
     @property
-    def cause(self) -> tuple[str, str | None]:
-        """Two of one cause are mended by one change."""
-        return self.finding.rule, self.finding.origin
+    def cause(self) -> str:
+        return cause_of(self.finding)
+
+
+def cause_of(finding: Finding) -> str:
+    """Two findings of one cause are mended by one change. One line sends every request, so the part edited counts."""
+    parts = sorted({change.path.partition(".")[0] for change in finding.changes} - {"messages"})
+    return " ".join([finding.rule, finding.origin or "", *parts])
 
 
 def judge(trial: Trial) -> list[Judged]:

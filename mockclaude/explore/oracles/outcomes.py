@@ -5,6 +5,7 @@ needs evidence, in what the app returned or in the values that the assertion com
 """
 
 from ...api.values import ABSENT
+from ...checks.findings import excerpt
 from ..endings import Ending, Nature
 from ..kinds.kind import Effect
 from ..step import Step
@@ -19,18 +20,19 @@ def abandoned_pause(trial: Trial) -> Signs:
     for step in trial.struck:
         is_paused = step.message.get("stop_reason") == "pause_turn"
         if is_paused and step.strikes == 1 and _is_returned_as_it_is(trial, step):
-            yield Sign("pause-abandoned", "{app} took that for the answer, and never continued it.", step, step.line)
+            yield Sign("pause-abandoned", "The app took that for the answer.", step, step.returned_at or step.line)
 
 
 def part_taken_for_the_whole(trial: Trial) -> Signs:
     for step in trial.struck:
         if not (step.is_diverted and _part_of(step) and _is_returned_as_it_is(trial, step)):
             continue
-        text = f"{{app}} returned {_part_of(step)[-60:]!r}, with nothing to say that it is not all."
+        text = f"The app returned {excerpt(_part_of(step))}, with nothing to say that it is not all."
+        line = step.returned_at or step.line
         if step.has_failed and step.kind and not step.kind.cancels:
-            yield Sign("failed-reply-used", text, step, step.line)
+            yield Sign("failed-reply-used", text, step, line)
         elif not step.has_failed:
-            yield Sign("cut-reply-used", text, step, step.line)
+            yield Sign("cut-reply-used", text, step, line)
 
 
 def repeated_question(trial: Trial) -> Signs:
@@ -39,7 +41,8 @@ def repeated_question(trial: Trial) -> Signs:
         if retry is None or retry.repeats is not step or trial.is_asked_twice(step):
             continue
         history = retry.request.history
-        if history.parent.digest == step.request.history.digest and history.message.role == "user":
+        is_twice = history.message.digest == history.parent.message.digest and history.message.role == "user"
+        if is_twice and history.parent.digest == step.request.history.digest:
             yield Sign("outcome-wrong", "The retry from {app} holds the user's message twice.", retry, retry.line)
 
 
@@ -56,7 +59,7 @@ def wrong_outcome(trial: Trial) -> Signs:
         if step.is_diverted or step.calls:
             continue
         if text := _what_is_wrong(trial, step, assertion):
-            yield Sign("outcome-wrong", text, step, step.line)
+            yield Sign("outcome-wrong", text, step, step.returned_at or step.line)
             return
     if assertion is None:
         return
@@ -73,9 +76,11 @@ def _what_is_wrong(trial: Trial, step: Step, assertion: Ending | None) -> str | 
     shown = [step.outcome] if trial.instruments else []  # a command cannot take back what it has printed
     if assertion:
         shown += assertion.compared
-    part = step.repeats and _part_of(step.repeats)
-    if part and any(part + step.text in "".join(strings_of(value)) for value in shown):
-        return f"The retry got the whole reply, but the outcome still holds {part[-60:]!r} from the failed attempt."
+    part = step.after.text if step.after else ""
+    if len(part.strip()) >= _SHORTEST_EVIDENCE and any(
+        part + step.text in "".join(strings_of(value)) for value in shown
+    ):
+        return f"The retry got the whole reply, but the outcome still holds {excerpt(part)} from the failed attempt."
 
     usual = step.beat and trial.counterpart(step, step.beat.offer)
     if not usual or step.outcome is ABSENT or usual.outcome is ABSENT:
@@ -83,7 +88,7 @@ def _what_is_wrong(trial: Trial, step: Step, assertion: Ending | None) -> str | 
     answer = words_of(usual.text)
     returned = "".join(strings_of(step.outcome))
     if answer <= words_of(usual.outcome) and not all(word in returned.casefold() for word in answer):
-        return f"The whole answer arrived, but the outcome lacks some or all of it: {returned[:120]!r}"
+        return f"The whole answer arrived, but the outcome lacks some or all of it: {excerpt(returned)}"
     return None
 
 
