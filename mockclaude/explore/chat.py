@@ -71,9 +71,9 @@ class User:
         try:
             with self._instruments.guarded():
                 outcome = self._whole(send(text))
-        except _CtrlC:
+        except (_CtrlC, asyncio.CancelledError):
             pass
-        except (Exception, SystemExit, asyncio.CancelledError, BaseExceptionGroup, Stuck) as error:
+        except (Exception, SystemExit, BaseExceptionGroup, Stuck) as error:
             trial.endings.append(self._instruments.ending_of(error, trial.last_step))
             if isinstance(error, SystemExit | Stuck):
                 return False

@@ -14,6 +14,7 @@ for part in sys.argv[1:] or [
     "growth",
     "cassettes",
     "off_path",
+    "exploring",
     "batches",
     "servers",
     "load",

@@ -10,6 +10,7 @@ from mockclaude import CheckFailed, MockClaude, watch
 from mockclaude.adapters.intercept.guard import guarding
 from mockclaude.adapters.intercept.stragglers import take_late
 from mockclaude.api import schema
+from mockclaude.checks.rules import exploring
 from mockclaude.checks.table import RULES
 from tests.checks import cases, situations
 from tests.support import HEADERS, ROOT, post, rules
@@ -67,7 +68,8 @@ def send(rule, case, **arguments):
 
 
 def test_every_rule_has_its_cases():
-    assert {*CASES, *SITUATIONS, *WITHOUT_A_DOUBLE, *situations.OF_A_SERVER} == RULES.keys()
+    oracles = {rule.id for rule in exploring.FAMILY.rules}  # tests/explore/test_oracles.py has theirs
+    assert {*CASES, *SITUATIONS, *WITHOUT_A_DOUBLE, *situations.OF_A_SERVER, *oracles} == RULES.keys()
 
 
 @pytest.mark.parametrize("rule", situations.OF_A_SERVER)

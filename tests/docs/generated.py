@@ -4,8 +4,9 @@ import json
 import re
 
 from mockclaude.checks.table import FAMILIES
+from mockclaude.explore.kinds import KINDS
 from mockclaude.replies.scenarios.format import json_schema
-from mockclaude.replies.shapes import SHAPES
+from mockclaude.replies.shapes import BY_NAME, SHAPES
 from tests.support import ROOT
 
 INTRODUCTION = """\
@@ -80,18 +81,27 @@ def rules_page():
     return "\n".join(lines) + LEFT_OUT
 
 
-def shapes_page():
-    used = {"shake": "shake, probe", "probe": "probe", "repair": "on request"}
-    rows = "".join(f"| `{shape.name}` | {shape.about} | {used[shape.use]} |\n" for shape in SHAPES)
-    text = (ROOT / "docs/shapes.md").read_text(encoding="utf-8")
-    return re.sub(
-        r"(\| shape \| reply \| used by \|\n\|---\|---\|---\|\n)(\|.*\n)*", lambda match: match[1] + rows, text
-    )
+def with_rows(text, heading, rows):
+    table = re.escape(heading) + r"\n[-|]+\n"
+    return re.sub(rf"({table})(\|.*\n)*", lambda match: match[1] + "".join(rows), text)
+
+
+def situation_row(kind):
+    note = " Only on request." if kind.on_request else ""
+    return f"| `{kind.name}` | {kind.event.replace('`{tool}`', 'a tool')}.{note} |\n"
+
+
+def situations_page():
+    used = {"shake": "every search, and `=K`", "probe": "the scorecard", "repair": "on request"}
+    shapes = [f"| `{shape.name}` | {shape.about} | {used[shape.use]} |\n" for shape in SHAPES]
+    others = [situation_row(kind) for kind in KINDS.values() if kind.name not in BY_NAME]
+    text = (ROOT / "docs/situations.md").read_text(encoding="utf-8")
+    return with_rows(with_rows(text, "| shape | reply | used by |", shapes), "| name | the request... |", others)
 
 
 PAGES = {
     "rules.md": rules_page,
-    "shapes.md": shapes_page,
+    "situations.md": situations_page,
     "scenario.schema.json": lambda: json.dumps(json_schema(), indent=2) + "\n",
 }
 

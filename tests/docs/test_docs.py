@@ -15,9 +15,10 @@ from tests.support import OLD_SDK, ROOT, run_agent
 
 DOCS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 APP = (ROOT / "docs/examples/my_app.py").read_text(encoding="utf-8")
+SHOP = (ROOT / "docs/examples/shop.py").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", ["rules.md", "shapes.md"])
+@pytest.mark.parametrize("name", ["rules.md", "situations.md"])
 def test_generated_pages_are_current(name):
     assert (ROOT / "docs" / name).read_text(encoding="utf-8") == PAGES[name](), "run python -m tests.docs.generated"
 
@@ -37,7 +38,7 @@ def test_the_published_schema_is_current():
 def test_the_python_examples_pass_also_when_shaken(pytester):
     left_out = {"recipes", *(("context", "server-tools") if OLD_SDK else ())}  # other libraries, and newer helpers
     pages = {f"test_{page.stem}": "\n".join(examples_in(page)) for page in DOCS if page.stem not in left_out}
-    pytester.makepyfile(my_app=APP, **{name: code for name, code in pages.items() if code})
+    pytester.makepyfile(my_app=APP, shop=SHOP, **{name: code for name, code in pages.items() if code})
     shutil.copytree(ROOT / "cassettes", pytester.path / "cassettes")
     count = sum(code.count("def test_") for code in pages.values())
     result = pytester.runpytest_subprocess("--mockclaude-shake=3", "-W", "error::mockclaude.MockClaudeWarning")
@@ -48,6 +49,14 @@ def test_the_readmes_failure_is_what_is_printed(pytester):
     [test], [failure] = examples_in(ROOT / "README.md"), examples_in(ROOT / "README.md", "text")
     pytester.makepyfile(my_app=APP.replace('"content": response.content', '"content": calls'), test_first=test)
     assert failure in pytester.runpytest_subprocess().stdout.str()
+
+
+def test_the_fault_that_shake_shows_is_what_is_printed(pytester):
+    page = ROOT / "docs/shake.md"
+    pytester.makepyfile(shop=SHOP, test_shop=examples_in(page)[0])
+    _, _, shown = examples_in(page, "console")[0].partition("\n")
+    result = pytester.runpytest_subprocess("--mockclaude-shake=all")
+    assert shown in result.stdout.str() and "\n2. " not in result.stdout.str()
 
 
 def test_the_scenario_example(tmp_path):

@@ -4,7 +4,7 @@ import shutil
 from tests.docs.examples import examples_in
 from tests.support import ROOT
 
-PAGES = ["cassettes.md", "checks.md", "files.md", "scripting.md", "shapes.md"]
+PAGES = ["cassettes.md", "checks.md", "files.md", "scripting.md", "shake.md"]
 DROPS_REDACTED = '[block for block in response.content if block.type != "redacted_thinking"]'
 
 
