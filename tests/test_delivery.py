@@ -28,6 +28,7 @@ from tests.support import (
     blocks,
     post,
     result,
+    results_for,
     rules,
     text_block,
     user,
@@ -345,3 +346,15 @@ def test_a_socket_excuses_nothing_but_a_beginning(reply, edit, rule):
             answer = user(result(content[-1]["id"]))
         post(claude, messages=[QUESTION, assistant(*content), answer], **PARAMS)
         assert rules(claude) == [rule]
+
+
+def test_the_kept_start_of_a_broken_reply_is_not_taken_for_a_later_reply_with_the_same_text():
+    with MockClaude() as claude:
+        claude.reply("One moment.", weather_call(), fault="end", at="before_stop")
+        claude.reply("One moment.", weather_call()).reply("It is 31°C.")
+        client = claude.client()
+        ask(client, stream=True)
+        messages = [QUESTION, assistant("One moment."), user("Are you there?")]
+        content = [block.to_dict() for block in ask(client, messages).content]
+        ask(client, [*messages, assistant(*content), user(*results_for(content))])
+    assert claude.findings == []

@@ -274,7 +274,7 @@ class Search:
         """Beside a whole reply, an interrupted one accounts for its own beginning, not for whatever is there."""
         candidates = sorted(set(candidates), key=lambda reply: reply.number)
         whole = _uninterrupted(candidates)
-        if not whole:
+        if all(reply.came_after(self.turn) for reply in whole):  # then none of them was its retry
             return candidates
         interrupted = [reply for reply in candidates if reply.interrupted]
 
