@@ -3,11 +3,10 @@
 import json
 import os
 import shlex
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import click
 
@@ -15,11 +14,11 @@ from .. import files
 from ..api.values import Json, did_you_mean, read_json
 from ..checks.report import printable
 from ..replies.shapes import BY_NAME, SHAPES
-from .options import TakesCommand, allow_option, format_option
+from .options import TakesCommand, allow_option, as_usage_error, format_option
 
 if TYPE_CHECKING:  # the other commands need neither the explorer nor a server
     from ..explore.kinds.kind import Kind
-    from ..explore.report import Report
+    from ..explore.report import Hints, Report
     from ..explore.scorecard import Score
     from ..explore.trial import Trial
     from .probed import Probed
@@ -78,7 +77,6 @@ def probe(
     Example:
       mockclaude probe --tool get_weather -- python agent.py
     """
-    from ..explore.report import Hints
     from ..explore.search import Search
     from ..explore.situation import read_situation
     from ..explore.trial import Trial
@@ -87,44 +85,55 @@ def probe(
     if not command:
         example = "mockclaude probe --tool NAME -- python agent.py"
         raise click.UsageError(f"give the client's command after --, as in: {example}")
-    pinned = None if situation is None else read_situation(situation)
+    is_a_scorecard = only_shapes or bool(shapes)
+    if situation is not None and is_a_scorecard:
+        raise click.UsageError("--situation runs one situation, so it cannot go with --shape or --only-shapes")
     paths, tools = _files_and_tools(paths, tools)
-    loaded = [files.load(Path(path)) for path in paths]
+    with as_usage_error():
+        pinned = None if situation is None else read_situation(situation)
+        loaded = [files.load(Path(path)) for path in paths]
+        if save:
+            save.mkdir(parents=True, exist_ok=True)
     jobs = jobs or min(os.cpu_count() or 1, _MOST_JOBS)
     probed = Probed(command, loaded, _with_inputs(tools, inputs), allow, seed, timeout, jobs)
 
+    may_call_think = "think" in tools or bool(shapes)
     shapes = shapes or [shape.name for shape in SHAPES if everything or shape.use != "repair"]
-    is_a_scorecard = only_shapes or _was_given("shapes")
     try:
         [plain] = probed.run_all([Trial()])
         search = Search(plain, probed.run_all, runs=runs, seed=seed)
-        report = search.report
         if undeclared := _undeclared(tools, plain):
             search.give_up(undeclared)
         elif pinned is not None:
             search.pin(pinned)
         else:
-            search.explore(_kinds(shapes, tools, only=is_a_scorecard), pairs=not is_a_scorecard)
+            kinds = _kinds(shapes, with_the_rest=not is_a_scorecard, may_call_think=may_call_think)
+            search.explore(kinds, pairs=not is_a_scorecard)
     except Interrupted:
         return 128 + (probed.signals.received or 0)
 
-    options = [*paths, *_repeated("--tool", tools), *_repeated("--input", inputs), *_repeated("--allow", sorted(allow))]
-    if timeout != _USUAL_TIMEOUT:
-        options += ["--timeout", f"{timeout:g}"]
-    report.hints = Hints(
-        lambda text: shlex.join(["mockclaude", "probe", *options, "--situation", text, "--", *command]),
-        "--allow {}".format,
-    )
-    for cause in report.faults if save else ():
-        cause.save(save or Path())
+    report = search.report
+    report.hints = _hints(probed, paths, inputs)
+    if save:
+        with as_usage_error():
+            for cause in report.faults:
+                cause.save(save)
 
-    rows = [_row(name, probed, report, undeclared) for name in (["plain"] if pinned is not None else shapes)]
-    _show(rows, report, output, with_report=not is_a_scorecard)
-    return _exit_status(rows, probed.exits[plain].status, report, is_a_scorecard)
+    if pinned is not None:
+        shapes = ["plain"]
+    scores = [_score(shape, probed, report, undeclared) for shape in shapes]
+    if output == "json":
+        _show_json(scores, report)
+    elif pinned is not None:
+        _show_one_situation(scores[0], report)
+    elif is_a_scorecard:
+        _show_scorecard(scores, report)
+    else:
+        _show_everything(scores, report)
+    return _exit_status(scores, probed.exits[plain].status, report, is_a_scorecard)
 
 
-def _was_given(name: str) -> bool:
-    return bool(click.get_current_context().params[name])
+# What was asked for
 
 
 def _files_and_tools(arguments: Sequence[str], tools: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -158,106 +167,91 @@ def _undeclared(tools: Sequence[str], plain: "Trial") -> str | None:
     return None
 
 
-def _kinds(shapes: Sequence[str], tools: Sequence[str], *, only: bool) -> list["Kind"]:
+def _kinds(shapes: Sequence[str], *, with_the_rest: bool, may_call_think: bool) -> list["Kind"]:
     from ..explore.kinds import KINDS
 
-    if "think" not in tools and not _was_given("shapes"):
-        shapes = [name for name in shapes if name != "think-tool"]
-    return [kind for kind in KINDS.values() if kind.name in shapes or not (only or kind.on_request)]
+    kinds = []
+    for kind in KINDS.values():
+        if kind.name == "think-tool" and not may_call_think:
+            continue
+        if kind.name in shapes or (with_the_rest and not kind.on_request):
+            kinds.append(kind)
+    return kinds
 
 
-def _repeated(option: str, values: Sequence[str]) -> list[str]:
-    return [word for value in values for word in (option, value)]
+# What came of it
 
 
-class _Row(NamedTuple):
-    """A line of the scorecard."""
+def _hints(probed: "Probed", paths: Sequence[str], inputs: Sequence[str]) -> "Hints":
+    from ..explore.report import Hints
 
-    score: "Score"
-    exit_status: int = 0
-    said: str = ""
-
-    @property
-    def output(self) -> str | None:
-        """What it said, if it failed and no finding explains that."""
-        if self.exit_status and not self.score.finding:
-            return self.said
-        return None
-
-    def to_json(self) -> Json:
-        finding = self.score.finding
-        return {
-            "shape": self.score.shape,
-            "result": self.score.result,
-            "reason": self.score.reason,
-            "finding": finding and finding.to_json(),
-            "exit_status": self.exit_status,
-            "output": self.output,
-        }
-
-    def to_text(self, *, with_output: bool, with_finding: bool) -> str:
-        score = self.score
-        details = []
-        below = None
-        if score.finding:
-            details.append(f"[{score.finding.rule}]")
-            if with_finding:
-                below = score.finding.message
-        else:
-            if score.reason:
-                details.append(score.reason)
-            if self.exit_status:
-                details.append(f"the command exited with {self.exit_status}")
-            if with_output:
-                below = self.output
-
-        text = f"{score.shape:<24}{score.result:<12}{'; '.join(details)}".rstrip()
-        if below:
-            text += "\n" + indent(below, "    ")
-        return printable(text)
+    words = ["mockclaude", "probe", *paths]
+    for option, values in (("--tool", probed.tools), ("--input", inputs), ("--allow", sorted(probed.allow))):
+        for value in values:
+            words += [option, value]
+    if probed.seed:
+        words += ["--seed", str(probed.seed)]
+    if probed.timeout != _USUAL_TIMEOUT:
+        words += ["--timeout", f"{probed.timeout:g}"]
+    return Hints(lambda text: shlex.join([*words, "--situation", text, "--", *probed.command]), "--allow {}".format)
 
 
-def _row(shape: str, probed: "Probed", report: "Report", obstacle: str | None) -> _Row:
+def _score(shape: str, probed: "Probed", report: "Report", obstacle: str | None) -> "Score":
     from ..explore.scorecard import Score, score
 
     for trial, exit in probed.exits.items():
-        if ([variation.kind.name for variation in trial.situation] or ["plain"]) == [shape]:
+        names = [variation.kind.name for variation in trial.situation] or ["plain"]
+        if names == [shape]:
+            found = score(shape, trial, has_tools=bool(probed.tools))
             if obstacle:
-                return _Row(Score(shape, "not tested", obstacle), *exit)
-            return _Row(score(shape, trial, has_tools=bool(probed.tools)), *exit)
+                found = Score(shape, "not tested", obstacle)
+            return found._replace(exit_status=exit.status, said=exit.said)
     reason = obstacle or report.not_tried.get(shape, "it calls the tool think, which --tool does not name")
-    return _Row(Score(shape, "not tested", reason))
+    return Score(shape, "not tested", reason)
 
 
-def _show(rows: Sequence[_Row], report: "Report", output: str, *, with_report: bool) -> None:
-    counts = Counter(row.score.result for row in rows)
-    if output == "json":
-        shapes = [row.to_json() for row in rows]
-        click.echo(json.dumps({"shapes": shapes, "summary": counts, **report.to_json()}, indent=1))
-        return
+def _show_json(scores: Sequence["Score"], report: "Report") -> None:
+    from ..explore.scorecard import scorecard_json
 
-    for index, row in enumerate(rows):
-        has_shown_output = any(earlier.output for earlier in rows[:index])
-        click.echo(row.to_text(with_output=not has_shown_output, with_finding=not with_report))
-    click.echo("\n" + ", ".join(f"{count} {result}" for result, count in counts.items()))
-    if with_report:
-        click.echo(f"\n{report}")
-        return
+    document = scorecard_json(scores) | report.to_json()
+    for fault, cause in zip(document["faults"], report.faults, strict=True):
+        fault["repeat"] = report.hints.repeat(cause.situation)
+    click.echo(json.dumps(document, indent=1))
+
+
+def _show_one_situation(plain: "Score", report: "Report") -> None:
+    if plain.exit_status:
+        click.echo(f"With nothing varied, the command exited with {plain.exit_status}.")
+        click.echo(printable(indent(plain.said, "    ")) + "\n")
+    click.echo(report)
+
+
+def _show_scorecard(scores: Sequence["Score"], report: "Report") -> None:
+    from ..explore.scorecard import scorecard_text
+
+    click.echo(scorecard_text(scores, with_findings=True))
     for cause in report.faults:
-        if not cause.is_about_a_request:
+        if not cause.is_about_a_request:  # the scorecard has those
             click.echo(f"\n{cause.to_text(report.hints)}")
 
 
-def _exit_status(rows: Sequence[_Row], of_the_plain_run: int, report: "Report", is_a_scorecard: bool) -> int:
+def _show_everything(scores: Sequence["Score"], report: "Report") -> None:
+    from ..explore.scorecard import scorecard_text
+
+    click.echo(scorecard_text(scores, with_findings=False))
+    click.echo(f"\n{report}")
+
+
+def _exit_status(scores: Sequence["Score"], of_the_plain_run: int, report: "Report", is_a_scorecard: bool) -> int:
     """Only a client that was tested, and ran to its end wherever nothing went wrong, has passed."""
     if any(cause.rule != "nothing-shaken" for cause in report.faults):
         return 1
-    for row in rows:
-        may_give_up = BY_NAME[row.score.shape].cut_at
-        if row.exit_status and not may_give_up:
-            return row.exit_status
+    for each in scores:
+        may_give_up = BY_NAME[each.shape].cut_at
+        if each.exit_status and not may_give_up:
+            return each.exit_status
     if of_the_plain_run:
         return of_the_plain_run
     if is_a_scorecard:
-        return int(all(row.score.result == "not tested" for row in rows))
+        return int(all(each.result == "not tested" for each in scores))
     return int(bool(report.faults))

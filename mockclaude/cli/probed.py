@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from threading import Event
 from time import monotonic
 from typing import IO, NamedTuple
@@ -33,6 +33,7 @@ TIMED_OUT = 124
 _OUTPUT_BYTES = 32_000
 _OUTPUT_LINES = 8
 _SECONDS_BETWEEN_LOOKS = 0.1
+_SECONDS_TO_STOP = 1.0
 
 
 class Interrupted(Exception):
@@ -80,7 +81,7 @@ class Probed:
         if is_unwanted.is_set() or self.signals.received:
             return trial
         double = self._double_for(trial)
-        server = Server(App(lambda session: None), Listener()) if self._idle.empty() else self._idle.get()
+        server = self._idle_server()
         server.app.double_for = lambda session: double
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             child = Child(self.command, environment.for_command(server.url), self.signals, output, errors)
@@ -88,9 +89,16 @@ class Probed:
                 status = self._wait(child, is_unwanted)
             finally:
                 child.clean_up()
-            self._note_the_end(trial, status, _tail(output), _tail(errors))
+            if not is_unwanted.is_set():  # or else we have ended it, which says nothing about it
+                self._note_the_end(trial, status, _tail(output), _tail(errors))
         self._idle.put(server)
         return trial
+
+    def _idle_server(self) -> Server:
+        try:
+            return self._idle.get_nowait()
+        except Empty:
+            return Server(App(lambda session: None), Listener())
 
     def _double_for(self, trial: Trial) -> Double:
         names = [variation.kind.name for variation in trial.situation]
@@ -109,6 +117,8 @@ class Probed:
             status = child.wait(min(left, _SECONDS_BETWEEN_LOOKS))
             if status is not None:
                 return status
+            if self.signals.received:  # it has had the signal too, and may ignore it
+                return child.wait(_SECONDS_TO_STOP)
         return None
 
     def _note_the_end(self, trial: Trial, status: int | None, output: str, errors: str) -> None:

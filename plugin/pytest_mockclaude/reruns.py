@@ -4,12 +4,16 @@ import warnings
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import pytest
+from _pytest.nodes import Node
 from _pytest.runner import runtestprotocol
 
 from mockclaude.explore.endings import Stuck
+
+# A test, or what holds one, whose fixtures stay. With None, none do.
+Keeping = Node | None
 
 _LET_THROUGH = (KeyboardInterrupt, pytest.exit.Exception)
 
@@ -43,13 +47,12 @@ class Reruns:
         config.pluginmanager.register(self._inner)
         config.pluginmanager.register(self._outer)
 
-    def run(self, item: pytest.Function, rerun: Rerun, keeping: Any) -> Rerun:
-        """The fixtures of `keeping`, a test or what holds one, are not torn down afterwards."""
+    def run(self, item: pytest.Function, rerun: Rerun, keeping: Keeping) -> Rerun:
         self._inner.rerun = self._outer.rerun = rerun
         properties = list(item.user_properties)
         try:
             with warnings.catch_warnings(record=True) if rerun.is_quiet else nullcontext():
-                rerun.reports = runtestprotocol(item, log=False, nextitem=keeping)
+                rerun.reports = runtestprotocol(item, log=False, nextitem=cast(Any, keeping))
         finally:
             self._inner.rerun = self._outer.rerun = None
 
@@ -89,11 +92,9 @@ class _Inner:
             vars(item).pop("_excinfo", None)
         return result
 
-    def pytest_assertrepr_compare(self, left: object, right: object) -> list[str] | None:
-        if self.rerun is None:
-            return None
-        self.rerun.compared = (left, right)
-        return None
+    def pytest_assertrepr_compare(self, left: object, right: object) -> None:
+        if self.rerun:
+            self.rerun.compared = (left, right)
 
     def pytest_runtest_logreport(self) -> None:
         if self.rerun:

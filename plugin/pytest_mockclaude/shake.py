@@ -1,9 +1,10 @@
 """`--mockclaude-shake=K`: each scripted test K times, and the chance that k runs of one all pass."""
 
+import os
+import shlex
 from collections import defaultdict
 from math import comb
 from pathlib import Path
-from shlex import quote
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 FAULTS = "mockclaude_faults"  # of a report: for each fault, its cause, its headline and the command that repeats it
 _RUN = "_mockclaude_run"
+_OPTIONS_TO_REPEAT = ("check", "allow", "forbid", "drift", "match", "shape", "seed")  # they bear on what is found
 
 
 @pytest.fixture
@@ -78,8 +80,7 @@ def note_run(item: pytest.Item, report: pytest.TestReport, findings: list["Findi
         return
 
     arguments = shake_arguments(item)
-    options = " ".join(f"--mockclaude-{name}={value}" for name, value in arguments.items())
-    command = f"pytest {quote(test)} {options}"
+    command = command_for(item, test, **arguments)
     cause, headline = _cause_of(report, findings)
     report.__dict__[FAULTS] = [[cause, f"With the shape {arguments['shape']}: {headline}", command]]
     text = f"This run had the shape {arguments['shape']}. To repeat it:\n  {command}"
@@ -87,6 +88,19 @@ def note_run(item: pytest.Item, report: pytest.TestReport, findings: list["Findi
         report.longrepr.addsection("mockclaude shake", text)  # type: ignore[union-attr]
     else:
         report.sections.append(("mockclaude shake", text))
+
+
+def command_for(item: pytest.Item, nodeid: str, **overrides: object) -> str:
+    """What runs this test again, from where pytest was started and with the same options."""
+    config = item.config
+    _, _, name = nodeid.partition("::")
+    path = os.path.relpath(item.path, config.invocation_params.dir)
+    words = ["pytest", f"{path}::{name}"]
+    for option in _OPTIONS_TO_REPEAT:
+        given = overrides.get(option, config.getoption(f"mockclaude_{option}"))
+        values = given if isinstance(given, list) else [given]
+        words += [f"--mockclaude-{option}={value}" for value in values if value is not None]
+    return shlex.join(words)
 
 
 def _cause_of(report: pytest.TestReport, findings: list["Finding"]) -> tuple[str, str]:

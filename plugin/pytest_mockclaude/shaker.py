@@ -13,6 +13,8 @@ from .options import ALL, marker_arguments
 from .shake import FAULTS, reliability
 
 if TYPE_CHECKING:
+    from mockclaude.explore.situation import Situation
+
     from .exploring import Explorer
 
 COVERAGE = "mockclaude_coverage"  # of a report: its advice, its runs, and what was and was not tried
@@ -24,15 +26,13 @@ class Shaker:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._situation: str | None = config.getoption("mockclaude_situation")
+        self._situation = _situation_of(config)
         self._is_asked_for = config.getoption("mockclaude_shake") == ALL or self._situation is not None
         self._explorer: Explorer | None = None
         self._reports: list[pytest.TestReport] = []
         self._has_run_a_test = False
         if config.getoption("mockclaude_save") and not self._is_asked_for:
             raise pytest.UsageError("--mockclaude-save needs --mockclaude-shake=all or --mockclaude-situation")
-        if self._situation is not None:
-            _check_situation(self._situation, config)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
@@ -48,7 +48,7 @@ class Shaker:
         if self._explorer is None:
             from .exploring import Explorer
 
-            self._explorer = Explorer(self._config)
+            self._explorer = Explorer(self._config, self._situation)
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         for report in self._explorer.run(item, nextitem, arguments.get("situation")):
             item.ihook.pytest_runtest_logreport(report=report)
@@ -119,10 +119,13 @@ class Shaker:
             yield f"Not shaken, since {reason}: {first}{more}"
 
 
-def _check_situation(text: str, config: pytest.Config) -> None:
+def _situation_of(config: pytest.Config) -> "Situation | None":
+    text = config.getoption("mockclaude_situation")
+    if text is None:
+        return None
     from mockclaude.explore.situation import read_situation
 
     try:
-        read_situation(text, config.invocation_params.dir)
+        return read_situation(text, config.invocation_params.dir)
     except ValueError as error:
         raise pytest.UsageError(f"--mockclaude-situation: {error}") from None

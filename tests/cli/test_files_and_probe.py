@@ -88,7 +88,7 @@ def test_resigning_replaces_signatures_and_still_replays(tmp_path):
 
 
 def probe(*bug, options=("--tool", "get_weather")):
-    run = cli("probe", *options, "--format", "json", "--", *CLIENT, *bug)
+    run = cli("probe", *options, "--only-shapes", "--format", "json", "--", *CLIENT, *bug)
     return run.returncode, {row["shape"]: row for row in json.loads(run.stdout)["shapes"]}
 
 
@@ -97,7 +97,7 @@ def test_a_correct_client_is_exact_wherever_it_was_tested():
     untested = {name: row["reason"] for name, row in rows.items() if row["result"] != "exact"}
     assert status == 0 and len(rows) == 17
     assert untested == dict.fromkeys(["tiny-deltas", "whole-deltas"], "the request does not stream") | {
-        "think-tool": "the request declares no think tool",
+        "think-tool": "it calls the tool think, which --tool does not name",
         "cited-text": "the request does not declare web search",
         **dict.fromkeys(
             ["thinking-around-search", "server-tool-error", "pause-turn"], "the request declares no server tool"

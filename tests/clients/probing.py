@@ -10,7 +10,7 @@ AGENTS = Path(__file__).parent / "agents"
 
 def probe(interpreter, agent, *arguments, shapes=(), **environment):
     """The scorecard's rows, by shape."""
-    options = ["--tool", "get_weather", "--input", '{"location": "Paris"}', "--format", "json"]
+    options = ["--tool", "get_weather", "--input", '{"location": "Paris"}', "--only-shapes", "--format", "json"]
     options += [f"--shape={shape}" for shape in shapes]
     command = [sys.executable, "-m", "mockclaude", "probe", *options, "--", interpreter, AGENTS / agent, *arguments]
     run = subprocess.run(command, stdout=subprocess.PIPE, text=True, cwd=ROOT, env=confined(**environment))

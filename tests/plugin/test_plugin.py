@@ -222,7 +222,7 @@ def test_shake_finds_a_naive_agent_and_gives_pass_k(run, options):
     result.assert_outcomes(passed=19, failed=3)
     result.stdout.fnmatch_lines(["  pytest test_it.py::test_naive --mockclaude-shape=redacted-between"])
     result.stdout.fnmatch_lines(
-        ["1 of 2 tests passed every run", "pass^1 = 0.850", "pass^2 = 0.733", "pass^10 = 0.500"]
+        ["1. With the shape *", "1 of 2 tests passed every run", "pass^1 = 0.850", "pass^2 = 0.733", "pass^10 = 0.500"]
     )
 
 

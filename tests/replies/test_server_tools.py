@@ -7,6 +7,12 @@ import pytest
 
 from mockclaude import MockClaude, cite, code_execution, mcp_call, tool_search, web_fetch, web_search
 from mockclaude.adapters.intercept.transport import Transport
+from mockclaude.double.double import Double
+from mockclaude.double.settings import Settings
+from mockclaude.explore.assistant import Assistant
+from mockclaude.explore.director import Director
+from mockclaude.explore.scorecard import score
+from mockclaude.explore.situation import read_situation
 from mockclaude.explore.trial import Trial
 from mockclaude.replies.shapes import BY_NAME
 from tests.support import (
@@ -204,11 +210,14 @@ def test_shake_adds_no_call(shape):
 
 @pytest.mark.parametrize("shape", ["cited-text", "thinking-around-search", "server-tool-error", "pause-turn"])
 def test_probe_scores_a_correct_client(shape):
-    trial = Trial(BY_NAME[shape], "get_weather", None, frozenset())
-    http = anthropic.DefaultHttpxClient(transport=Transport(trial.double.handle))
+    trial = Trial(read_situation(shape))
+    trial.assistant = Assistant({"get_weather": None}, BY_NAME[shape])
+    trial.is_scripted = False
+    double = Double(Settings(), director=Director(trial))
+    http = anthropic.DefaultHttpxClient(transport=Transport(double.handle))
     claude = SimpleNamespace(client=partial(MockClaude().client, http_client=http), findings=[])
     converse(claude, tools=[SEARCH, WEATHER], thinking=ADAPTIVE if "thinking" in shape else {"type": "disabled"})
-    assert trial.result().result == "exact"
+    assert score(shape, trial, has_tools=True).result == "exact"
 
 
 def test_shorthand_gives_what_the_builders_do():

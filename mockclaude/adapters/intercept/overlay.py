@@ -1,7 +1,8 @@
 """A double laid over the user's own mock, so that a test which vcrpy, respx or a `MockTransport` answers can be shaken.
 
 The double answers every request for a message. Those that the test expects are also sent to the mock, whose answer is
-dropped, so its counts of calls still hold. The guard is on meanwhile, so whatever the mock lets through stays here.
+dropped, so its counts of calls still hold. Whatever the mock lets through is stopped, even on its way to loopback,
+where a proxy for the live API may listen. vcrpy records nothing meanwhile.
 """
 
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from contextvars import ContextVar
 from copy import copy
 from functools import wraps
 from typing import Any
+from weakref import WeakSet
 
 from ...api.http import MESSAGES
 from ...double.double import Double
@@ -18,34 +20,37 @@ from .guard import guarding
 from .patching import Method, Patches
 from .transport import Transport, outgoing
 
-_doubles: list[Double] = []
+_overlays: list[Double | None] = []
+_opened_meanwhile: WeakSet[Any] = WeakSet()  # vcrpy's cassettes
 _telling = ContextVar("telling", default=False)  # a transport may pass a request on through a client of its own
 
 
 @contextmanager
-def overlaying(double: Double) -> Iterator[None]:
+def overlaying(double: Double | None) -> Iterator[None]:
+    """With no double, it only keeps requests from the live API and from vcrpy's cassettes."""
     with guarding(lambda finding: None), _patches.in_force():
-        _doubles.append(double)
+        _overlays.append(double)
         try:
             yield
         finally:
-            _doubles.remove(double)
+            _overlays.remove(double)
 
 
-def _stand_in(client: Any, request: Any) -> Any:
-    """The client with the double as its transport. None if the request is left to the mock."""
+def _stand_in(client: Any, request: Any) -> tuple[Any, Double] | None:
+    """The client with the double as its transport, and the double. None if the request is left to the mock."""
     path = request.url.path
-    if not _doubles or _telling.get() or request.method != "POST":
+    double = _overlays[-1] if _overlays else None
+    if double is None or _telling.get() or request.method != "POST":
         return None
     if not path.endswith(MESSAGES) and targets.by_path(path) is None:
         return None
     target = claims.find(outgoing(request), watching=True)
     if target is None:
         return None
-    transport = Transport(_doubles[-1].handle, target.base_path)
+    transport = Transport(double.handle, target.base_path)
     stand_in = copy(client)
     stand_in._transport_for_url = lambda url: transport
-    return stand_in
+    return stand_in, double
 
 
 @contextmanager
@@ -61,10 +66,10 @@ def _telling_the_mock() -> Iterator[None]:
 def _sending(original: Method) -> Method:
     @wraps(original)
     def _send_single_request(client: Any, request: Any) -> Any:
-        stand_in = _stand_in(client, request)
-        if stand_in is None:
+        found = _stand_in(client, request)
+        if found is None:
             return original(client, request)
-        double = _doubles[-1]
+        stand_in, double = found
         counted = len(double.requests())
         response = original(stand_in, request)
         if len(double.requests()) > counted:
@@ -78,10 +83,10 @@ def _sending(original: Method) -> Method:
 def _sending_async(original: Method) -> Method:
     @wraps(original)
     async def _send_single_request(client: Any, request: Any) -> Any:
-        stand_in = _stand_in(client, request)
-        if stand_in is None:
+        found = _stand_in(client, request)
+        if found is None:
             return await original(client, request)
-        double = _doubles[-1]
+        stand_in, double = found
         counted = len(double.requests())
         response = await original(stand_in, request)
         if len(double.requests()) > counted:
@@ -92,5 +97,65 @@ def _sending_async(original: Method) -> Method:
     return _send_single_request
 
 
-_ROWS = [("Client", "_send_single_request", _sending), ("AsyncClient", "_send_single_request", _sending_async)]
-_patches = Patches({"httpx._client": _ROWS, "httpx2._client": _ROWS})
+def _unless_telling(original: Method) -> Method:
+    """For a step of httpcore's, sync or async, that would reach a server."""
+
+    @wraps(original)
+    def step(connection: Any, request: Any) -> Any:
+        if _telling.get():
+            raise ConnectionRefusedError("mockclaude: a test that is being shaken reaches no server")
+        return original(connection, request)
+
+    return step
+
+
+def _appending(original: Method) -> Method:
+    @wraps(original)
+    def append(cassette: Any, request: Any, response: Any) -> None:
+        if not _telling.get():
+            original(cassette, request, response)
+
+    return append
+
+
+def _loading(original: Method) -> Method:
+    @wraps(original)
+    def _load(cassette: Any) -> None:
+        if _overlays:
+            _opened_meanwhile.add(cassette)
+        original(cassette)
+
+    return _load
+
+
+def _saving(original: Method) -> Method:
+    """A cassette that was opened earlier may hold a recording of the test's own run."""
+
+    @wraps(original)
+    def _save(cassette: Any, *options: Any, **named: Any) -> None:
+        if not _overlays or cassette not in _opened_meanwhile:
+            original(cassette, *options, **named)
+
+    return _save
+
+
+_HTTPX = [("Client", "_send_single_request", _sending), ("AsyncClient", "_send_single_request", _sending_async)]
+_HTTPCORE = [
+    ("HTTPConnection", "_connect", _unless_telling),
+    ("AsyncHTTPConnection", "_connect", _unless_telling),
+    # For a connection that is open already
+    ("HTTP11Connection", "handle_request", _unless_telling),
+    ("HTTP2Connection", "handle_request", _unless_telling),
+    ("AsyncHTTP11Connection", "handle_async_request", _unless_telling),
+    ("AsyncHTTP2Connection", "handle_async_request", _unless_telling),
+]
+_VCRPY = [("Cassette", "append", _appending), ("Cassette", "_load", _loading), ("Cassette", "_save", _saving)]
+_patches = Patches(
+    {
+        "httpx._client": _HTTPX,
+        "httpx2._client": _HTTPX,
+        "httpcore": _HTTPCORE,
+        "httpcore2": _HTTPCORE,
+        "vcr.cassette": _VCRPY,
+    }
+)
