@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from ..api.values import Json
 from ..checks.findings import Finding
 from ..checks.report import printable
+from ..replies.fitting import why_no_thinking
+from ..replies.shapes import BY_NAME
 from .trial import Trial
 
 
@@ -59,6 +61,9 @@ def score(shape: str, trial: Trial, *, has_tools: bool) -> Score:
                 return Score(shape, severity, finding=finding)
 
     shaped = trial.struck if trial.situation else trial.steps
+    obstacles = [why_no_thinking(step.request) for step in shaped]
+    if obstacles and all(obstacles) and not BY_NAME[shape].on_server:  # it is thinking that is hard to send back
+        return Score(shape, "not tested", obstacles[0])
     if any(step.parent in shaped for step in trial.steps):
         return Score(shape, "exact")
     if not trial.steps:

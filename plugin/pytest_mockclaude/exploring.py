@@ -26,8 +26,6 @@ from .reruns import Rerun, Reruns
 from .shake import FAULTS, command_for
 from .shaker import COVERAGE, NOT_SHAKEN
 
-_WAIVER = '@pytest.mark.mockclaude(allow=["{}"])'
-
 
 class Explorer:
     """Runs tests in place of pytest's own protocol, and returns their reports. `asked` is the option's situation."""
@@ -99,7 +97,7 @@ class Explorer:
         if not report.faults:
             return
 
-        hints = _hints_for(test.item)
+        hints = _hints_for(test)
         for cause in report.faults:
             self._save(cause, test.item)
         call.outcome = "failed"
@@ -125,9 +123,9 @@ class Explorer:
         return f"{cause.headline}\n  The same cause as in {told_in}\n  To repeat: {hints.repeat(cause.situation)}"
 
 
-def _hints_for(item: pytest.Item) -> Hints:
-    command = command_for(item, item.nodeid)
-    return Hints(lambda situation: f"{command} --mockclaude-situation={shlex.quote(situation)}", _WAIVER.format)
+def _hints_for(test: RepeatedTest) -> Hints:
+    command = command_for(test.item, test.item.nodeid)
+    return Hints(lambda situation: f"{command} --mockclaude-situation={shlex.quote(situation)}", test.waiver.format)
 
 
 def _warn(item: pytest.Item, text: str) -> None:
@@ -154,7 +152,7 @@ def _run_pinned(test: RepeatedTest, marked: Any) -> Rerun:
 
     plain, passes_plainly = test.run_to_learn_its_places()
     trial = Trial(situation, plain)
-    conclude = partial(_conclude, test.item, trial, passes_plainly)
+    conclude = partial(_conclude, test, trial, passes_plainly)
     return test.run_last(trial, Rerun(is_quiet=False, conclude=conclude))
 
 
@@ -166,13 +164,13 @@ def _folder_of(marked: Any, item: pytest.Item) -> Path:
     return item.path.parent
 
 
-def _conclude(item: pytest.Item, trial: Trial, passes_plainly: bool, error: BaseException | None) -> None:
+def _conclude(test: RepeatedTest, trial: Trial, passes_plainly: bool, error: BaseException | None) -> None:
     """Raises what the test is to fail with. `error` is what it raised itself."""
     __tracebackhide__ = True
     assert trial.plain
     report = Search(trial.plain, iter, plain_counts=False).take_pinned(trial)
     if report.faults and (trial.fired or error is None):
-        hints = _hints_for(item)
+        hints = _hints_for(test)
         _fail("\n\n".join(cause.to_text(hints) for cause in report.faults))
     if error is None:
         return
@@ -181,7 +179,7 @@ def _conclude(item: pytest.Item, trial: Trial, passes_plainly: bool, error: Base
     if not passes_plainly or not _has_given_up_cleanly(trial):
         raise error
     ending = trial.endings[-1].text if trial.endings else type(error).__name__
-    _warn(item, f"In this situation the app gave up cleanly, so the test passes although it ended with {ending}")
+    _warn(test.item, f"In this situation the app gave up cleanly, so the test passes although it ended with {ending}")
 
 
 def _has_given_up_cleanly(trial: Trial) -> bool:

@@ -56,6 +56,15 @@ class RepeatedTest:
         self._keeping: Keeping = item.parent  # between runs
         self._mimic: Mimic | None = None
 
+    @property
+    def waiver(self) -> str:
+        """How its user switches off the rule `{}`. The marker would bring a double of its own."""
+        if not FIXTURES.isdisjoint(self.item.fixturenames):
+            return '@pytest.mark.mockclaude(allow=["{}"])'
+        if self._mimic:
+            return "--mockclaude-allow={}"
+        return 'MockClaude(allow=["{}"])'
+
     def run_as_usual(self) -> Rerun:
         """As pytest would. This run may record, and it shows what answers the test."""
         trial = Trial()

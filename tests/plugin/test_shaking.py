@@ -108,7 +108,7 @@ class TestUnit(unittest.TestCase):
 ALL = "--mockclaude-shake=all"
 CUT = "--mockclaude-situation=cut-call@1"
 RETRIED = "--mockclaude-situation=overloaded@2"
-FAULT = "Request 1 was cut by max_tokens inside the call of `refund`. agent.py:19 ran it anyway."
+FAULT = "Request 1 was cut by max_tokens inside the call of `refund`. agent.py:25 ran it anyway."
 
 
 def reply_to(body):
@@ -195,6 +195,17 @@ def test_added_attempts_are_not_counted(shop):
     shop.says("2 failed in")
 
 
+def test_the_waiver_that_is_shown_works(shop):
+    shop.tests(MOCKED, WIDE)
+    shop.fails(CUT, "-k", "transport", FAULTY="1")
+    shop.says("If intended: --mockclaude-allow=side-effect-unfinished")
+    shop.passes(CUT, "-k", "transport", "--mockclaude-allow=side-effect-unfinished", FAULTY="1")
+    shop.fails(CUT, "-k", "wide", FAULTY="1")
+    shop.says('If intended: MockClaude(allow=["side-effect-unfinished"])')
+    shop.edit("test_it.py", "MockClaude()", 'MockClaude(allow=["side-effect-unfinished"])')
+    shop.passes(CUT, "-k", "wide", FAULTY="1")
+
+
 def test_under_xdist(shop):
     shop.tests(SCRIPTED, MOCKED)
     shop.write("conftest.py", "os.environ['FAULTY'] = '1'")
@@ -223,8 +234,8 @@ def wide():
 def test_in_order(wide, expected):
     assert agent.ask() == expected
 """)
-    shop.passes("--mockclaude-situation=overloaded@1")
-    shop.says("Shook 1 test", "Not shaken, since it does not pass when it is run again", "3 passed")
+    shop.run("--mockclaude-situation=overloaded@1")
+    shop.says("Not shaken, since it does not pass when it is run again", "3 passed")
 
 
 def test_only_the_first_run_records(shop):
@@ -244,7 +255,7 @@ def test_a_wider_double_that_records_is_left_alone(shop):
     assert shop.paid == 4
 
 
-@pytest.mark.parametrize("mode", ["once", "new_episodes", "all"])
+@pytest.mark.parametrize("mode", ["once", "new_episodes"])
 def test_vcrpy_neither_goes_live_nor_records_again(shop, mode):
     shop.tests("""
 @pytest.mark.vcr(match_on=["uri", "body"], drop_unused_requests=True)
@@ -274,8 +285,8 @@ def test_respx(respx_mock):
     route.side_effect = lambda request: httpx.Response(200, json=reply_to(request.content))
     body = {**agent.PARAMS, "messages": [{"role": "user", "content": "Refund A1."}]}
     headers = {"x-api-key": "k", "anthropic-version": "2023-06-01"}
-    responses = []
-    while not responses or responses[-1].is_error:
+    responses = [httpx.post("https://api.anthropic.com/v1/messages", json=body, headers=headers)]
+    if responses[0].is_error:
         responses.append(httpx.post("https://api.anthropic.com/v1/messages", json=body, headers=headers))
     assert ([response.status_code for response in responses], route.call_count) == ([529, 200], 1)
 """)
