@@ -108,7 +108,7 @@ class TestUnit(unittest.TestCase):
 ALL = "--mockclaude-shake=all"
 CUT = "--mockclaude-situation=cut-call@1"
 RETRIED = "--mockclaude-situation=overloaded@2"
-FAULT = "Request 1 was cut by max_tokens inside the call of `refund`. agent.py:25 ran it anyway."
+FAULT = "Request 1 was cut by max_tokens inside the call of `refund`. agent.py:19 ran it anyway."
 
 
 def reply_to(body):
@@ -236,6 +236,7 @@ def test_in_order(wide, expected):
 """)
     shop.run("--mockclaude-situation=overloaded@1")
     shop.says("Not shaken, since it does not pass when it is run again", "3 passed")
+    assert sys.getprofile() is None
 
 
 def test_only_the_first_run_records(shop):
