@@ -21,10 +21,13 @@ from mockclaude.explore.search import Search, one_by_one
 from mockclaude.explore.situation import Situation, read_situation
 from mockclaude.explore.trial import Trial
 
+from .options import marker_arguments
 from .repeating import NotShaken, RepeatedTest
-from .reruns import Rerun, Reruns
+from .reruns import Rerun, Reruns, asks_for
 from .shake import FAULTS, command_for
 from .shaker import COVERAGE, NOT_SHAKEN
+
+_NEED_NO_DOUBLE = {"situation", "shake", "check", "allow", "forbid", "models"}  # of the marker's arguments
 
 
 class Explorer:
@@ -137,6 +140,7 @@ def _warn(item: pytest.Item, text: str) -> None:
 
 
 def _run_pinned(test: RepeatedTest, marked: Any) -> Rerun:
+    _take_back_the_markers_double(test.item)
     try:
         situation = read_situation(marked, _folder_of(marked, test.item))
     except (ValueError, TypeError) as error:
@@ -154,6 +158,12 @@ def _run_pinned(test: RepeatedTest, marked: Any) -> Rerun:
     trial = Trial(situation, plain)
     conclude = partial(_conclude, test, trial, passes_plainly)
     return test.run_last(trial, Rerun(is_quiet=False, conclude=conclude))
+
+
+def _take_back_the_markers_double(item: pytest.Function) -> None:
+    """It would answer in place of the test's own mock or double. A pinned test cannot go live without it."""
+    if marker_arguments(item).keys() <= _NEED_NO_DOUBLE and not asks_for(item, "claude"):
+        item.fixturenames = [name for name in item.fixturenames if name != "claude"]
 
 
 def _folder_of(marked: Any, item: pytest.Item) -> Path:

@@ -113,6 +113,9 @@ class RepeatedTest:
     def run(self, trial: Trial) -> Rerun:
         return self._run(trial, Rerun(), self._keeping)
 
+    def run_before(self, item: pytest.Item) -> None:
+        self._run(Trial(), Rerun(), item)
+
     def run_last(self, trial: Trial, rerun: Rerun) -> Rerun:
         """Leaves the fixtures as the next test expects them."""
         if not self._renews_wider_fixtures or self._nextitem is None:
@@ -124,7 +127,7 @@ class RepeatedTest:
             return rerun
         if self._nextitem.path == self.item.path:
             for test, following in pairwise([*self._earlier, self]):
-                test._run(Trial(), Rerun(), following.item)
+                test.run_before(following.item)
         return self._run(trial, rerun, self._nextitem)
 
     @property

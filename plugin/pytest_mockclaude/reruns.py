@@ -64,6 +64,11 @@ class Reruns:
         return rerun
 
 
+def asks_for(item: pytest.Function, fixture: str) -> bool:
+    """Itself or through its fixtures, and not because a plugin has added the name."""
+    return fixture in item._fixtureinfo.name2fixturedefs
+
+
 class _Inner:
     rerun: Rerun | None = None
 

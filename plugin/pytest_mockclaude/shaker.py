@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 COVERAGE = "mockclaude_coverage"  # of a report: its advice, its runs, and what was and was not tried
 NOT_SHAKEN = "mockclaude_not_shaken"  # why
-_NEED_NO_DOUBLE = {"situation", "shake", "check", "allow", "forbid", "models"}  # of the marker's arguments
 
 
 class Shaker:
@@ -46,8 +45,6 @@ class Shaker:
         if not is_pinned and not (self._is_asked_for and arguments.get("shake", True)):
             return None
 
-        if is_pinned and arguments.keys() <= _NEED_NO_DOUBLE:
-            _take_back_the_markers_double(item)
         if self._explorer is None:
             from .exploring import Explorer
 
@@ -120,12 +117,6 @@ class Shaker:
             first = next(test for test, why in noted if why == reason)
             more = f" and {count - 1} more" if count > 1 else ""
             yield f"Not shaken, since {reason}: {first}{more}"
-
-
-def _take_back_the_markers_double(item: pytest.Function) -> None:
-    """It would answer in place of the test's own mock or double. A pinned test cannot go live without it."""
-    if "claude" not in item._fixtureinfo.name2fixturedefs:
-        item.fixturenames = [name for name in item.fixturenames if name != "claude"]
 
 
 def _situation_of(config: pytest.Config) -> "Situation | None":
