@@ -236,7 +236,20 @@ def test_in_order(wide, expected):
 """)
     shop.run("--mockclaude-situation=overloaded@1")
     shop.says("Not shaken, since it does not pass when it is run again", "3 passed")
+
+
+def test_a_wider_double_leaves_no_profiler_on(shop):
+    shop.tests(
+        WIDE,
+        """
+@pytest.mark.mockclaude(shake=False)
+def test_later(wide):
+    wide.reply(tool_use("refund", {"order": "A1"}))
+    wide.client().messages.create(**agent.PARAMS, messages=[{"role": "user", "content": "Refund A1."}])
     assert sys.getprofile() is None
+""",
+    )
+    shop.passes(RETRIED)
 
 
 def test_only_the_first_run_records(shop):
