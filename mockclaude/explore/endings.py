@@ -6,6 +6,7 @@ Python's own, and the innermost line outside the standard library is no `raise`.
 
 import dis
 import sysconfig
+from asyncio import CancelledError
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -92,6 +93,8 @@ def ending_of(error: BaseException, step: Step | None, cast: Cast) -> Ending:
 
 
 def _nature(error: BaseException, trace: list[TracebackType], step: Step | None, cast: Cast) -> Nature:
+    if isinstance(error, CancelledError):  # it has to get out, even from a tool
+        return Nature.GAVE_UP
     codes = [entry.tb_frame.f_code for entry in trace]
     if error in cast.injected or not cast.tools.isdisjoint(codes):
         return Nature.TOOL_ERROR

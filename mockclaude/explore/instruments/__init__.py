@@ -69,7 +69,7 @@ class Instruments:
     def note_request(self) -> None:
         self._watchdog.reset()
         self.profiler.rest()
-        self.clock.include_this_thread()
+        self.clock.note_request()
 
     def note_reply(self, step: Step) -> None:
         # Only a wait that follows a failure is skipped. Any other may be for a thread, a child or a database.

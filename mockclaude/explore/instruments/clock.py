@@ -29,6 +29,7 @@ from ...checks.user_code import OUR_THREADS, is_the_users, locate_caller
 # How long real work is given to wake a wait, in seconds, before the wait is skipped.
 _FOR_A_THREAD = 0.02
 _FOR_KNOWN_WORK = 1.0
+_MOST_WAITS_FOR_A_THREAD = 10  # after one request. A back-off that polls for cancellation makes thousands
 
 _sleep = time.sleep
 _monotonic = time.monotonic
@@ -57,6 +58,7 @@ class Clock:
         self.interruption: BaseException | None = None  # to be raised in place of the next sleep
         self._threads: set[int] = set()
         self._threads_at_the_start = threading.active_count()
+        self._waits = 0  # that were skipped since the last request
         self._undoing = ExitStack()
 
     @contextmanager
@@ -69,7 +71,8 @@ class Clock:
                     undoing.enter_context(_replaced(owner, name, stand_in))
             yield
 
-    def include_this_thread(self) -> None:
+    def note_request(self) -> None:
+        self._waits = 0
         if threading.current_thread().name != OUR_THREADS:
             self._threads.add(threading.get_ident())
 
@@ -84,6 +87,7 @@ class Clock:
 
     def skip(self, seconds: float, line: str | None = None) -> None:
         self.skipped += seconds
+        self._waits += 1
         if seconds > self.longest_wait.seconds:
             self.longest_wait = Wait(seconds, line)
 
@@ -98,7 +102,7 @@ class Clock:
                     self._undoing.enter_context(_replaced(module, name, _shifted_module()))
 
     def patience(self) -> float:
-        if threading.active_count() > self._threads_at_the_start:
+        if threading.active_count() > self._threads_at_the_start and self._waits < _MOST_WAITS_FOR_A_THREAD:
             return _FOR_A_THREAD
         return 0
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from ...api.http import API_URL
 from ...api.results import Fault
 from ...replies.script import Point, Reply
 from .kind import THOUGHT, Effect, Kind, Scene, require, require_a_clock, require_a_stream
@@ -26,10 +27,21 @@ _TRIED: dict[Fault, tuple[str, ...]] = {
     "drop": ("in-text", "in-call", "at-end"),
     "end": tuple(_POINTS),
 }
+# These clients notice an early end, unless they have a base URL. The double gives them one, which production does not.
+_LENIENT_AT_ANOTHER_URL = ("langchain-anthropic/",)
+
+
+def _require_the_usual_checks(scene: Scene) -> None:
+    headers = scene.request.headers
+    if headers.get("user-agent", "").startswith(_LENIENT_AT_ANOTHER_URL):
+        is_at_home = f"https://{headers.get('host')}" == API_URL
+        require(is_at_home, f"the client looks for an early end only if its base URL is {API_URL}")
 
 
 def broken_at(point: str, fault: Fault, scene: Scene) -> Reply:
     require_a_stream(scene)
+    if fault == "end":
+        _require_the_usual_checks(scene)
     _, at = _POINTS[point]
     content = scene.blocks
     if point in ("in-thinking", "after-thinking"):

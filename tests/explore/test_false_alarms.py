@@ -1,0 +1,66 @@
+"""Correct apps that do what some framework does, and must not be blamed for it."""
+
+import asyncio
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import anthropic
+import pytest
+
+import mockclaude
+
+SETTINGS = {"model": "claude-sonnet-4-6", "max_tokens": 1024}
+CLIENT = anthropic.AsyncAnthropic(api_key="fake", max_retries=0)
+
+
+@anthropic.beta_async_tool
+async def get_weather(location: str) -> str:
+    """The weather in a place."""
+    return "31°C"
+
+
+def asking(text):
+    return {**SETTINGS, "messages": [{"role": "user", "content": text}]}
+
+
+def test_a_cancellation_that_leaves_a_tool_is_not_the_tools_error():
+    async def send(text):
+        await CLIENT.beta.messages.tool_runner(**asking(text), tools=[get_weather]).until_done()
+
+    report = mockclaude.probe(lambda: send, tools=["get_weather"], situation="cancel-in-tool@1")
+    assert len(report.tried) == 1
+    assert report.advice == []
+
+
+def test_a_back_off_in_short_slices_on_another_thread_is_no_hang():
+    async def ask(text):
+        try:
+            return await CLIENT.messages.create(**asking(text))
+        except anthropic.APIStatusError:
+            deadline = time.monotonic() + 60
+            while time.monotonic() < deadline:
+                await asyncio.sleep(0.05)
+            return await CLIENT.messages.create(**asking(text))
+
+    def send(text):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, ask(text)).result()
+
+    report = mockclaude.probe(lambda: send, situation="overloaded@1")
+    assert len(report.tried) == 1
+    assert report.advice == []
+
+
+@pytest.mark.parametrize(
+    ("user_agent", "rule"), [("langchain-anthropic/1.9.3", "situation-not-reached"), ("other/1.0", "failed-reply-used")]
+)
+def test_no_stream_ends_early_for_a_client_whose_check_our_base_url_switches_off(user_agent, rule):
+    async def send(text):
+        client = CLIENT.with_options(base_url=os.environ["ANTHROPIC_BASE_URL"])
+        async with client.messages.stream(**asking(text), extra_headers={"User-Agent": user_agent}) as stream:
+            return await stream.get_final_text()
+
+    with pytest.raises(mockclaude.CheckFailed) as failure:
+        mockclaude.probe(lambda: send, situation="end-in-text@1")
+    assert [cause.rule for cause in failure.value.report.faults] == [rule]
