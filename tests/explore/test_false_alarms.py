@@ -1,4 +1,4 @@
-"""Correct apps that do what some framework does, and must not be blamed for it."""
+"""Apps that do what some framework does, and that the explorer must judge rightly."""
 
 import asyncio
 import os
@@ -64,3 +64,19 @@ def test_no_stream_ends_early_for_a_client_whose_check_our_base_url_switches_off
     with pytest.raises(mockclaude.CheckFailed) as failure:
         mockclaude.probe(lambda: send, situation="end-in-text@1")
     assert [cause.rule for cause in failure.value.report.faults] == [rule]
+
+
+def test_a_tool_is_seen_in_a_thread_that_outlives_a_run():
+    def refund(order):
+        return "Done."
+
+    schema = {"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]}
+
+    async def send(text):
+        reply = await CLIENT.messages.create(**asking(text), tools=[{"name": "refund", "input_schema": schema}])
+        for call in reply.content:
+            if call.type == "tool_use":
+                pool.submit(refund, **call.input).result()
+
+    with ThreadPoolExecutor(1) as pool, pytest.raises(mockclaude.CheckFailed, match="side-effect-unfinished"):
+        mockclaude.probe(lambda: send, tools=["refund"], situation="cut-call@1")

@@ -30,6 +30,8 @@ from ..values import leaves_of, words_of
 
 _CONSTANTS = {"true", "false", "null", "none"}  # JSON spells them out
 
+_installed: list["Profiler"] = []
+
 
 class _Returned(NamedTuple):
     """A function that was given a call's values, and the words of what it returned."""
@@ -69,10 +71,12 @@ class Profiler:
         """New threads always have the profiler, since a pool keeps them from one reply to the next."""
         is_free = threading.getprofile() is None
         if is_free:
-            threading.setprofile(self._on_event)
+            threading.setprofile(_on_event_in_a_thread)
+        _installed.append(self)
         try:
             yield
         finally:
+            _installed.remove(self)
             self.rest()
             if is_free:
                 threading.setprofile(None)
@@ -185,6 +189,12 @@ class Profiler:
             step.outcome = value
             step.returned_at = locate_caller(frame)
             self.rest()
+
+
+def _on_event_in_a_thread(frame: FrameType, event: str, value: Any) -> None:
+    """A pool's thread may outlive the trial that started it, so it reports to the one in hand."""
+    for profiler in _installed[-1:]:
+        profiler._on_event(frame, event, value)
 
 
 def _is_in_trouble(step: Step) -> bool:
