@@ -96,6 +96,10 @@ class Assistant:
             call["input"] = {}
         elif given is not None:
             call["input"] = given
+        elif not call["input"]:  # a call with no arguments is a situation of its own
+            schema = as_dict(tool.get("input_schema"))
+            first = list(as_dict(schema.get("properties")))[:1]
+            call = call_of({**tool, "input_schema": {**schema, "required": first}}, variant)
         return call
 
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from contextlib import ExitStack
 from functools import partial
 from inspect import CO_COROUTINE, isawaitable
+from threading import get_ident
 from types import FrameType
 from typing import Any
 
@@ -48,6 +49,7 @@ class User:
         self._instruments = instruments
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._task: asyncio.Task[Any] | None = None  # of the turn in hand
+        self._thread = get_ident()  # Ctrl-C reaches no other
         instruments.user = self
 
     def chat(self, start: Start, texts: Sequence[str]) -> None:
@@ -113,13 +115,15 @@ class User:
         if self._task:
             loop = self._task.get_loop()
             loop.call_soon_threadsafe(partial(loop.call_later, _SECONDS_BEFORE_CANCELLING, self._task.cancel))
-        else:
+        elif get_ident() == self._thread:
             self._instruments.clock.interruption = self._ctrl_c(sys._getframe())
 
     def cancel_in_a_tool(self, frame: FrameType) -> bool:
         task = self._task
-        if task is None:
+        if task is None and get_ident() == self._thread:
             raise self._ctrl_c(frame)
+        if task is None:
+            return False
         if asyncio._get_running_loop() is None:  # it is in a thread
             task.get_loop().call_soon_threadsafe(task.cancel)
         elif not frame.f_code.co_flags & CO_COROUTINE:  # nothing can interrupt it

@@ -34,7 +34,6 @@ from .step import Beat, Step, asks_the_same, gist
 from .trial import Joined, Trial
 
 MOST_ATTEMPTS = 100  # an app that makes more has no limit. The fault then relents, so that the run can end
-MOST_ROUNDS = 30
 _ATTEMPTS_IN_REAL_TIME = 30  # each later one takes two minutes, so that an app with a deadline reaches it
 _SECONDS_FOR_A_LATE_ATTEMPT = 120
 _MOST_MADE_UP = 40
@@ -191,7 +190,7 @@ class Director:
     def _vary(self, step: Step, scene: Scene) -> Reply | ErrorReply | None:
         trial = self._trial
         before = _still_striking(step)
-        if before and before.kind and (varied := _try(before.kind, scene)):
+        if before and before.kind and not trial.is_next_question(step, before) and (varied := _try(before.kind, scene)):
             trial.strike(step, before.kind, before)
             return varied
 
@@ -245,7 +244,7 @@ def _still_striking(step: Step) -> Step | None:
         if kind.retries == WITHOUT_END and before.strikes >= MOST_ATTEMPTS:
             lasts = False
     else:
-        lasts = kind.follow_ups and before.strikes < MOST_ROUNDS and before.user_turn == step.user_turn
+        lasts = before.strikes < kind.rounds and before.user_turn == step.user_turn
     if lasts:
         return before
     return None

@@ -169,7 +169,7 @@ class Search:
 
     def _pairs(self, harmless: list[Variation]) -> list[Situation]:
         """A second variation at another place, or on the retry that the first brings about."""
-        brief = [each for each in harmless if not (each.kind.retries or each.kind.follow_ups or each.kind.turns)]
+        brief = [each for each in harmless if not (each.kind.retries or each.kind.rounds > 1 or each.kind.turns)]
         pairs: dict[frozenset[Variation], Situation] = {}
         for _ in range(_MOST_PAIRS if len(brief) > 1 else 0):
             first, second = self._random.sample(brief, 2)
@@ -242,4 +242,4 @@ class Search:
 
 def _is_long_winded(kind: Kind) -> bool:
     """A cause that such a kind shows is easier to see in any other."""
-    return kind.follow_ups and not kind.is_ordinary
+    return kind.rounds > 1 and not kind.is_ordinary

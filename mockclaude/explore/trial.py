@@ -124,6 +124,13 @@ class Trial:
             return True
         return self.counterpart(step, offer) is not None
 
+    def is_next_question(self, step: Step, before: Step) -> bool:
+        """Whether the app has moved on to something that it also asks in the plain run."""
+        question, _ = step.cue
+        if self.plain is None or question == before.cue[0]:
+            return False
+        return any(other.cue == step.cue for other in self.plain.steps)
+
     def is_asked_twice(self, step: Step) -> bool:
         """Whether the app sends this again even where nothing goes wrong."""
         if self.plain is None:

@@ -90,7 +90,7 @@ class Explorer:
         """The summary is made from what this sets on the report."""
         kinds = [variation.kind.name for situation in report.tried for variation in situation]
         coverage = {
-            "advice": {cause.key: f"{cause.headline} ({cause.situation})" for cause in report.advice},
+            "advice": {cause.rule: f"{cause.headline} ({cause.situation})" for cause in report.advice},
             "tried": list(dict.fromkeys(kinds)),
             "not_tried": report.not_tried,
             "situations": len(report.tried),

@@ -101,7 +101,8 @@ def claude_server(request: pytest.FixtureRequest) -> Iterator["MockClaude"]:
 def pytest_itemcollected(item: pytest.Item) -> None:
     """A marked test that forgot the fixture must not reach the live API."""
     names = getattr(item, "fixturenames", None)
-    if names is not None and FIXTURES.isdisjoint(names) and item.get_closest_marker("mockclaude"):
+    asks_for_a_double = any(marker.kwargs.keys() != {"shake"} for marker in item.iter_markers("mockclaude"))
+    if names is not None and FIXTURES.isdisjoint(names) and asks_for_a_double:
         names.append("claude")
 
 

@@ -164,9 +164,6 @@ class RepeatedTest:
             stand_in = self._mimic.double(self._settings()) if self._mimic else None
             with overlaying(stand_in):
                 self._reruns.run(self.item, rerun, keeping)
-
-        if _has_a_double_left(trial):  # later requests to it would switch this trial's profiler on for good
-            trial.instruments = None
         return rerun
 
     # Traffic that a mock of the user's answers
@@ -188,10 +185,6 @@ class RepeatedTest:
             return Settings(policy=policy, models=ModelTable(arguments["models"]), recorded=True)
         except (ValueError, TypeError):  # a test with the fixture is told of the mistake
             return Settings(recorded=True)
-
-
-def _has_a_double_left(trial: Trial) -> bool:
-    return any(joined.settings is claim.double.settings for joined in trial.doubles for claim in claims.active)
 
 
 def _history_lengths(trial: Trial) -> list[int]:

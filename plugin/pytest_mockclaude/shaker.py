@@ -97,26 +97,28 @@ class Shaker:
             return
         from mockclaude.explore.report import advice_text, coverage_text, plural
 
-        advice: dict[str, str] = {}
-        not_tried: dict[str, str] = {}
+        advice = defaultdict(list)  # by rule
+        reasons = defaultdict(list)  # by kind
         tried = []
-        for coverage in noted:
-            advice = coverage["advice"] | advice
-            not_tried = coverage["not_tried"] | not_tried
+        for test, coverage in self._noted(COVERAGE):
             tried += coverage["tried"]
+            for rule, headline in coverage["advice"].items():
+                advice[rule].append(f"{headline}\n  In {test}")
+            for name, reason in coverage["not_tried"].items():
+                reasons[name].append(reason)
         if advice:
-            yield advice_text(list(advice.values()))
+            yield advice_text([first + _and_more(len(others)) for first, *others in advice.values()])
         situations = plural(sum(coverage["situations"] for coverage in noted), "situation")
         runs = plural(sum(coverage["runs"] for coverage in noted), "run")
         yield f"Shook {plural(len(noted), 'test')} in {situations}, with {runs}."
-        yield coverage_text(tried, {name: reason for name, reason in not_tried.items() if name not in tried})
+        not_tried = {name: ", or ".join(dict.fromkeys(why)) for name, why in reasons.items() if name not in tried}
+        yield coverage_text(tried, not_tried)
 
     def _not_shaken(self) -> Iterator[str]:
         noted = self._noted(NOT_SHAKEN)
         for reason, count in Counter(reason for _, reason in noted).items():
             first = next(test for test, why in noted if why == reason)
-            more = f" and {count - 1} more" if count > 1 else ""
-            yield f"Not shaken, since {reason}: {first}{more}"
+            yield f"Not shaken, since {reason}: {first}{_and_more(count - 1)}"
 
 
 def _situation_of(config: pytest.Config) -> "Situation | None":
@@ -129,3 +131,9 @@ def _situation_of(config: pytest.Config) -> "Situation | None":
         return read_situation(text, config.invocation_params.dir)
     except ValueError as error:
         raise pytest.UsageError(f"--mockclaude-situation: {error}") from None
+
+
+def _and_more(count: int) -> str:
+    if not count:
+        return ""
+    return f" and {count} more"

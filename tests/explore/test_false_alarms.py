@@ -9,6 +9,7 @@ import anthropic
 import pytest
 
 import mockclaude
+from tests.explore import apps
 
 SETTINGS = {"model": "claude-sonnet-4-6", "max_tokens": 1024}
 CLIENT = anthropic.AsyncAnthropic(api_key="fake", max_retries=0)
@@ -80,3 +81,26 @@ def test_a_tool_is_seen_in_a_thread_that_outlives_a_run():
 
     with ThreadPoolExecutor(1) as pool, pytest.raises(mockclaude.CheckFailed, match="side-effect-unfinished"):
         mockclaude.probe(lambda: send, tools=["refund"], situation="cut-call@1")
+
+
+def test_an_answer_that_comes_hours_late_may_be_dropped():
+    class Punctual(apps.Chat):
+        def send(self, text):
+            start = time.monotonic()
+            answer = super().send(text)
+            return answer if time.monotonic() - start < 30 else None
+
+    assert apps.probed(lambda: Punctual().send, situation="stall@2").faults == []
+
+
+def test_ctrl_c_is_not_raised_in_a_worker():
+    def start():
+        chat = apps.Chat()
+
+        def send(text):
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(chat.send, text).result()
+
+        return send
+
+    assert apps.rules_in(apps.probed(start, situation="cancel-in-text@2")) == []

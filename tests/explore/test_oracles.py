@@ -116,7 +116,7 @@ def test_an_assertion_with_no_evidence_is_advice(pytester):
     )
     result = pytester.runpytest("--mockclaude-situation=overloaded@1")
     result.assert_outcomes(passed=1)
-    result.stdout.fnmatch_lines(["*the test then failed: *[[]assertion-failed[]]*"])
+    result.stdout.fnmatch_lines(["*the test failed: *[[]assertion-failed[]]*"])
 
 
 def test_a_tool_behind_a_dispatcher_is_learnt_from_the_plain_run():

@@ -38,6 +38,7 @@ class Instruments:
         self.profiler: Profiler = Profiler(self.cast, plain.profiler if plain else None, self._misfire)
         self.user: User | None = None
         self._seconds = 0.0
+        self._is_installed = False
         self._waiting: list[Step] = []  # that have failed or been struck, and have no sequel yet
         patience = _PATIENCE_FOR_A_PLAIN_RUN
         if plain:
@@ -47,8 +48,12 @@ class Instruments:
     @contextmanager
     def installed(self) -> Iterator[None]:
         """For all of a run, with whatever sets it up."""
-        with self.clock.installed(), self.profiler.installed():
-            yield
+        self._is_installed = True
+        try:
+            with self.clock.installed(), self.profiler.installed():
+                yield
+        finally:
+            self._is_installed = False
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -72,6 +77,8 @@ class Instruments:
         self.clock.note_request()
 
     def note_reply(self, step: Step) -> None:
+        if not self._is_installed:  # the double has outlived its trial
+            return
         # Only a wait that follows a failure is skipped. Any other may be for a thread, a child or a database.
         self._waiting = [each for each in self._waiting if each.sequel is None and not _is_mended(each, step)]
         if step.has_failed or step.is_diverted or (step.kind and step.kind.needs_a_tool_run):

@@ -13,6 +13,7 @@ from ...replies.fitting import why_no_thinking
 from ...replies.script import ErrorReply, Reply
 
 WITHOUT_END = 1_000_000
+MANY_ROUNDS = 30
 THOUGHT: Json = {"type": "thinking", "thinking": "Let me work out what is being asked here, one step at a time."}
 
 
@@ -99,7 +100,7 @@ class Kind:
     # How far it reaches
     retries: int = 0  # how many retries it strikes as well
     holds: Callable[[Request, Request], bool] = lambda first, retry: True  # whether it strikes that retry
-    follow_ups: bool = False  # it also strikes each request that answers its reply
+    rounds: int = 1  # how many replies in a row it strikes, if the app answers each
     everywhere: bool = False  # with no place, it strikes every reply that it can
     once: bool = False  # the search tries it only at the first place that allows it
     on_request: bool = False  # the search does not try it

@@ -3,7 +3,7 @@
 from ...api.blocks import THINKING
 from ...replies.fitting import why_no_thinking
 from ...replies.script import Reply
-from .kind import Effect, Kind, Scene, require, require_a_clock
+from .kind import MANY_ROUNDS, Effect, Kind, Scene, require, require_a_clock
 
 _SHARE_OF_THE_WINDOW = 0.95
 
@@ -36,12 +36,22 @@ def _before_midnight(scene: Scene) -> Reply:
 
 
 KINDS = [
+    # An app may rightly give up on a long loop, and then never meets the history that one leaves.
+    Kind(
+        "seven-rounds",
+        "began a loop of seven more rounds of tools",
+        Effect.DETOUR,
+        _another_round,
+        rounds=7,
+        once=True,
+        is_ordinary=True,
+    ),
     Kind(
         "many-rounds",
         "began a long loop of tools",
         Effect.DETOUR,
         _another_round,
-        follow_ups=True,
+        rounds=MANY_ROUNDS,
         once=True,
         is_ordinary=True,
     ),

@@ -8,7 +8,7 @@ from ...api.stream import parse_input
 from ...api.values import Json, as_dict
 from ...replies.script import Reply
 from ...replies.server_tools import arranging
-from .kind import THOUGHT, WITHOUT_END, CannotHappen, Effect, Kind, Scene, require
+from .kind import MANY_ROUNDS, THOUGHT, WITHOUT_END, CannotHappen, Effect, Kind, Scene, require
 
 _BEFORE_A_PAUSE: Json = {"type": "text", "text": "Let me look that up first."}
 
@@ -105,7 +105,7 @@ KINDS = [
         Effect.DETOUR,
         partial(_cut, _half_of_either),
         retries=WITHOUT_END,
-        follow_ups=True,
+        rounds=MANY_ROUNDS,
     ),
     Kind("refusal", "was refused, with no content", Effect.DETOUR, partial(_refused, _nothing)),
     Kind("refusal-in-text", "was refused inside its text", Effect.DETOUR, partial(_refused, _half_of_the_text)),
@@ -118,5 +118,5 @@ KINDS = [
     ),
     Kind("window-full", "stopped with model_context_window_exceeded", Effect.DETOUR, _window_full),
     Kind("pause", "stopped with pause_turn", Effect.DETOUR, _paused),
-    Kind("pause-always", "stopped with pause_turn each time", Effect.DETOUR, _paused, follow_ups=True, once=True),
+    Kind("pause-always", "stopped with pause_turn each time", Effect.DETOUR, _paused, rounds=MANY_ROUNDS, once=True),
 ]

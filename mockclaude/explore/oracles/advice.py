@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from ...api.values import as_int
-from ..director import MOST_ROUNDS
+from ..kinds.kind import MANY_ROUNDS
 from ..trial import Trial
 from .sign import Sign, Signs
 
@@ -29,8 +29,8 @@ def retries(trial: Trial) -> Signs:
 
 def unbounded_loop(trial: Trial) -> Signs:
     for step in trial.struck:
-        if step.strikes == MOST_ROUNDS and step.repeats is None and step.sequel:
-            yield Sign("loop-unbounded", f"{{app}} was still going after {MOST_ROUNDS} rounds.", step, step.line)
+        if step.strikes == MANY_ROUNDS and step.repeats is None and step.sequel:
+            yield Sign("loop-unbounded", f"{{app}} was still going after {MANY_ROUNDS} rounds.", step, step.line)
 
 
 def repeated_request(trial: Trial) -> Signs:

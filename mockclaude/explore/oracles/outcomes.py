@@ -27,7 +27,7 @@ def part_taken_for_the_whole(trial: Trial) -> Signs:
     for step in trial.struck:
         if not (step.is_diverted and _part_of(step) and _is_returned_as_it_is(trial, step)):
             continue
-        text = f"The app returned {excerpt(_part_of(step))}, with nothing to say that it is not all."
+        text = f"The app returned {excerpt(_part_of(step))}, as if that were the whole answer."
         line = step.returned_at or step.line
         if step.has_failed and step.kind and not step.kind.cancels:
             yield Sign("failed-reply-used", text, step, line)
@@ -67,7 +67,7 @@ def wrong_outcome(trial: Trial) -> Signs:
         text = f"The message was the same, but the test's assertion failed: {assertion.text}"
         yield Sign("outcome-wrong", text, assertion.step, trial.steps[-1].line)
     elif not any(step.kind and step.kind.effect is Effect.ADDITION for step in trial.struck):
-        text = f"The app got every reply, but the test then failed: {assertion.text}"
+        text = f"The app had the whole answer in the end, but the test failed: {assertion.text}"
         yield Sign("assertion-failed", text, assertion.step, assertion.line)
 
 
@@ -88,7 +88,7 @@ def _what_is_wrong(trial: Trial, step: Step, assertion: Ending | None) -> str | 
     answer = words_of(usual.text)
     returned = "".join(strings_of(step.outcome))
     if answer <= words_of(usual.outcome) and not all(word in returned.casefold() for word in answer):
-        return f"The whole answer arrived, but the outcome lacks some or all of it: {excerpt(returned)}"
+        return f"The whole answer arrived, but the outcome lacks some or all of it: {excerpt(returned or step.outcome)}"
     return None
 
 
@@ -106,7 +106,7 @@ def _differs_in_substance(trial: Trial, assertion: Ending) -> bool:
 def _has_had_its_reply(step: Step) -> bool:
     assert step.kind
     if step.kind.effect is Effect.FAILURE:
-        return step.is_retried
+        return step.is_retried and not step.kind.may_take_hours  # an app may drop an answer that comes so late
     return step.kind.effect in (Effect.FORM, Effect.ADDITION) and not step.kind.may_end_a_chat
 
 

@@ -18,7 +18,7 @@ def unfinished(trial: Trial) -> Signs:
         if not step.calls or _may_be_anothers(trial, step):
             continue
         for call in step.calls:
-            run = _run_of(trial, step, call)
+            run = _seen_run(step, call) or _evident_run(trial, step, call)
             if run is None:
                 continue
             if step.kind.leaves_call_unfinished and call is step.calls[-1]:
@@ -37,33 +37,37 @@ def repeated(trial: Trial) -> Signs:
             if earlier.beat is not step.beat or is_a_detour or step.has_ancestor(earlier):
                 continue
             for call in step.calls:
-                again = _run_of(trial, step, call)
+                again = _run_again(trial, step, call)
                 if again and _has_run(trial, earlier, call):
-                    text = f"The retry went back behind the call of `{call['name']}`, and {{app}} ran it a second time."
-                    yield Sign("side-effect-repeated", text.replace("{app}", _who(again)), step, again.line)
-
-
-def _who(run: ToolRun) -> str:
-    if run.line:
-        return "{app}"
-    return "the app"
+                    text = f"The retry went back behind the call of `{call['name']}`, so that ran a second time."
+                    yield Sign("side-effect-repeated", text, step, again.line)
 
 
 def _has_run(trial: Trial, step: Step, like: Json) -> bool:
     """Whether the step's call with the same name and input ran to its end."""
     for call in step.calls:
         if (call["name"], call["input"]) == (like["name"], like["input"]):
-            is_seen = any(run.call["id"] == call["id"] for run in step.tool_runs)
+            is_seen = _seen_run(step, call) is not None
             return is_seen or (not step.has_misfired and _has_its_usual_result(trial, step, call))
     return False
 
 
-def _run_of(trial: Trial, step: Step, call: Json) -> ToolRun | None:
+def _run_again(trial: Trial, step: Step, call: Json) -> ToolRun | None:
+    """An app may have kept the first result, so a result proves nothing if the tool can be watched."""
+    if trial.instruments and trial.instruments.profiler.recognises(call["name"]):
+        return _seen_run(step, call)
+    return _evident_run(trial, step, call)
+
+
+def _seen_run(step: Step, call: Json) -> ToolRun | None:
     for run in step.tool_runs:
         if run.call["id"] == call["id"]:
             return run
-    is_visible = trial.instruments is not None and trial.instruments.profiler.recognises(call["name"])
-    if not is_visible and step.sequel and _has_its_usual_result(trial, step, call):
+    return None
+
+
+def _evident_run(trial: Trial, step: Step, call: Json) -> ToolRun | None:
+    if step.sequel and _has_its_usual_result(trial, step, call):
         return ToolRun(call, step.sequel.line)
     return None
 
