@@ -22,9 +22,9 @@ from .api.http import API_URL
 from .api.secrets.hiding import Secrets
 from .api.values import as_dict
 from .cassette import files as cassette_files
+from .cassette import readers
 from .cassette.files import Cassette, shown
 from .cassette.files import Loaded as Loaded
-from .cassette.readers import reader_for, vcrpy
 from .cassette.recording.recorder import Recorder, RecordMode
 from .double.exchanges import claude_traffic
 
@@ -42,7 +42,7 @@ def files_in(folder: Path) -> Iterator[Path]:
         folders[:] = [name for name in _visible(folders) if name not in _SKIPPED_FOLDERS]
         for name in _visible(names):
             path = Path(parent, name)
-            if documents.suffix_of(path) in documents.SUFFIXES:
+            if documents.suffix_of(path) in documents.READ_SUFFIXES:
                 yield path
 
 
@@ -85,8 +85,8 @@ def _parse_yaml(text: str) -> Any:
 
     try:
         keys = yaml_text.survey(text)
-        if reader_for(keys):
-            return vcrpy.load_yaml(text)
+        if readers.may_be_a_recorders(keys):
+            return readers.load_yaml(text)
         return yaml_review.load(text)
     except yaml.YAMLError as error:
         raise InvalidValue(yaml_text.explain(error, text)) from None
@@ -99,7 +99,7 @@ def _interpret(document: Any, name: str, text: str) -> Loaded:
         return cassette_files.from_document(document, name)
 
     keys = as_dict(document).keys()
-    reader = reader_for(keys)
+    reader = readers.reader_for(as_dict(document))
     if reader:
         traffic = claude_traffic(reader.interactions(document))
         return Loaded(name, exchanges=traffic.exchanges, left_out=traffic.left_out)

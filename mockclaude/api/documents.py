@@ -21,7 +21,8 @@ from .secrets.hiding import hide_keys
 from .values import Json, to_bytes
 
 YAML_SUFFIXES = (".yaml", ".yml")
-SUFFIXES = (".json", *YAML_SUFFIXES)
+SUFFIXES = (".json", *YAML_SUFFIXES)  # of what we write
+READ_SUFFIXES = (*SUFFIXES, ".har", ".jsonl")
 
 MAX_FILE_BYTES = 128 << 20  # after unpacking, and after expanding YAML aliases
 MAX_YAML_NODES = 2_000_000

@@ -6,7 +6,7 @@ A reader knows one layout, and nothing about Claude. It turns a document into `I
 """
 
 from collections.abc import Collection, Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
 from ...api.values import Json
 from . import vcrpy
@@ -24,8 +24,20 @@ class Reader(Protocol):
 READERS: list[Reader] = [vcrpy]
 
 
-def reader_for(keys: Collection[str]) -> Reader | None:
+NAMES = "vcrpy"  # for a message that says what we read
+
+
+def may_be_a_recorders(keys: Collection[str]) -> bool:
+    """By the keys at the top of a YAML file, which has yet to be read."""
+    return any(reader.recognises(keys) for reader in READERS)
+
+
+def load_yaml(text: str) -> Any:
+    return vcrpy.load_yaml(text)
+
+
+def reader_for(document: Json) -> Reader | None:
     for reader in READERS:
-        if reader.recognises(keys):
+        if reader.recognises(document.keys()):
             return reader
     return None
