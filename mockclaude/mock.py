@@ -316,6 +316,24 @@ class MockClaude:
         return self._double.findings()
 
     @property
+    def usage(self) -> dict[str, Any]:
+        """The tokens of all requests so far, with the keys of the API's `usage`.
+
+        A scripted reply's counts are estimates, unless its `usage` gives them. A recording's are the API's.
+
+        >>> assert claude.usage["cache_read_input_tokens"] > claude.usage["input_tokens"]
+        """
+        return self._double.bill().usage
+
+    @property
+    def cost(self) -> float:
+        """What all requests so far would cost, in US dollars at list prices. A model with no price is a LookupError.
+
+        >>> assert claude.cost < 0.05
+        """
+        return self._double.bill().cost()
+
+    @property
     def files(self) -> list[File]:
         """What was uploaded or provided, oldest first, with the files that have since been deleted.
 

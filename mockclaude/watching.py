@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import Self
+from typing import Any, Self
 
 from .api.catalog.models import ModelOverrides, ModelTable
 from .api.exceptions import InvalidValue
@@ -32,6 +32,16 @@ class Watch:
     def findings(self) -> list[Finding]:
         """What was found in them."""
         return self._double.findings()
+
+    @property
+    def usage(self) -> dict[str, Any]:
+        """Their tokens in all, with the keys of the API's `usage`."""
+        return self._double.bill().usage
+
+    @property
+    def cost(self) -> float:
+        """What they cost, in US dollars at list prices."""
+        return self._double.bill().cost()
 
     def verify(self) -> None:
         """Raises CheckFailed with the report if anything would fail a test, and warns of the rest."""

@@ -5,6 +5,7 @@ MockClaudeError
     InvalidValue     a ValueError: an argument, or a part of a file, cannot be used
         BadFile      a whole file cannot be used
     InvalidType      a TypeError
+    NoPrice          a LookupError: a model's cost is not known. It is in `checks/cost.py`
     WrongState       a RuntimeError: the double cannot do that now
 """
 

@@ -50,12 +50,14 @@ class Record(NamedTuple):
     request: Request
     secrets: Secrets  # to hide wherever it is shown
     platform: str
+    cloud_model: str = ""  # the model as a cloud's URL or body names it
     part: str = ""  # for an entry of a batch: which, and of which
     findings: tuple[Finding, ...] = ()
     source: str | None = None  # who answered, such as "reply 2 of the queue"
     result: Result | None = None  # None while it waits
     response: Json | None = None  # the message that answered it, or what else a recording or a count gave
     cache: CacheUse = CacheUse()
+    is_estimated: bool = False  # the double has counted some of its tokens itself
     sent: Sent | None = None  # None for an entry of a batch
     arrived_at: float = 0  # by the wall clock, on a server that outlives a test
 

@@ -18,6 +18,7 @@ from ..api.exceptions import InvalidType
 from ..api.secrets.hiding import safe_headers
 from ..api.secrets.known_values import hide_real_keys
 from ..api.values import Json
+from .cost import Bill
 from .findings import Finding
 from .journal import Entry, Record
 
@@ -27,11 +28,12 @@ _sources: dict[int, tuple[Entry | Json, weakref.ref[Any]]] = {}
 
 
 class _Course(NamedTuple):
-    """What varies between runs. A snapshot has none of it."""
+    """What varies between runs, or with the list of prices. A snapshot has none of it."""
 
     arrived_at: float = 0.0
     delivered: float = 1.0
     closed: bool = False
+    bill: Bill = Bill()
 
 
 class _Field:
@@ -77,7 +79,7 @@ class ReceivedRequest:
     `body` is the raw JSON. `model`, `system` and `messages` are the whole conversation's, also when a thread holds it.
     Real credentials are hidden throughout. A copy or a pickle keeps the values that the request had at the time.
 
-    `arrived_at`, `delivered` and `closed` vary between runs, so snapshots, `vars` and equality leave them out.
+    `arrived_at`, `delivered`, `closed` and `cost` can vary between runs, so snapshots, `vars` and `==` leave them out.
     """
 
     __slots__ = ("__weakref__",)
@@ -120,6 +122,11 @@ class ReceivedRequest:
         """Whether the client left before the reply's end: it stopped reading, was cancelled or timed out."""
         return _course_of(self).closed
 
+    @property
+    def cost(self) -> float:
+        """In US dollars, as for `MockClaude.cost`. A request that got no reply costs nothing."""
+        return _course_of(self).bill.cost()
+
     def __init__(self, entry: Entry | None = None, /, **values: Any) -> None:
         """From a journal's entry, or from a value for every field, as a snapshot in source code gives them."""
         if entry is None and set(values) != set(_NAMES):
@@ -136,7 +143,7 @@ class ReceivedRequest:
 
     def __dir__(self) -> list[str]:
         """Some snapshot tools write out every name that is listed."""
-        return [name for name in object.__dir__(self) if name not in _Course._fields]
+        return [name for name in object.__dir__(self) if name not in (*_Course._fields, "cost")]
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ReceivedRequest):
@@ -159,7 +166,7 @@ def _course_of(request: ReceivedRequest) -> _Course:
     source, _ = _sources[id(request)]
     if isinstance(source, Entry):
         progress = source.progress
-        return _Course(source.arrived_at, progress.delivered, progress.closed)
+        return _Course(source.arrived_at, progress.delivered, progress.closed, Bill.of([source.record]))
     course: _Course = source.get("course", _Course())
     return course
 

@@ -30,6 +30,7 @@ from ..cassette.exchange import Exchange
 from ..cassette.files import Loaded
 from ..cassette.recording.recorder import Recorder
 from ..checks.cache_misses import explain_miss
+from ..checks.cost import Bill
 from ..checks.findings import Finding
 from ..checks.journal import Journal, JournalCopy, Record
 from ..checks.received import ReceivedRequest
@@ -195,6 +196,11 @@ class Double:
         with self._locked():
             self._observer.catch_up()
             return [ReceivedRequest(entry) for entry in self._journal.entries if not entry.is_added]
+
+    def bill(self) -> Bill:
+        with self._locked():
+            self._observer.catch_up()
+            return Bill.of(entry.record for entry in self._journal.entries if not entry.is_added)
 
     def findings(self, *, mark_read: bool = False) -> list[Finding]:
         """With `mark_read`, the caller answers for them, and they do not outlast a reset."""

@@ -35,6 +35,7 @@ from .sources.script import Script
 from .sources.upstream import Upstream
 from .state import Answer, Call, Handled, State
 
+_MAIN_COUNTS = {"input_tokens", "output_tokens"}
 _IS_A_RETRY = "This is the SDK's retry of a call that failed. Queue a reply for it too, or pass max_retries=0."
 
 
@@ -228,10 +229,11 @@ class Responder:
             answer = Answer.recorded(exchange, stream=is_streamed)
             return self._commit(call, Finished(answer), None)
         if isinstance(offer, Remainder):
-            journal.amend(call.entry, source="the rest of a resumed reply")
+            journal.amend(call.entry, source="the rest of a resumed reply", is_estimated=True)
             return self._commit(call, self._composer.resume(call, offer), offer.bookmark)
 
-        journal.amend(call.entry, source=offer.name)
+        is_counted = isinstance(offer.reply, Reply) and offer.reply.usage.keys() >= _MAIN_COUNTS
+        journal.amend(call.entry, source=offer.name, is_estimated=not is_counted)
         offer.take()
         if composition is None:
             assert isinstance(offer.reply, ErrorReply)

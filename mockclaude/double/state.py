@@ -145,7 +145,9 @@ class State:
         secrets = self.settings.secrets
         secrets.note(sent.headers, sent.query, request.fields)
         number = self.journal.next_number()
-        record = Record(number, sent.method, operation.path, request, secrets, operation.platform.name)
+        record = Record(
+            number, sent.method, operation.path, request, secrets, operation.platform.name, operation.model_id or ""
+        )
         entry = self.journal.open(self._with_wire_form(record, operation), self.clock.elapsed())
         review = Review(request, self.reviewer.ledger)
         request_id = self._request_id(operation, request)
