@@ -82,13 +82,29 @@ class Entry:
     progress: Progress = Progress()  # noqa: RUF009  # a tuple. An adapter replaces it, without the double's lock
 
 
+class WaitingReply(NamedTuple):
+    """A queued reply, as it is listed."""
+
+    id: str
+    number: int
+    summary: str
+    uses_left: int | None  # None is any number
+
+
+class QueueCopy(NamedTuple):
+    """The queue at one moment."""
+
+    waiting: int
+    first: tuple[WaitingReply, ...]  # there may be thousands, so only the next ones are listed
+
+
 class JournalCopy(NamedTuple):
     """A journal at one moment, for a view to read without the double's lock."""
 
     version: object  # equal only for the same journal in the same state
     records: list[Record]
     failures: list[Finding]
-    queued: int  # how many replies are waiting
+    queue: QueueCopy
     policy: Policy
 
 
@@ -164,11 +180,11 @@ class Journal:
     def is_expected(self, finding: Finding) -> bool:
         return not self.expected.isdisjoint((finding.rule, *finding.causes))
 
-    def copy(self, queued: int, earlier: JournalCopy | None) -> JournalCopy:
-        version = (self, self.version, self.count, queued)
+    def copy(self, queue: QueueCopy, earlier: JournalCopy | None) -> JournalCopy:
+        version = (self, self.version, self.count, queue)
         if earlier and earlier.version == version:
             return earlier
-        return JournalCopy(version, self.records(), list(self.failures), queued, self.policy)
+        return JournalCopy(version, self.records(), list(self.failures), queue, self.policy)
 
     def verdict(self, unused: list[Hit]) -> Verdict:
         """`unused` are the hits about what was scripted or recorded, and never used."""

@@ -152,6 +152,13 @@ class Double:
                 queue.add(step)
             return len(queue.waiting)
 
+    def unqueue(self, id: str) -> int:
+        """Removes the waiting reply with this id, and returns how many are left."""
+        with self._locked():
+            queue = self._responder.script.queue
+            queue.remove(id)
+            return len(queue.waiting)
+
     def expect(self, rule: str) -> None:
         """Requires a rule to fire. It then fails nothing."""
         with self._locked():
@@ -226,7 +233,8 @@ class Double:
     def journal(self, earlier: JournalCopy | None = None) -> JournalCopy:
         """All that a view may show, as it is now. If nothing has changed, that is the `earlier` copy itself."""
         with self._locked():
-            return self._journal.copy(len(self._responder.script.queue.waiting), earlier)
+            queue = self._responder.script.queue.copy(self.settings.secrets)
+            return self._journal.copy(queue, earlier)
 
     def add_findings(self, findings: Sequence[Finding]) -> None:
         """For what a host finds outside any request of this double."""

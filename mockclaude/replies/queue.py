@@ -8,11 +8,16 @@ from functools import partial
 from heapq import merge
 from itertools import islice
 from operator import attrgetter
+from secrets import token_hex
 
+from ..api.exceptions import InvalidValue
+from ..api.secrets.hiding import Secrets
 from ..api.tables import TextIndex
+from ..checks.journal import QueueCopy, WaitingReply
 from .script import Offer, Reply, ScriptStep, Subjects, demands
 
 _MOST_LISTED = 5
+_MOST_COPIED = 100
 _BY_NUMBER = attrgetter("number")
 
 
@@ -24,11 +29,18 @@ class _QueuedReply:
     step: ScriptStep
     uses: int = 0
     filed_in: "list[_QueuedReply]" = field(default_factory=list)  # where `Queue` looks for it
+    id: str = field(default_factory=partial(token_hex, 8))  # unlike its number, no reply has it after a reset
 
     def ends_a_turn(self) -> bool:
         if not isinstance(self.step.reply, Reply):
             return False
         return all(block["type"] != "tool_use" for block in self.step.blocks)
+
+    def listing(self) -> WaitingReply:
+        uses_left = None
+        if self.step.times is not None:
+            uses_left = self.step.times - self.uses
+        return WaitingReply(self.id, self.number, str(self.step), uses_left)
 
     def describe_unused(self) -> str:
         if self.uses:
@@ -42,24 +54,46 @@ class Queue:
     def __init__(self) -> None:
         self.waiting: dict[int, _QueuedReply] = {}  # by number, in order
         self.total = 0
-        self._names_a_sub_agent = False
+        self._removed: set[int] = set()  # by number
+        self._for_sub_agents: set[int] = set()  # likewise, used or not
+        self._copy: QueueCopy | None = None  # until the next change
+        self._secrets_learned = 0  # when it was made
         # Replies that wait for some plain text are found by it, since there may be thousands.
         self._indexes: defaultdict[str, TextIndex[_QueuedReply]] = defaultdict(TextIndex)
         self._unindexed: list[_QueuedReply] = []
 
     def add(self, step: ScriptStep) -> None:
+        self._copy = None
         self.total += 1
         queued = _QueuedReply(self.total, step)
         self.waiting[queued.number] = queued
         demanded = demands(step.when)
         if "agent" in demanded:
-            self._names_a_sub_agent = True
+            self._for_sub_agents.add(queued.number)
         for subject, wanted in demanded.items():
             if isinstance(wanted, str):
                 queued.filed_in = self._indexes[subject].add(queued, [wanted])
                 return
         self._unindexed.append(queued)
         queued.filed_in = self._unindexed
+
+    def remove(self, id: str) -> None:
+        queued = next((each for each in self.waiting.values() if each.id == id), None)
+        if queued is None:
+            raise InvalidValue("that reply is not waiting: it has been used, removed or reset")
+        self._copy = None
+        self._take_out(queued)
+        self._removed.add(queued.number)
+        if not queued.uses:
+            self._for_sub_agents.discard(queued.number)
+
+    def copy(self, secrets: Secrets) -> QueueCopy:
+        """A summary is cut short, so it is made again once any of its text may have proved to be a secret."""
+        if self._copy is None or self._secrets_learned != secrets.learned:
+            self._secrets_learned = secrets.learned
+            first = islice(self.waiting.values(), _MOST_COPIED)
+            self._copy = QueueCopy(len(self.waiting), tuple(each.listing() for each in first))
+        return self._copy
 
     def choose(self, subjects: Subjects) -> Offer | None:
         queued = self._first_for(subjects)
@@ -85,6 +119,8 @@ class Queue:
     def explain_miss(self) -> str:
         if not self.total:
             return ""
+        if not self.waiting and self._removed:
+            return f"No queued reply is left: {len(self._removed)} of {self.total} had been removed."
         if not self.waiting:
             return f"All queued replies ({self.total}) are used up."
         lines = ["No queued reply is for this request. Waiting:"]
@@ -122,7 +158,7 @@ class Queue:
                 return False  # a title comes with a question, which needs a reply too
             return subjects.is_answered_by(queued.step)
         if subjects.by_sub_agent:
-            return not self._names_a_sub_agent and self._has_a_turn_to_spare()
+            return not self._for_sub_agents and self._has_a_turn_to_spare()
         return True
 
     def _next_in_line(self) -> _QueuedReply | None:
@@ -145,15 +181,20 @@ class Queue:
         return False
 
     def _use(self, queued: _QueuedReply) -> None:
+        self._copy = None
         queued.uses += 1
         if queued.uses == queued.step.times:
-            del self.waiting[queued.number]
-            queued.filed_in.remove(queued)
+            self._take_out(queued)
+
+    def _take_out(self, queued: _QueuedReply) -> None:
+        del self.waiting[queued.number]
+        queued.filed_in.remove(queued)
 
     def _put_back(self, held: list[_QueuedReply]) -> None:
+        self._copy = None
         for queued in held:
             queued.uses -= 1
-            if queued.number not in self.waiting:
+            if queued.number not in self.waiting and queued.number not in self._removed:
                 self.waiting[queued.number] = queued
                 insort(queued.filed_in, queued, key=_BY_NUMBER)
         self.waiting = dict(sorted(self.waiting.items()))

@@ -1,6 +1,7 @@
 """Conversations shown to a person: in a terminal, as a page, or as a scenario to edit. All of it reads only journals.
 
 conversations, outcomes, changes, wire   what is known of a request, for every view
+spending                                 its tokens and cost, or a conversation's
 terminal                                 a transcript, and the server's log
 scenario                                 a recording as a script
 page                                     the inspector as a document, made of

@@ -6,8 +6,9 @@ from html import escape
 from ..api.secrets.hiding import hide_keys, hide_quoted, safe_headers
 from ..api.values import as_dict, as_int, as_str, dumps
 from ..checks.cache_misses import explain_miss
+from ..checks.cost import Bill
 from ..checks.journal import Record
-from . import wire
+from . import spending, wire
 from .changes import parameters
 from .markup import brief, code, count, note, pairs, passage, text
 from .outcomes import error_of, events_of, fault_of, outcome_of, refusing_rule, source_of
@@ -34,9 +35,20 @@ def overview(record: Record, previous: Record | None) -> str:
 
     if record.result and record.result.delivery.delay:
         rows.append(("delay", f"{record.result.delivery.delay:g} s"))
-    rows.append(("tokens", _tokens(record, input="in", output="out")))
-    rows.append(("cache", _cache(record, previous)))
+    if record.usage:
+        bill = Bill.of([record])
+        rows.append(("usage", text(spending.tokens(bill)) + _estimate_note(bill)))
+        rows.append(("cache", _cache(record, previous)))
+        rows.append(("cost", text(spending.cost(bill))))
+    else:
+        rows.append(("tokens", _tokens(record, input="in")))
     return pairs(rows)
+
+
+def _estimate_note(bill: Bill) -> str:
+    if not bill.is_estimated:
+        return ""
+    return note("Estimated by mockclaude.")
 
 
 def _refusal(record: Record) -> str:
@@ -58,8 +70,6 @@ def _tokens(record: Record, **labels: str) -> str:
 
 
 def _cache(record: Record, previous: Record | None) -> str:
-    if not record.usage:
-        return ""
     html = _tokens(record, cache_read_input="read", cache_creation_input="written")
     if previous and _used_the_cache(previous):
         miss = explain_miss(record, [previous])

@@ -6,21 +6,24 @@ changed, which is what keeps a reader's selection, focus and scroll where they a
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import count, islice
 
 from ..api.exceptions import InvalidValue
 from ..api.http import MESSAGES
 from ..api.secrets.hiding import hide_keys
 from ..api.values import Json
-from ..checks.journal import JournalCopy, Record
+from ..checks.journal import JournalCopy, Record, WaitingReply
+from ..checks.report import printable
 from . import details, sections
 from .conversations import show_request
+from .markup import brief, listed
 from .outcomes import session_prefix
 from .page import summary
 from .scenario import scenario_text
 from .search import Search
 from .snapshot import Item, Snapshot
+from .spending import spending
 
 Query = Mapping[str, str]
 
@@ -29,6 +32,7 @@ _SECTIONS_BEFORE = 20  # the selected request's
 _SECTIONS_AFTER = 100
 _MOST_OPTIONS = 200
 _MOST_ORPHANS = 20
+_MOST_WAITING = 100
 _EVERY_SESSION = "*"
 _KINDS: dict[str, Callable[[Item], bool]] = {
     "failing": lambda item: item.fails,
@@ -131,14 +135,38 @@ class LiveView:
             "failing": sum(each.failing for each in scope),
             **_rows(matching, home, query),
             "orphans": [len(orphans), "".join(map(sections.finding, orphans[:_MOST_ORPHANS]))],
+            "queued": sum(each.queue.waiting for each in scope),
+            "waiting": list(islice(self._waiting(scope), _MOST_WAITING)),
             "sections": [],
         }
-        selected = next(iter(matching), None)
-        if query.get("request"):
-            selected = self._find(home, query)
-        if selected:
+        if selected := self._select(matching, home, query):
             page |= self._conversation(selected, home, query)
         return page
+
+    def _select(self, matching: list[Item], home: str, query: Query) -> Item | None:
+        """The request that the query names, or else the newest that matches. New filters overrule the name."""
+        newest = next(iter(matching), None)
+        if not query.get("request"):
+            return newest
+        named = self._find(home, query)
+        if query.get("refiltered") and named not in matching:
+            return newest
+        return named
+
+    def _session_title(self, session: str) -> str:
+        """Empty on a server that has only the default one."""
+        if session:
+            return f"session {session}"
+        if len(self._sessions) > 1:
+            return "default session"
+        return ""
+
+    def _waiting(self, scope: list[Snapshot]) -> Iterator[list[str]]:
+        """A piece for each queued reply. Its HTML is its own stamp."""
+        for snapshot in sorted(scope, key=lambda each: each.session):
+            for reply in snapshot.queue.first:
+                html = _waiting_reply(reply, self._session_title(snapshot.session))
+                yield [f"{snapshot.session}/{reply.id}", html, html]
 
     def _filter(self, items: list[Item], query: Query) -> list[Item]:
         snapshots = self._sessions.values()
@@ -203,6 +231,8 @@ class LiveView:
         return {
             "selected": selected.key,
             "title": sections.title(items[0].record),
+            "session": self._session_title(selected.session),
+            "spent": printable(spending([item.record for item in items])),
             "scenario": selected.record.path == MESSAGES,
             "earlier": start,
             "later": len(items) - end,
@@ -234,7 +264,20 @@ class LiveView:
 
 
 def _counts(snapshot: Snapshot) -> Json:
-    return {"requests": len(snapshot.items), "failing": snapshot.failing, "queued": snapshot.queued}
+    return {"requests": len(snapshot.items), "failing": snapshot.failing, "queued": snapshot.queue.waiting}
+
+
+def _waiting_reply(reply: WaitingReply, session_title: str) -> str:
+    uses = ""
+    if reply.uses_left is None:
+        uses = "any number of times"
+    elif reply.uses_left > 1:
+        uses = f"{reply.uses_left:,} times"
+    name = brief(listed([session_title, f"reply {reply.number}", uses]))
+    return (
+        f'<li><span class="note">{name}</span><code>{brief(reply.summary, 400)}</code>'
+        f'<button type="button" aria-label="Remove {name}">Remove</button></li>'
+    )
 
 
 def _breaks(item: Item, rule: str) -> bool:

@@ -13,6 +13,7 @@ from ..checks.policy import Policy
 from . import details, sections
 from .conversations import ShownRequest, group, secrets_of, show_request
 from .markup import count, note, text
+from .spending import spending
 
 _SCRIPTS = ("elements.js", "details.js", "queue.js", "page.js")
 _DEFAULT_SERVER = "http://127.0.0.1:8787"
@@ -95,7 +96,9 @@ class _StaticBody:
             html.append(sections.section(shown, previous, details=inline))
             previous = shown.record
         title = sections.title(conversation[0].record)
-        return f'<section class="conversation"><h2>{title}</h2>{"".join(html)}</section>\n'
+        total = text(spending([shown.record for shown in conversation]))
+        heading = f'<div class="heading"><h2>{title}</h2><p class="total">{total}</p></div>'
+        return f'<section class="conversation">{heading}{"".join(html)}</section>\n'
 
     def _details(self, record: Record, previous: Record | None) -> str:
         parts = [details.overview(record, previous)]

@@ -13,6 +13,7 @@ from .conversations import ShownRequest, last_assistant_message, reply_of
 from .diff import side_by_side
 from .markup import badge, brief, code, listed, note, text
 from .outcomes import anchor, events_of, outcome_of, path_of, source_of, went_wrong
+from .spending import spending
 
 _DOT = " \u00b7 "
 _CHANGES_NAMED = 4
@@ -115,7 +116,7 @@ def _bar(record: Record, session: str) -> str:
         f'<div class="request" id="{target}" tabindex="-1">'
         f'<a href="#{target}">request {record.number}</a>'
         f'<span class="outcome {_tone(record)}">&rarr; {outcome}</span>'
-        f"<span>{facts}</span></div>"
+        f'<span>{facts}</span><span class="spent">{text(spending([record]))}</span></div>'
     )
 
 

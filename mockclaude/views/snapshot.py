@@ -49,8 +49,9 @@ class Snapshot:
     """One session at one moment."""
 
     def __init__(self, session: str, journal: JournalCopy, earlier: "Snapshot | None", stamps: Iterator[int]) -> None:
+        self.session = session
         self.journal = journal
-        self.queued = journal.queued
+        self.queue = journal.queue
         known = {}
         if earlier:
             known = {id(item.record): item for item in earlier.items}

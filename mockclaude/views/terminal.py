@@ -10,6 +10,7 @@ from ..checks.journal import Record
 from ..checks.report import format_finding, printable
 from .conversations import ShownRequest, group, reply_of, secrets_of, show_block
 from .outcomes import anchor, outcome_of, path_of
+from .spending import spending
 
 _MARGIN = " " * 14
 
@@ -47,6 +48,13 @@ def _conversation(conversation: list[ShownRequest]) -> Iterator[str]:
             yield from _message(link.message.role, link.message.blocks)
         yield from _findings(record)
         yield from _message("assistant", reply_of(record))
+        if spent := spending([record]):
+            yield f"    {'usage':<10}{spent}"
+
+    total = spending([shown.record for shown in conversation])
+    if total and len(conversation) > 1:
+        yield ""
+        yield f"  in all: {total}"
 
 
 def _findings(record: Record) -> Iterator[str]:

@@ -21,6 +21,10 @@ _SET_BY_CURL = frozenset(
     | {"x-forwarded-prefix", "x-mockclaude-session"}
 )
 _REQUIRED_HEADERS = {"x-api-key": PLACEHOLDER, "anthropic-version": "2023-06-01"}
+# These are for the shell to expand, in the order in which the SDK reads them.
+_KEY = "${ANTHROPIC_API_KEY:-any}"
+_TOKEN = "${ANTHROPIC_AUTH_TOKEN:-any}"
+_KEY_OR_TOKEN = "${ANTHROPIC_API_KEY:-${ANTHROPIC_AUTH_TOKEN:-any}}"
 _LONGEST_ARGUMENT = 100_000  # Linux takes 128 KB
 
 
@@ -113,9 +117,10 @@ def curl(record: Record, base_url: str) -> str:
         headers = _REQUIRED_HEADERS | headers
     if request.body is not None:
         headers.setdefault("content-type", "application/json")
+    from_environment = _credentials(record)
     for name, value in headers.items():
-        if name == "x-api-key":
-            lines.append('-H "x-api-key: ${ANTHROPIC_API_KEY:-any}"')
+        if name in from_environment:
+            lines.append(f'-H "{name}: {from_environment[name]}"')
         elif name not in _SET_BY_CURL and _HEADER_NAME.fullmatch(name):
             lines.append("-H " + _word(f"{name}: {value}"))
 
@@ -127,6 +132,17 @@ def curl(record: Record, base_url: str) -> str:
         else:
             lines.append(f"--data-raw {data}")
     return " \\\n  ".join(lines)
+
+
+def _credentials(record: Record) -> dict[str, str]:
+    """The headers to fill from the environment. One SDK sends its key as `x-api-key`, and another as a bearer token."""
+    sent = record.sent.headers if record.sent else record.request.headers
+    scheme, space, _ = sent.get("authorization", "").partition(" ")
+    is_bearer = scheme.lower() == "bearer" or not space  # a recorder leaves one word in its place
+    if record.platform != "anthropic" or not is_bearer:
+        return {"x-api-key": _KEY}
+    token = _TOKEN if "x-api-key" in sent else _KEY_OR_TOKEN
+    return {"x-api-key": _KEY, "authorization": f"Bearer {token}"}
 
 
 def _as_text(body: Any) -> str:

@@ -16,6 +16,7 @@ def test_a_cloud_request_keeps_its_own_path_and_body():
         command = server.get("/_mockclaude/part?request=1&name=curl").json()["html"]
         [record] = server.sessions.get("").journal().records
     assert CONVERSE in command and "inferenceConfig" in command and "zq7" not in command
+    assert "authorization: [scrubbed]" in command  # the key in the environment is not for a cloud
     assert log_line("", record, "").startswith(f"#1 POST {CONVERSE} ")
 
 

@@ -1,5 +1,8 @@
 """The live page, in Chromium."""
 
+import os
+import re
+import subprocess
 import threading
 from base64 import b64encode
 from contextlib import suppress
@@ -10,7 +13,7 @@ import pytest
 import yaml
 
 from mockclaude import MockClaude
-from tests.support import MODEL, WEATHER, assistant, read_until, result, running, text_block, user
+from tests.support import MODEL, WEATHER, ask, assistant, read_until, result, running, sdk, text_block, user
 from tests.views.browser import ATTACK, CHROMIUM, PIXEL, chromium, queue, say, screenshot, serving, trimming_session
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -187,6 +190,145 @@ def test_queueing_each_kind_of_reply_behind_a_token(page):
         expect(page.locator("#queue-error")).to_contain_text("did you mean 'content'?")
         assert say(server, session="a", tools=[WEATHER]).json()["content"][-1]["input"] == {"location": "Oslo"}
         assert say(server, session="a").json()["error"]["message"] == "Slow down."
+
+
+def queue_in(server, session, *replies):
+    server.post(f"/_session/{session}/_mockclaude/replies", json={"replies": replies}).raise_for_status()
+
+
+def test_waiting_replies_are_listed_and_one_is_removed(page):
+    with serving(token="s3cret") as server:
+        server.headers["authorization"] = "Bearer s3cret"
+        queue_in(server, "a", "First.", "<img src=x>", {"content": "Third.", "times": 2}, {"error": 429})
+        page.goto(f"{server.url}/_session/a?token=s3cret")
+        page.click("#open-queue")
+        replies = page.locator("#waiting li")
+        expect(replies).to_contain_text(["First.", "<img src=x>", "reply 3, 2 times", "error 429"])
+
+        # A slow double click: the next reply has moved under the pointer.
+        page.get_by_label("Remove session a, reply 2").click()
+        expect(replies).to_have_count(3)
+        expect(page.locator("#waiting h2")).to_be_focused()
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+
+        assert [say(server, session="a").json()["content"][-1]["text"] for _ in range(2)] == ["First.", "Third."]
+        expect(replies).to_contain_text(["Third.", "error 429"])
+        expect(page.locator("#open-queue")).to_have_text("Queue a reply (2 waiting)")
+
+
+def test_a_double_click_queues_once(page, server):
+    held = []
+    page.route("**/replies?*", lambda route: held.append(route))
+    page.goto(server.url)
+    for number, text in enumerate(["Once.", "Again."], 1):
+        page.click("#open-queue")
+        page.fill("[name=content]", text)
+        page.dblclick(".actions button")
+        page.keyboard.press("Enter")
+        page.wait_for_event("response")
+        assert len(held) == number
+        held[-1].continue_()
+        expect(page.locator("#queue")).to_be_hidden()
+    expect(page.locator("#waiting li")).to_contain_text(["Once.", "Again."])
+
+
+def test_waiting_replies_are_counted_by_session(page, server):
+    queue_in(server, "a", "For a.")
+    queue_in(server, "b", "For b.", "For b too.")
+    say(server, session="c")
+    page.goto(server.url)
+    expect(page.locator("#sessions button")).to_have_text(["a0· 1 waiting", "b0· 2 waiting", "c1"])
+    expect(page.locator("#open-queue")).to_have_text("Queue a reply (3 waiting)")
+    for session, words, listed in [("c", "", 0), ("b", " (2 waiting)", 2)]:
+        page.click(f"#sessions [value={session}]")
+        expect(page.locator("#open-queue")).to_have_text(f"Queue a reply{words}")
+        expect(page.locator("#waiting li")).to_have_count(listed)
+    page.goto(f"{server.url}/_session/a/")
+    expect(page.locator("#open-queue")).to_have_text("Queue a reply (1 waiting)")
+
+
+def test_a_filter_leaves_no_unrelated_conversation(page, server):
+    say(server, user("The bad one."), session="a", top_k=1)
+    say(server, user("Older in b."), session="b")
+    say(server, user("Newer in b."), session="b")
+    say(server, user("In no session."))
+    steps, session = page.locator("#steps"), page.locator("#session")
+    page.goto(server.url)
+    expect(session).to_have_text("default session")
+
+    page.click(".row:has-text('Older in b.')")
+    page.click("#sessions [value=b]")
+    expect(page.locator(".row")).to_have_count(2)
+    expect(steps).to_contain_text("Older in b.")  # it still matches, so it stays
+    expect(session).to_have_text("session b")
+
+    page.click("#sessions [value=a]")
+    expect(steps).to_contain_text("The bad one.")
+    expect(session).to_have_text("session a")
+    assert "#" not in page.url
+
+    page.select_option("#filters [name=session]", "*")
+    page.click(".row:has-text('Older in b.')")
+    expect(steps).to_contain_text("Older in b.")
+    page.click("#failing")
+    expect(steps).to_contain_text("The bad one.")
+
+    page.click(".row")
+    page.click("#sessions [value=b]")  # none of its requests fails
+    expect(page.locator("#no-match")).to_be_visible()
+    for gone in ("#conversation", "#details", "#gone"):
+        expect(page.locator(gone)).to_be_hidden()
+    say(server, user("Bad in b."), session="b", top_k=1)
+    expect(steps).to_contain_text("Bad in b.")
+
+
+@pytest.mark.parametrize(
+    ("header", "prefix", "variable"),
+    [
+        (None, "", "ANTHROPIC_API_KEY"),  # whichever the installed SDK sends
+        ("x-api-key", "", "ANTHROPIC_API_KEY"),
+        ("authorization", "Bearer ", "ANTHROPIC_API_KEY"),
+        ("authorization", "Bearer ", "ANTHROPIC_AUTH_TOKEN"),
+    ],
+)
+def test_a_copied_command_reads_the_key_from_the_environment(page, server, tmp_path, header, prefix, variable):
+    if header:
+        del server.headers["x-api-key"]
+        server.headers[header] = f"{prefix}zq7-private-key"
+        say(server)
+    else:
+        ask(sdk(server.url).with_options(api_key="zq7-private-key"))
+    page.goto(server.url)
+    page.click("[data-part=curl] summary")
+    page.click("[data-part=curl] .copy")
+    expect(page.locator("#toast")).to_have_text("Copied")
+    command = page.evaluate("navigator.clipboard.readText()")
+    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), variable: "zq8-from-the-shell"}
+    subprocess.run(["sh"], input=command, env=environment, text=True, capture_output=True, check=True, timeout=60)
+
+    first, again = (
+        {name: record.sent.headers.get(name, "") for name in ("x-api-key", "authorization")}
+        for record in server.sessions.get("").journal().records
+    )
+    assert again == {name: value.replace("zq7-private-key", "zq8-from-the-shell") for name, value in first.items()}
+    assert "zq7" in str(first) and "zq7" not in command
+
+
+def test_requests_and_conversations_have_tokens_and_a_cost(page, server):
+    usage = {"input_tokens": 2000, "cache_read_input_tokens": 8000, "output_tokens": 1000}
+    queue(server, {"content": "One.", "usage": usage}, {"content": "Two.", "usage": usage}, "Three.")
+    messages = [user("Start."), assistant("One."), user("More."), assistant("Two."), user("Last.")]
+    say(server, *messages[:1])
+    page.goto(server.url)
+    each = "10,000 tokens in (80% from the cache), 1,000 out, $0.0390"
+    expect(page.locator(".total")).to_have_text(each)
+    expect(page.locator("#details")).to_contain_text("$0.0390")
+    say(server, *messages[:3])
+    expect(page.locator(".spent")).to_have_text([each, each])
+    expect(page.locator(".total")).to_have_text("20,000 tokens in (80% from the cache), 2,000 out, $0.0780")
+    say(server, *messages, model="claude-new-9")
+    expect(page.locator(".total")).to_have_text(re.compile(r"out, no price for claude-new-9 \(estimated tokens\)$"))
 
 
 def test_many_sessions_each_have_counts_and_a_mark(page, server):

@@ -183,6 +183,60 @@ def test_looking_creates_no_session_and_queueing_does(server):
     assert server.get("/").status_code == 404
 
 
+def waiting(server):
+    return server.get("/_mockclaude/queue").json()["replies"]
+
+
+def unqueue(server, reply):
+    return server.post("/_mockclaude/unqueue", json={"id": reply["id"]})
+
+
+def test_a_removed_reply_is_neither_given_nor_missed(server):
+    queue(server, {"content": "Gone.", "when": "Hello"}, "Kept.")
+    first = waiting(server)[0]
+    assert (first["number"], first["summary"], first["uses_left"]) == (1, "['Gone.'] when 'Hello'", 1)
+    assert unqueue(server, first).json() == {"queued": 1}
+    assert say(server).json()["content"][-1]["text"] == "Kept."
+    assert server.post("/_mockclaude/verify").json()["ok"]
+    assert server.post("/_mockclaude/unqueue", json={}).status_code == 400
+
+
+def test_an_id_from_before_a_reset_removes_nothing(server):
+    queue(server, "Old.")
+    [old] = waiting(server)
+    server.post("/_mockclaude/reset")
+    queue(server, "New.")
+    assert "is not waiting" in unqueue(server, old).json()["error"]["message"]
+    assert len(waiting(server)) == 1
+
+
+def test_a_batch_does_not_bring_a_removed_reply_back(server):
+    queue(server, {"content": "Twice.", "times": 2})
+    server.post("/_mockclaude/batch", json={"polls": 1})
+    params = {"model": MODEL, "max_tokens": 99, "messages": [user("In a batch.")]}
+    batch = server.post("/v1/messages/batches", json={"requests": [{"custom_id": "a", "params": params}]}).json()
+    [reply] = waiting(server)
+    assert reply["uses_left"] == 1
+    unqueue(server, reply)
+    states = [server.get(f"/v1/messages/batches/{batch['id']}").json()["processing_status"] for _ in range(2)]
+    assert states[-1] == "ended" and waiting(server) == []
+
+
+def test_a_long_queue_is_counted_whole_and_listed_in_part(server):
+    queue(server, *["Hi."] * 150)
+    shown = view(server, session="")
+    assert (shown["queued"], len(shown["waiting"])) == (150, 100)
+    assert view(server, version=shown["version"]) == {"version": shown["version"]}
+
+
+def test_a_waiting_reply_hides_what_later_proves_to_be_a_key(server):
+    key = "zq9" + "k7" * 100
+    queue(server, {"content": f"It is {key}.", "when": "never"})
+    assert "zq9" in str(view(server)["waiting"])
+    server.get("/v1/models", headers={"x-api-key": key})
+    assert "zq9" not in str(view(server)["waiting"]) + str(waiting(server))
+
+
 def test_the_api_answers_while_a_page_is_being_rendered(server, monkeypatch):
     started, release = threading.Event(), threading.Event()
     monkeypatch.setattr(LiveView, "page", lambda *_: started.set() or {"released": release.wait(30)})

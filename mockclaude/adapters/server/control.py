@@ -80,6 +80,19 @@ def _replies(double: Double, request: HttpRequest) -> object:
     return {"queued": double.queue(conversation.steps)}
 
 
+def _queue(double: Double, request: HttpRequest) -> object:
+    queue = double.journal().queue
+    replies = [reply._asdict() | {"summary": hide_keys(reply.summary)} for reply in queue.first]
+    return {"queued": queue.waiting, "replies": replies}
+
+
+def _unqueue(double: Double, request: HttpRequest) -> object:
+    id = _body(request).get("id")
+    if not isinstance(id, str):
+        raise InvalidValue('expected {"id": ID}, with an id from GET queue')
+    return {"queued": double.unqueue(id)}
+
+
 def _expect(double: Double, request: HttpRequest) -> object:
     rule = _body(request).get("rule")
     if not isinstance(rule, str):
@@ -156,6 +169,8 @@ _ROUTES: dict[str, tuple[str, Callable[[Double, HttpRequest], object]]] = {
     "/requests": ("GET", _requests),
     "/findings": ("GET", _findings),
     "/replies": ("POST", _replies),
+    "/queue": ("GET", _queue),
+    "/unqueue": ("POST", _unqueue),
     "/expect": ("POST", _expect),
     "/verify": ("POST", _verify),
     "/reset": ("POST", _reset),

@@ -9,7 +9,8 @@ const scroller = byId("scroller");
 const stacked = matchMedia("(max-width: 720px)"); // the list is above the conversation, not beside it
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 // `request` is SESSION/NUMBER. With no link to follow, the page picks the latest one once and stays on it.
-const state = { version: "", request: "", rows: ROWS, earlier: EARLIER, later: LATER };
+// `refiltered` is set from a change of the filters until its answer is shown.
+const state = { version: "", request: "", refiltered: "", rows: ROWS, earlier: EARLIER, later: LATER };
 let view = { sessions: [] };
 let latestPoll = 0;
 let pollTimer;
@@ -42,7 +43,10 @@ function show(fresh) {
   state.version = view.version;
   showHeader();
   showSessions();
+  showWaiting(view);
   showList();
+  if (state.refiltered && view.selected !== state.request) forgetRequest();
+  state.refiltered = "";
   if (!view.selected && state.request && !linkedRequest()) return change({ request: "" });
   const isOurPick = !state.request;
   if (!showConversation()) return change();
@@ -50,11 +54,16 @@ function show(fresh) {
   else if (isOurPick && !stacked.matches) document.querySelector(".step.selected")?.scrollIntoView({ block: "nearest" });
 }
 
+// The filters have left it out, so neither the page nor its address may lead back to it.
+function forgetRequest() {
+  state.request = "";
+  mustReveal = false;
+  if (location.hash) history.replaceState(null, "", location.pathname + location.search);
+}
+
 function showHeader() {
   setText(byId("summary"), view.summary);
   offer(byId("failing"), view.failing && `${view.failing} failing`);
-  const queued = Object.values(view.counts).reduce((sum, each) => sum + each.queued, 0);
-  setText(byId("open-queue"), `Queue a reply${queued ? ` (${queued} waiting)` : ""}`);
   byId("empty").hidden = view.total > 0 || Boolean(view.selected);
   byId("unknown").hidden = !home || view.sessions.includes(home);
   const [count, html] = view.orphans;
@@ -64,10 +73,12 @@ function showHeader() {
   if (orphans.source !== html) orphans.lastElementChild.innerHTML = orphans.source = html;
 }
 
-function sessionButton([name, { requests, failing }]) {
+function sessionButton([name, { requests, failing, queued }]) {
   const button = document.createElement("button");
   Object.assign(button, { type: "button", value: name, className: failing ? "fails" : "" });
-  for (const text of [name || "default", failing ? `${failing} of ${requests} failing` : requests]) {
+  const texts = [name || "default", failing ? `${failing} of ${requests} failing` : requests];
+  if (queued) texts.push(`· ${queued} waiting`);
+  for (const text of texts) {
     button.appendChild(document.createElement("span")).textContent = text;
   }
   return button;
@@ -119,6 +130,9 @@ function showConversation() {
     state.request = view.selected;
     const title = byId("conversation").querySelector("h2");
     if (title.source !== view.title) title.innerHTML = title.source = view.title;
+    offer(byId("session"), view.session);
+    const total = byId("conversation").querySelector(".total");
+    setText(total, view.spent);
     byId("download").hidden = !view.scenario;
     offer(byId("earlier"), view.earlier && `Show earlier (${plural(view.earlier, "request")})`);
     offer(byId("later"), view.later && `Show later (${plural(view.later, "request")})`);
@@ -146,12 +160,13 @@ function followLink() {
   // Within one conversation, what is on the page stays there.
   const keys = [...byId("steps").children].map((step) => step.key);
   const at = keys.indexOf(linkedRequest());
-  change({ request: linkedRequest(), earlier: Math.max(at, EARLIER), later: Math.max(keys.length - at, LATER) });
+  const [earlier, later] = [Math.max(at, EARLIER), Math.max(keys.length - at, LATER)];
+  change({ request: linkedRequest(), refiltered: "", earlier, later });
 }
 
 function refilter() {
   scroller.scrollTop = 0;
-  change({ rows: ROWS, request: linkedRequest() });
+  change({ rows: ROWS, request: linkedRequest(), refiltered: "yes" });
 }
 
 function moveWithArrows(event) {

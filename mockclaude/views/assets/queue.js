@@ -1,8 +1,10 @@
-// Queueing a reply, through the same control route that programs use.
+// Queueing and removing replies, through the same control routes that programs use.
 
 const queueDialog = byId("queue");
 const queueForm = queueDialog.querySelector("form");
 const queueFields = queueForm.elements;
+const waitingList = byId("waiting").querySelector("ol");
+let isQueueing = false;
 
 const REPLY_KINDS = {
   text: { name: "Text", example: "It is 31°C in Paris.", reply: (content) => content },
@@ -39,19 +41,51 @@ function openQueue(sessions, chosen) {
   queueDialog.showModal();
 }
 
+function showWaiting({ queued, waiting }) {
+  setText(byId("open-queue"), `Queue a reply${queued ? ` (${queued} waiting)` : ""}`);
+  const heading = byId("waiting").firstElementChild;
+  const hadFocus = waitingList.contains(document.activeElement);
+  setText(heading, `${queued} waiting${waiting.length < queued ? `, ${waiting.length} shown` : ""}`);
+  reconcile(waitingList, waiting);
+  byId("waiting").hidden = !queued;
+  if (hadFocus && !waitingList.contains(document.activeElement)) (queued ? heading : byId("close-queue")).focus();
+}
+
+async function control(session, route, body) {
+  const options = { method: "POST", body: JSON.stringify(body), headers: { "content-type": "application/json" } };
+  const response = await call(`${sessionPath(session)}/_mockclaude/${route}`, {}, options);
+  return response.json();
+}
+
+function showQueueError(error) {
+  const isOurs = error instanceof Refused || error instanceof SyntaxError;
+  byId("queue-error").textContent = isOurs ? error.message : "The server is not answering.";
+}
+
 queueFields.kind.addEventListener("change", showReplyKind);
 byId("close-queue").addEventListener("click", () => queueDialog.close());
 queueForm.addEventListener("submit", async (event) => {
   event.preventDefault();
+  if (isQueueing) return;
+  isQueueing = true;
   try {
-    const body = JSON.stringify({ replies: [REPLY_KINDS[queueFields.kind.value].reply(queueFields.content.value)] });
-    const route = `${sessionPath(queueFields.session.value)}/_mockclaude/replies`;
-    const response = await call(route, {}, { method: "POST", body, headers: { "content-type": "application/json" } });
-    toast(`Queued. ${(await response.json()).queued} waiting`);
+    const reply = REPLY_KINDS[queueFields.kind.value].reply(queueFields.content.value);
+    const session = queueFields.session.value;
+    const { queued } = await control(session, "replies", { replies: [reply] });
+    toast(`Queued. ${queued} waiting${session && ` in session ${session}`}`);
     queueFields.content.value = "";
     queueDialog.close();
   } catch (error) {
-    const isOurs = error instanceof Refused || error instanceof SyntaxError;
-    byId("queue-error").textContent = isOurs ? error.message : "The server is not answering.";
+    showQueueError(error);
+  } finally {
+    isQueueing = false;
   }
+});
+waitingList.addEventListener("click", async ({ target, detail }) => {
+  // By the second click of a double click, the next reply can be under the pointer.
+  if (!target.matches("button") || detail > 1) return;
+  const [session, id] = target.parentElement.key.split("/");
+  byId("queue-error").textContent = "";
+  await control(session, "unqueue", { id }).catch(showQueueError);
+  poll();
 });
