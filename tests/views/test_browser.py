@@ -148,7 +148,7 @@ def test_a_whole_visit_by_keyboard(page, server):
     tab_to(page, "#download")
     with page.expect_download() as download:
         keys.press("Enter")
-    assert yaml.safe_load(download.value.path().read_text()) == {"replies": [{"content": ["First answer."]}]}
+    assert yaml.safe_load(download.value.path().read_text()) == {"replies": ["First answer."]}
 
     tab_to(page, ".long input")
     expect(page.locator(".step .rest")).to_be_hidden()
