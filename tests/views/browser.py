@@ -82,7 +82,7 @@ def screenshot(browser, path, **options):
             with suppress(anthropic.RateLimitError):
                 send(client, [user("Sum up the forecast for Rome.")])
         trimming_session(claude)
-        page = browser.new_page(**{"viewport": {"width": 1360, "height": 900}, **options})
+        page = browser.new_page(**{"viewport": {"width": 1360, "height": 980}, **options})
         page.goto(f"{claude.url}/_mockclaude/")
         page.wait_for_selector("[data-part=parameters] dl")
         page.screenshot(path=path)
