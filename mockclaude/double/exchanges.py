@@ -30,6 +30,9 @@ _OTHER_ROUTE = re.compile(r"/v1/(messages/batches|files|models)(/.*)?$")
 # Where a model is asked in another format than the Messages API's: OpenAI's, Databricks's, or the API's legacy one.
 _OTHER_FORMAT = re.compile(r"/(completions|responses|invocations|complete)/?$")
 _CLAUDE = re.compile(r"claude|^~?anthropic[/.]", re.IGNORECASE)
+_AUTHORITY = re.compile(r"(?<=://)[^/?#]*")
+# What a recorder's filter leaves of a region or an account in a host's name. An IPv6 address has colons.
+_SCRUBBED = re.compile(r"<[^<>]*>|%3[Cc][\w-]*%3[Ee]|\[[^\[\]:]*\]|\$?\{+[^{}]*\}+")
 _FIRST_EVENT = re.compile(r"^data: ?(.*)", re.MULTILINE)
 
 
@@ -98,22 +101,38 @@ def claude_traffic(interactions: Iterable[Interaction]) -> Traffic:
     unpacker = Unpacker()
     glancer = Unpacker()  # with a limit of its own, so that other hosts' traffic never stops a replay
     for number, interaction in enumerate(interactions, 1):
+        place = interaction.place or f"interaction {number}"
+        interaction = interaction._replace(url=_with_a_plain_host(interaction.url))
         try:
             exchange = _read(interaction, unpacker)
         except (ValueError, TypeError) as error:
-            raise InvalidValue(f"interaction {number}: {error}") from None
-        if exchange:
+            raise InvalidValue(f"{place}: {error}") from None
+
+        if exchange is None:
+            reason = _why_left_out(interaction, glancer)
+        elif interaction.status is None:
+            reason = "it got no response, or none was saved"
+        else:
             traffic.exchanges.append(exchange)
             continue
-        reason = _why_left_out(interaction, glancer)
         if reason:
-            traffic.left_out.append(f"interaction {number}: {reason}")
+            traffic.left_out.append(f"{place}: {reason}")
     return traffic
+
+
+def _with_a_plain_host(url: str) -> str:
+    return _AUTHORITY.sub(lambda authority: _SCRUBBED.sub("scrubbed", authority[0]), url, count=1)
 
 
 def _read(interaction: Interaction, unpacker: Unpacker) -> Exchange | None:
     """None for what is not traffic with the API, on any of its platforms."""
     url = urlsplit(interaction.url)
+    if interaction.method in ("OPTIONS", "CONNECT"):  # a browser's preflight, or a proxy's tunnel
+        return None
+    if url.hostname == _API_HOST and url.path.startswith("/api/"):  # Claude Code's sign-in and telemetry
+        return None
+
+    status = interaction.status or 0
     headers = interaction.request.headers
     base_url = f"{url.scheme}://{url.hostname}"
     http = HttpRequest(interaction.method, unquote(url.path), url.query, headers, b"", base_url=base_url)
@@ -131,20 +150,20 @@ def _read(interaction: Interaction, unpacker: Unpacker) -> Exchange | None:
     try:
         http = http._replace(body=unpacker.body_of(interaction.request, is_text=False))
         body = read_json(to_text(http.body))
-        is_text = question_route is not None and interaction.status == 200
+        is_text = question_route is not None and status == 200
         answer = unpacker.body_of(interaction.response, is_text=is_text)
     except Unreadable:
         if speaks_the_api or {"model", "messages"} <= as_dict(body).keys():
             raise
         return None
-    if interaction.status >= 400:
+    if status >= 400:
         answer = _without_credentials(answer, interaction)
 
     if is_cloud:
         operation = _decoded(http)
     else:  # the standard parser's reading, which keeps what the API's would refuse
         operation = Operation(ANTHROPIC, http, route or url.path, headers, body if isinstance(body, dict) else None)
-    response = UpstreamResponse(interaction.status, interaction.response.headers, answer)
+    response = UpstreamResponse(status, interaction.response.headers, answer)
     exchange = exchange_of(operation, operation.platform.read(operation, response))
     check_depth([exchange.request, exchange.response, exchange.events])
     if speaks_the_api or exchange.message:

@@ -1,16 +1,18 @@
-"""An HTTP request and its response as another recorder stored them, and unpacking their bodies.
+"""An HTTP request and its response as another recorder stored them: reading their fields, and unpacking their bodies.
 
 A body may be stored as it came off the wire, still compressed. Its header cannot be trusted: some recorders unpack the
 body and keep the header, and others drop the header alone.
 """
 
+import base64
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ...api.documents import MAX_FILE_BYTES
 from ...api.exceptions import InvalidValue
-from ...api.values import to_text
+from ...api.values import Json, as_dict, as_str, to_binary, to_text
 
 _MAGIC = {"gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f\xfd"}
 _ZLIB_HEADERS = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
@@ -18,7 +20,8 @@ _HTTPX_EXTRAS = {"br": "brotli", "zstd": "zstd"}
 _MOST_LAYERS = 4
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
-_RECORD_AGAIN = "Record it again with decode_compressed_response=True"
+_STATUS = re.compile("[1-5][0-9][0-9]")
+_SCRUBBED = re.compile(r"REDACTED|FILTERED|^<[^<>]*>$|^\*+$", re.IGNORECASE)
 
 
 class Payload(NamedTuple):
@@ -26,6 +29,7 @@ class Payload(NamedTuple):
 
     headers: dict[str, str]  # with names in lower case
     read_body: Callable[[], bytes]  # called only for traffic that may be Claude's, so no other can spoil the file
+    remedy: str = "Record it again without compression"  # for a body that cannot be unpacked
 
 
 class Interaction(NamedTuple):
@@ -34,12 +38,78 @@ class Interaction(NamedTuple):
     method: str
     url: str
     request: Payload
-    status: int
+    status: int | None  # None if no response came
     response: Payload
+    place: str = ""  # in the file, where that is not "interaction" and its number
 
 
 class Unreadable(InvalidValue):
     """A body that cannot be unpacked."""
+
+
+# Fields that recorders store alike
+
+
+def listed(document: Json, key: str) -> Iterator[tuple[int, Json]]:
+    """The items under a key, each with its number."""
+    if not isinstance(document.get(key), list):
+        raise InvalidValue(f"{key} must be a list")
+    return enumerate(map(as_dict, document[key]), 1)
+
+
+def status_of(value: object) -> int | None:
+    if isinstance(value, int | str) and _STATUS.fullmatch(str(value)):
+        return int(value)
+    return None
+
+
+def whole(number: int, url: object, status: object) -> tuple[str, int]:
+    """The URL and the status, for a recorder that stores no interaction without both."""
+    text = _text_of(url) if isinstance(url, bytes) else as_str(url)
+    code = status_of(status)
+    if not text or code is None:
+        raise InvalidValue(
+            f"interaction {number}: it needs a request with a uri, and a response with a status; "
+            "the file may be cut short"
+        )
+    return text, code
+
+
+def headers_of(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:
+    """A name may come twice, or with a list of values. A value that was scrubbed says nothing, so it is dropped."""
+    found: dict[str, list[str]] = {}
+    for name, values in pairs:
+        if not isinstance(values, list | tuple):
+            values = [values]
+        texts = [_text_of(value) for value in values if value is not None]
+        if texts and not any(map(_SCRUBBED.search, texts)):
+            found.setdefault(_text_of(name).lower(), []).extend(texts)
+    return {name: ",".join(texts) for name, texts in found.items()}
+
+
+def _text_of(value: object) -> str:
+    if isinstance(value, bytes):
+        return to_text(value)
+    return str(value)
+
+
+def bytes_of(body: object) -> bytes:
+    """A project's own hook may have stored a JSON body parsed, to make it readable."""
+    if isinstance(body, bytes):
+        return body
+    if isinstance(body, dict | list):
+        return json.dumps(body, default=str).encode()
+    return to_binary(as_str(body))
+
+
+def from_base64(text: str | bytes) -> bytes:
+    try:
+        return base64.b64decode(text)
+    except (ValueError, TypeError):
+        raise Unreadable("its body is not valid base64") from None
+
+
+# Unpacking
 
 
 class Unpacker:
@@ -58,12 +128,12 @@ class Unpacker:
         body = stored
         for coding in reversed(codings):
             if _is_binary(body) and body.startswith(_MAGIC.get(coding, b"")):
-                body = self._decode(body, coding)
+                body = self._decode(body, coding, payload.remedy)
         if is_text and body is stored and _CONTROL.search(body):
-            raise Unreadable(f"its body is not text, and may be compressed. {_RECORD_AGAIN}")
+            raise Unreadable(f"its body is not text, and may be compressed. {payload.remedy}")
         return body
 
-    def _decode(self, body: bytes, coding: str) -> bytes:
+    def _decode(self, body: bytes, coding: str, remedy: str) -> bytes:
         import httpx  # slow to import, and most cassettes need none of it
 
         # Small steps, so that the limit is seen before memory runs out. The extras expand far more than deflate.
@@ -78,13 +148,12 @@ class Unpacker:
                     raise InvalidValue(f"its bodies unpack to over the limit of {MAX_FILE_BYTES >> 20} MB")
                 pieces.append(piece)
         except httpx.DecodingError:
-            raise Unreadable(f"its body is not valid {coding}. {_RECORD_AGAIN}") from None
+            raise Unreadable(f"its body is not valid {coding}. {remedy}") from None
 
         unpacked = b"".join(pieces)
         if unpacked != body:
             return unpacked
         # httpx passes on what it has no decoder for.
-        remedy = _RECORD_AGAIN
         if coding in _HTTPX_EXTRAS:
             remedy = f"Install httpx[{_HTTPX_EXTRAS[coding]}] to read it"
         raise Unreadable(f"its body is compressed with {coding!r:.40}. {remedy}")

@@ -1,64 +1,42 @@
 """vcrpy's cassettes, with the layouts that LangChain, pydantic-ai and cassetter give them."""
 
-import base64
 import json
 from collections.abc import Collection, Iterator
 from functools import partial
 from http import HTTPStatus
 from io import BytesIO
-from typing import Any
 
 from ...api import sse
 from ...api.exceptions import InvalidValue
 from ...api.http import API_URL
-from ...api.values import Json, as_dict, as_int, as_list, as_str, dumps, to_binary, to_bytes, to_text
+from ...api.values import Json, as_dict, as_list, as_str, dumps, to_bytes, to_text
 from ..exchange import Exchange
-from .interaction import Interaction, Payload
+from .interaction import Interaction, Payload, bytes_of, from_base64, headers_of, listed, whole
 
-# Header names as aiohttp's case-insensitive strings. They are read as text, and nothing is imported or called.
-_PLAIN_TEXT_TAGS = (
-    "tag:yaml.org,2002:python/object/apply:multidict._multidict.istr",
-    "tag:yaml.org,2002:python/object/new:multidict._multidict.istr",
-)
+_REMEDY = "Record it again with decode_compressed_response=True"
 
 
 # Reading
 
 
-def recognises(keys: Collection[str]) -> bool:
+def may_have(keys: Collection[str]) -> bool:
     return "interactions" in keys or ("requests" in keys and "responses" in keys)
 
 
-def load_yaml(text: str) -> Any:
-    """YAML as a recorder writes it, with binary values and a few harmless tags."""
-    from vcr.serializers import yamlserializer  # importing vcr takes a quarter of a second
-
-    constructors = dict.fromkeys(_PLAIN_TEXT_TAGS, _construct_text)
-    return yamlserializer.with_custom_tags(constructors).deserialize(text)
-
-
-def _construct_text(loader: Any, node: Any) -> str:
-    return "".join(str(part) for part in loader.construct_sequence(node))
+def recognises(document: Json) -> bool:
+    return may_have(document)
 
 
 def interactions(document: Json) -> Iterator[Interaction]:
     for number, (request, response) in enumerate(_pairs(document), 1):
-        url = as_str(request.get("uri"))
-        status = _status(response)
-        if not url or status is None or not 100 <= status <= 599:
-            raise InvalidValue(
-                f"interaction {number}: it needs a request with a uri, and a response with a status; "
-                "the file may be cut short"
-            )
+        url, status = whole(number, request.get("uri"), _status(response))
         method = as_str(request.get("method")).upper() or "POST"
         yield Interaction(method, url, _payload(request), status, _payload(response))
 
 
 def _pairs(document: Json) -> Iterator[tuple[Json, Json]]:
     if "interactions" in document:
-        if not isinstance(document["interactions"], list):
-            raise InvalidValue("interactions must be a list")
-        for item in map(as_dict, document["interactions"]):
+        for _, item in listed(document, "interactions"):
             yield as_dict(item.get("request")), as_dict(item.get("response"))
         return
 
@@ -71,27 +49,16 @@ def _pairs(document: Json) -> Iterator[tuple[Json, Json]]:
         yield as_dict(request), as_dict(response)
 
 
-def _status(response: Json) -> int | None:
+def _status(response: Json) -> object:
     status = response.get("status_code", response.get("status"))
     if isinstance(status, dict):
         status = status.get("code")
-    return as_int(status)
+    return status
 
 
 def _payload(side: Json) -> Payload:
-    headers = {}
-    for name, values in as_dict(side.get("headers")).items():
-        if not isinstance(values, list | tuple):
-            values = [values]
-        if "REDACTED" not in str(values):
-            headers[str(name).lower()] = ",".join(map(_header_text, values))
-    return Payload(headers, partial(_body, side))
-
-
-def _header_text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return to_text(value)
-    return str(value)
+    headers = headers_of(as_dict(side.get("headers")).items())
+    return Payload(headers, partial(_body, side), _REMEDY)
 
 
 def _body(side: Json) -> bytes:
@@ -103,14 +70,12 @@ def _body(side: Json) -> bytes:
         if body.get("type") == "json":  # cassetter
             return json.dumps(body.get("content"), default=str).encode()
         if "base64_string" in body:
-            return base64.b64decode(body["base64_string"])
+            return from_base64(body["base64_string"])
         body = body.get("string", body.get("content"))
 
     if isinstance(body, BytesIO):
         return body.getvalue()
-    if isinstance(body, bytes):
-        return body
-    return to_binary(as_str(body))
+    return bytes_of(body)
 
 
 # Writing
