@@ -30,7 +30,7 @@ from .double.exchanges import claude_traffic
 
 _SCENARIO_KEYS = frozenset({"replies", "conversations"})
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
-_SUFFIX = re.compile(r"(?i)\.(ya?ml|json)(\.gz)?$")
+_SUFFIX = re.compile(r"(?i)\.(ya?ml|json|har)(\.gz)?$")
 
 
 # Finding
@@ -171,7 +171,7 @@ def upstream_url(upstream: str | None) -> str:
 def _recorded_into(path: Path, start: Path | None) -> Path:
     """vcrpy's file may hold other hosts' traffic, so it is left alone, and ours goes beside it."""
     stem = _SUFFIX.sub("", path.name)
-    if documents.suffix_of(path) in documents.YAML_SUFFIXES or path.suffix == ".gz":
+    if documents.suffix_of(path) in (*documents.YAML_SUFFIXES, ".har") or path.suffix == ".gz":
         if path.exists():
             return path.with_name(f"{stem}.json")
         return path
