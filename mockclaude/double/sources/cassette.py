@@ -77,13 +77,17 @@ class CassetteSource:
             is_some_tests = recording.exchange.tests and not self._replay.test
             if is_some_tests or not tolerates_drift:
                 return True
-        if _would_strand_the_conversation(call, match):
+        if _lacks_its_reply(recording) or _would_strand_the_conversation(call, match):
             self._replay.used.add(recording)
             recorder.note_outdated(recording.exchange)
             return True
         return False
 
     def _objections(self, call: Call, match: Match) -> list[Hit]:
+        if _lacks_its_reply(match.recording):
+            text = f"{match.recording.name} has this request, but its reply was not saved or cannot be read"
+            return [hit("no-reply", text=f"{text}\n{self._remedy}")]
+
         is_tolerated = not self._settings.refuse_drift or "drift" in self._settings.policy.allow
         rule = "drift" if is_tolerated else "drift-refused"
         hits = []
@@ -144,7 +148,8 @@ class CassetteSource:
             reason = misses.explain_route_miss(self._replay, operation.sent.method, operation.target, body)
         if not reason:
             return ""
-        return f"{reason}\n{self._remedy}"
+        left_out = [f"Left out of {file.name} is {each}." for file in self._files for each in file.left_out]
+        return "\n".join([reason, *left_out[:3], self._remedy])
 
     def leftovers(self) -> list[Hit]:
         if self._recorder or uses.are_noted():  # saving, or pruning, deals with them
@@ -162,6 +167,13 @@ class CassetteSource:
         elif others:
             hits.append(hit("recording-unused", text=f"never used: {_listed(others)}"))
         return hits
+
+
+def _lacks_its_reply(recording: Recording) -> bool:
+    """Browsers and some VCR adapters save a stream with no body. In our own files, that is what the client got."""
+    exchange = recording.exchange
+    is_accepted = exchange.is_question and exchange.status == 200
+    return recording.file.version is None and is_accepted and exchange.text is not None
 
 
 def _would_strand_the_conversation(call: Call, match: Match) -> bool:
