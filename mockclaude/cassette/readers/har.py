@@ -34,7 +34,7 @@ def interactions(document: Json) -> Iterator[Interaction]:
         method = as_str(request.get("method")).upper() or "POST"
         status = status_of(response.get("status"))  # it is 0 or -1 for a request that was blocked or cancelled
         sent = _payload(request, as_dict(request.get("postData")))
-        received = _payload(response, as_dict(response.get("content")))
+        received = _payload(response, _response_content(entry))
         yield Interaction(method, url, sent, status, received, place=f"entry {number}")
 
 
@@ -44,6 +44,16 @@ def _in_order_sent(entries: list[tuple[int, Json]]) -> list[tuple[int, Json]]:
         return sorted(entries, key=lambda each: datetime.fromisoformat(each[1].get("startedDateTime", "")))
     except (ValueError, TypeError):
         return entries
+
+
+def _response_content(entry: Json) -> Json:
+    """Chrome may keep a stream only as the events that it parsed, and a sanitised export drops their data."""
+    content = as_dict(as_dict(entry.get("response")).get("content"))
+    events = [as_dict(event) for event in as_list(entry.get("_eventSourceMessages"))]
+    if content.get("text") or not events:
+        return content
+    frames = [f"event: {event.get('eventName')}\ndata: {event['data']}\n\n" for event in events if event.get("data")]
+    return {"text": "".join(frames)}
 
 
 def _payload(side: Json, content: Json) -> Payload:

@@ -20,6 +20,7 @@ _HTTPX_EXTRAS = {"br": "brotli", "zstd": "zstd"}
 _MOST_LAYERS = 4
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_AWS_FRAME = re.compile(rb"\0.{12}:(event|message|content|exception)-type", re.DOTALL)  # binary, but not compressed
 _STATUS = re.compile("[1-5][0-9][0-9]")
 _SCRUBBED = re.compile(r"REDACTED|FILTERED|^<[^<>]*>$|^\*+$", re.IGNORECASE)
 
@@ -127,7 +128,7 @@ class Unpacker:
 
         body = stored
         for coding in reversed(codings):
-            if _is_binary(body) and body.startswith(_MAGIC.get(coding, b"")):
+            if _may_be_packed(body) and body.startswith(_MAGIC.get(coding, b"")):
                 body = self._decode(body, coding, payload.remedy)
         if is_text and body is stored and _CONTROL.search(body):
             raise Unreadable(f"its body is not text, and may be compressed. {payload.remedy}")
@@ -174,5 +175,7 @@ def _evident_codings(body: bytes, is_text: bool) -> list[str]:
     return []
 
 
-def _is_binary(body: bytes) -> bool:
+def _may_be_packed(body: bytes) -> bool:
+    if _AWS_FRAME.match(body):
+        return False
     return bool(_CONTROL.search(body) or _NOT_UTF8.search(to_text(body)))
