@@ -32,7 +32,7 @@ _OTHER_FORMAT = re.compile(r"/(completions|responses|invocations|complete)/?$")
 _CLAUDE = re.compile(r"claude|^~?anthropic[/.]", re.IGNORECASE)
 _AUTHORITY = re.compile(r"(?<=://)[^/?#]*")
 # What a recorder's filter leaves of a region or an account in a host's name. An IPv6 address has colons.
-_SCRUBBED = re.compile(r"<[^<>]*>|%3[Cc][\w-]*%3[Ee]|\[[^\[\]:]*\]|\$?\{+[^{}]*\}+")
+_SCRUBBED = re.compile(r"<[^<>]*>|%3[Cc][\w-]*%3[Ee]|\[[^\[\]:]*\]|\$?\{\{?[^{}]*\}\}?")
 _FIRST_EVENT = re.compile(r"^data: ?(.*)", re.MULTILINE)
 
 

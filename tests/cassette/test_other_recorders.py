@@ -240,6 +240,15 @@ def test_a_reply_that_was_not_saved_is_not_replayed_as_an_empty_one(tmp_path, ca
         run_agent(claude.client(), stream=True)
 
 
+def test_a_reply_that_was_not_saved_is_recorded_again(tmp_path, upstream, calls):
+    path = write(tmp_path / "a.har", archive(calls, lambda body: {"size": 0}))
+    script_weather(upstream.claude)
+    with MockClaude(cassette=path, record="changed", upstream=upstream.url) as claude:
+        live = list(map(blocks, run_agent(claude.client(), stream=True)))
+    with MockClaude(cassette=path) as claude:
+        assert list(map(blocks, run_agent(claude.client(), stream=True))) == live
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
