@@ -3,8 +3,8 @@
 import gzip
 import json
 import zlib
-from importlib.util import find_spec
 
+import cramjam
 import httpx
 import pytest
 import yaml
@@ -88,13 +88,15 @@ def test_a_body_is_unpacked_whatever_its_header_says(tmp_path, encoding, pack, s
     assert_replays(stored(tmp_path, pack(answer(stream=stream)), encoding))
 
 
-@pytest.mark.parametrize(("encoding", "module"), [("br", "brotli"), ("zstd", "zstandard")])
-def test_optional_encodings_are_read_or_name_what_to_install(tmp_path, encoding, module):
-    if find_spec(module):
-        assert_replays(stored(tmp_path, __import__(module).compress(answer()), encoding))
-    else:
-        with pytest.raises(ValueError, match=r"interaction 1: its body is compressed with .* Install httpx\["):
-            files.load(stored(tmp_path, b"\x28\xb5\x2f\xfd\x00", encoding))
+@pytest.mark.parametrize(("encoding", "module"), [("br", cramjam.brotli), ("zstd", cramjam.zstd)])
+def test_brotli_and_zstandard_are_read_within_the_limit(tmp_path, monkeypatch, encoding, module):
+    packed = bytes(module.compress(answer()))
+    assert_replays(stored(tmp_path, packed, encoding))
+    with pytest.raises(ValueError, match=f"interaction 1: its body is not valid {encoding}"):
+        files.load(stored(tmp_path, packed[:-9], encoding))
+    monkeypatch.setattr("mockclaude.cassette.readers.interaction.MAX_FILE_BYTES", 99)
+    with pytest.raises(ValueError, match="over the limit"):
+        files.load(stored(tmp_path, packed, encoding))
 
 
 @pytest.mark.parametrize("uri", [GATEWAY, "https://api.anthropic.com/v1/messages"])

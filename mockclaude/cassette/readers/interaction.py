@@ -6,6 +6,7 @@ body and keep the header, and others drop the header alone.
 
 import base64
 import json
+import mmap
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -16,7 +17,10 @@ from ...api.values import Json, as_dict, as_str, to_binary, to_text
 
 _MAGIC = {"gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f\xfd"}
 _ZLIB_HEADERS = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
-_HTTPX_EXTRAS = {"br": "brotli", "zstd": "zstd"}
+# httpx reads these only with packages that would change what the user's own clients send as Accept-Encoding.
+_CRAMJAMS = {"br": "brotli", "zstd": "zstd"}
+_STEP = 4096  # small, so that the limit is seen before memory runs out
+_TOO_LARGE = f"its bodies unpack to over the limit of {MAX_FILE_BYTES >> 20} MB"
 _MOST_LAYERS = 4
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
@@ -135,18 +139,18 @@ class Unpacker:
         return body
 
     def _decode(self, body: bytes, coding: str, remedy: str) -> bytes:
+        if coding in _CRAMJAMS:
+            return self._decode_with_cramjam(body, coding, remedy)
         import httpx  # slow to import, and most cassettes need none of it
 
-        # Small steps, so that the limit is seen before memory runs out. The extras expand far more than deflate.
-        step = 64 if coding in _HTTPX_EXTRAS else 4096
-        steps = (body[start : start + step] for start in range(0, len(body), step))
+        steps = (body[start : start + _STEP] for start in range(0, len(body), _STEP))
         response = httpx.Response(200, headers={"content-encoding": coding}, content=steps)
         pieces = []
         try:
             for piece in response.iter_bytes():
                 self._room -= len(piece)
                 if self._room < 0:
-                    raise InvalidValue(f"its bodies unpack to over the limit of {MAX_FILE_BYTES >> 20} MB")
+                    raise InvalidValue(_TOO_LARGE)
                 pieces.append(piece)
         except httpx.DecodingError:
             raise Unreadable(f"its body is not valid {coding}. {remedy}") from None
@@ -155,9 +159,20 @@ class Unpacker:
         if unpacked != body:
             return unpacked
         # httpx passes on what it has no decoder for.
-        if coding in _HTTPX_EXTRAS:
-            remedy = f"Install httpx[{_HTTPX_EXTRAS[coding]}] to read it"
         raise Unreadable(f"its body is compressed with {coding!r:.40}. {remedy}")
+
+    def _decode_with_cramjam(self, body: bytes, coding: str, remedy: str) -> bytes:
+        import cramjam
+
+        with mmap.mmap(-1, self._room + 1) as buffer:  # it takes memory only as it is filled
+            try:
+                length = getattr(cramjam, _CRAMJAMS[coding]).decompress_into(body, buffer)
+            except cramjam.DecompressionError as error:
+                if "whole buffer" in str(error) and "write" in str(error):
+                    raise InvalidValue(_TOO_LARGE) from None
+                raise Unreadable(f"its body is not valid {coding}. {remedy}") from None
+            self._room = max(0, self._room - length)
+            return buffer[:length]
 
 
 def _declared_codings(payload: Payload) -> list[str]:
