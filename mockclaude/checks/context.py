@@ -219,6 +219,7 @@ def _envelope(request: Request) -> object:
         request.betas,
         request.counting,
         request.recorded,
+        request.cloud,
     )
 
 

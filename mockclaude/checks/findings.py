@@ -84,8 +84,7 @@ class Vocabulary:
     block_types: Mapping[str, str] = field(default_factory=dict)  # by the Messages API's name
     # A refusal keeps the API's words, as the platform passes them on. This follows it, with the platform's {path}.
     place_note: str = ""
-    messages: Mapping[str, str] = field(default_factory=dict)  # by rule: what to say in place of its message
-    notes: Mapping[str, str] = field(default_factory=dict)  # by rule: a line to add
+    messages: Mapping[str, str] = field(default_factory=dict)  # by rule: a template in place of its message
     own_rules: frozenset[str] = frozenset()  # whose hits are in the platform's words from the start
 
     def spell_type(self, kind: str) -> str:
@@ -230,7 +229,6 @@ def _paragraphs(found: Hit, vocabulary: Vocabulary) -> list[_Paragraph]:
 
     notes = (
         _place_note(found, vocabulary),
-        vocabulary.notes.get(found.rule),
         _merging_note(found, vocabulary),
     )
     for note in notes:
@@ -247,7 +245,7 @@ def _paragraphs(found: Hit, vocabulary: Vocabulary) -> list[_Paragraph]:
 
 def _summary(found: Hit, vocabulary: Vocabulary) -> str:
     if found.rule in vocabulary.messages:
-        return vocabulary.messages[found.rule]
+        return hide_keys(vocabulary.messages[found.rule].format_map(found.values))
     if _verdict(found) == "rejected":
         vocabulary = MESSAGES_API
 
@@ -293,7 +291,7 @@ def _place_note(found: Hit, vocabulary: Vocabulary) -> str | None:
 
 
 def _merging_note(found: Hit, vocabulary: Vocabulary) -> str | None:
-    template = _template(found)
+    template = vocabulary.messages.get(found.rule) or _template(found)
     if "{at}" not in template and "{message}" not in template:
         return None
     place = _api_place(found)

@@ -141,6 +141,7 @@ class State:
     def open(self, operation: Operation, request: Request | None = None) -> Call:
         """Takes the `request` where it has been read already."""
         request = request or self._read(operation)
+        request = request.sent_to(operation.platform.cloud)
         sent = operation.sent
         secrets = self.settings.secrets
         secrets.note(sent.headers, sent.query, request.fields)

@@ -10,26 +10,30 @@ from uuid import UUID
 from ..api import results, schema
 from ..api.catalog import betas
 from ..api.conversation.parsing import BodyParser
-from ..api.conversation.request import Request
+from ..api.conversation.request import Cloud, Request
 from ..api.http import COUNT_TOKENS, MESSAGES, HttpRequest, Response, UpstreamResponse
 from ..api.results import Result
 from ..api.secrets.credentials import ANY_TEXT
 from ..api.values import Json, as_dict, as_int, as_list, as_str, dumps, read_json, to_bytes, to_text
 from ..checks.findings import MESSAGES_API, Vocabulary
-from ..checks.rule import Hit, hit
+from ..checks.rule import Hit, Hits, hit
 from ..checks.rules.envelope import read_body
 from . import eventstream
 from .anthropic import read_json_or_events
+from .bedrock_models import mistaken_model, refusal_to_count, refusal_to_invoke
 from .eventstream import Frame
-from .model_ids import FOR_AN_OPAQUE_NAME, from_bedrock, misnamed_on_bedrock, to_bedrock
+from .model_ids import FOR_AN_OPAQUE_NAME, from_bedrock, misnamed_on_bedrock
 from .platform import SERVER_SIDE, Operation, Platform, respond, respond_whole
 
 ID_PREFIXES = {"msg_011C": "msg_bdrk_01", "toolu_01": "toolu_bdrk_01"}
+LATENCIES = ("standard", "optimized")
+SERVICE_TIERS = ("priority", "default", "flex", "reserved")
 ERROR_TYPE = "x-amzn-errortype"
 RUNTIME_HOST = re.compile(r"([\w-]+\.)?bedrock-runtime(-fips)?\.[\w-]+\.(vpce\.)?(amazonaws\.com(\.cn)?|api\.aws)")
 _PATH = re.compile(r"/model/(.+)/([a-z-]+)")
 _ACCOUNT = re.compile(r"(?<![\w.-])\d{12}(?![\w-]|\.\d)")
-_INVALID_ID = "The provided model identifier is invalid."
+_FOR_AN_INVALID_ID = Vocabulary(messages={"model-not-found": "The provided model identifier is invalid."})
+_OWN_FIELDS = "amazon-bedrock-"  # how they start; the model never sees them
 _METRICS = "amazon-bedrock-invocationMetrics"
 _EXCEPTIONS = {
     400: "ValidationException",
@@ -44,6 +48,12 @@ _EXCEPTIONS = {
 _NEAREST_STATUS = {401: 403, 402: 403, 504: 408, 529: 503}
 _STATUSES_IN_A_STREAM = (400, 429, 503, 529)  # any other is an internal error there
 _INVOKE_ACTIONS = ("invoke", "invoke-with-response-stream", "count-tokens")
+# Each of invoke's options that has a set of values: its header, and those values.
+_OPTIONS = {
+    "trace": ("x-amzn-bedrock-trace", ("ENABLED", "DISABLED", "ENABLED_FULL")),
+    "performanceConfigLatency": ("x-amzn-bedrock-performanceconfig-latency", LATENCIES),
+    "serviceTier": ("x-amzn-bedrock-service-tier", SERVICE_TIERS),
+}
 _COUNT_HEADERS = {
     "input": "input_tokens",
     "output": "output_tokens",
@@ -127,6 +137,7 @@ class BedrockRuntime(Platform):
 
     name = "bedrock"
     title = "Bedrock"
+    cloud = Cloud(name, betas_in_body=True)
     max_body_bytes = 25_000_000
     lacks: tuple[str, ...] = (*SERVER_SIDE, "URL sources")
 
@@ -135,14 +146,18 @@ class BedrockRuntime(Platform):
 
     def objections(self, operation: Operation, request: Request) -> list[Hit]:
         hits = super().objections(operation, request)
-        if misnamed_on_bedrock(operation.model_id):
-            hits.insert(0, hit("model-not-found", "model", name=operation.model_id))
+        if request.counting:
+            refusal = refusal_to_count(operation.model_id)
+        else:
+            refusal = refusal_to_invoke(operation.model_id, operation.sent)
+        if refusal:
+            hits.insert(0, refusal)
         return hits
 
     def encode_error(self, operation: Operation, result: Result, request_id: str) -> Response:
         """`result` holds the API's error."""
         status = _bedrock_status(result.status)
-        if result.rule == "model-not-found" and misnamed_on_bedrock(operation.model_id):
+        if result.rule == "model-not-found" and mistaken_model(operation.model_id):
             status = 400
         message = error_message(result)
         if message is not None:
@@ -173,12 +188,8 @@ class BedrockRuntime(Platform):
         return result
 
     def vocabulary(self, operation: Operation) -> Vocabulary:
-        if name := misnamed_on_bedrock(operation.model_id):
-            advice = f"Bedrock has ids of its own. Did you mean {to_bedrock(name)!r}?"
-            return Vocabulary(
-                messages={"model-not-found": _INVALID_ID},
-                notes={"model-not-found": advice},
-            )
+        if mistaken_model(operation.model_id):
+            return _FOR_AN_INVALID_ID
         if from_bedrock(operation.model_id) == operation.model_id:
             return FOR_AN_OPAQUE_NAME
         return MESSAGES_API
@@ -229,8 +240,10 @@ class Invoke(BedrockRuntime):
             if body.pop(name, None) is not None:
                 hits.append(self.missing(f"`{name}` in the body", name))
         body.pop("user_profile_id", None)
+        hits += _invalid_options(operation.sent)
 
-        body = {**body, "model": target.model}
+        body = {name: value for name, value in body.items() if not name.startswith(_OWN_FIELDS)}
+        body["model"] = target.model
         if target.action.endswith("stream"):
             body["stream"] = True
         return operation._replace(headers=headers, body=body, hits=hits)
@@ -265,6 +278,13 @@ class Invoke(BedrockRuntime):
             if event := _event(frame):
                 events.append(event)
         return result._replace(body=None, events=events)
+
+
+def _invalid_options(http: HttpRequest) -> Hits:
+    for name, (header, choices) in _OPTIONS.items():
+        value = http.headers.get(header)
+        if value and value not in choices:
+            yield hit("platform-option-invalid", name, choices=", ".join(choices))
 
 
 def unwrap_version(http: HttpRequest, body: Json) -> tuple[dict[str, str], list[Hit]]:

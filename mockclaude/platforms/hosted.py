@@ -4,12 +4,15 @@ import re
 from abc import abstractmethod
 
 from ..api.conversation.parsing import BodyParser
+from ..api.conversation.request import Cloud, Request
 from ..api.http import HttpRequest
 from ..api.values import as_dict, as_str
 from ..checks.findings import MESSAGES_API, Vocabulary
+from ..checks.rule import Hit
 from .anthropic import Anthropic
 from .bedrock import ID_PREFIXES, RUNTIME_HOST, BedrockRuntime, as_uuid, without_aws_account
-from .model_ids import FOR_AN_OPAQUE_NAME, from_bedrock
+from .bedrock_models import not_found
+from .model_ids import FOR_AN_OPAQUE_NAME, from_bedrock, misnamed_on_bedrock, to_bedrock, to_mantle
 from .platform import SERVER_SIDE, Operation
 from .vertex import without_project
 
@@ -52,6 +55,7 @@ class Mantle(Hosted):
 
     name = "bedrock"
     title = "Bedrock Mantle"
+    cloud = Cloud(name)
     id_prefixes = ID_PREFIXES
     lacks: tuple[str, ...] = (*SERVER_SIDE, "structured outputs", "URL sources", "fallbacks")
     hosts = re.compile(r"bedrock-mantle\.[\w-]+\.api\.aws")
@@ -74,6 +78,16 @@ class Mantle(Hosted):
             operation.json.pop("user_profile_id", None)
         return operation
 
+    def objections(self, operation: Operation, request: Request) -> list[Hit]:
+        hits = super().objections(operation, request)
+        if name := misnamed_on_bedrock(operation.model_id):
+            hits.insert(0, not_found(operation.model_id, self.id_of(name)))
+        return hits
+
+    def id_of(self, name: str) -> str:
+        """This endpoint's id for one of the API's models."""
+        return to_mantle(name)
+
     def without_account(self, operation: Operation, text: str) -> str:
         return without_aws_account(text)
 
@@ -90,6 +104,9 @@ class BedrockMessages(Mantle):
         if not self.prefix.match(http.path):
             return False
         return bool(self.hosts.fullmatch(http.host)) or _is_signed_for("bedrock", http)
+
+    def id_of(self, name: str) -> str:
+        return f"us.{to_bedrock(name)}"
 
 
 class Foundry(Hosted):

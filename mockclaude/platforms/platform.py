@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from ..api.conversation.history import with_nested
 from ..api.conversation.parsing import BodyParser
-from ..api.conversation.request import Request
+from ..api.conversation.request import THE_API, Cloud, Request
 from ..api.http import COUNT_TOKENS, MESSAGES, Chunk, Drop, HttpRequest, Pause, Response, UpstreamResponse, body_digest
 from ..api.results import Result
 from ..api.values import Json, as_dict, as_str, dumps, to_bytes
@@ -71,6 +71,7 @@ class Platform(ABC):
 
     name: str  # as in `platforms=`; several formats may share one
     title: str
+    cloud: Cloud = THE_API
     id_prefixes: Mapping[str, str] = MappingProxyType({})  # in place of the API's own, such as "toolu_01"
     lacks: tuple[str, ...] = ()  # keys of FEATURES
     withdraws_tools = False  # whether it refuses a model's `withdrawn_tools`

@@ -4,6 +4,7 @@ import re
 
 from ..api import results
 from ..api.conversation.parsing import BodyParser
+from ..api.conversation.request import Cloud
 from ..api.http import COUNT_TOKENS, MESSAGES, HttpRequest, Response, UpstreamResponse
 from ..api.results import Result
 from ..api.secrets.credentials import ANY_TEXT
@@ -33,6 +34,7 @@ class Vertex(Anthropic):
 
     name = "vertex"
     title = "Vertex"
+    cloud = Cloud(name)
     max_body_bytes = 30 * 1024 * 1024
     id_prefixes = {"msg_011C": "msg_vrtx_01", "toolu_01": "toolu_vrtx_01"}  # noqa: RUF012
     lacks = ("URL sources", "file sources", "code execution", "web fetch", "MCP servers", "fallbacks")

@@ -97,3 +97,18 @@ def test_the_billing_line_of_claude_code_is_no_part_of_the_cached_prefix(double)
 
     written = counts(double, system=billed(1))[1]
     assert written and counts(double, system=billed(2))[1:] == (0, written)
+
+
+def test_a_prefix_that_may_be_long_enough_is_cached(double):
+    rare_words = system("quixotic zephyr marmalade " * 900)
+    for _ in range(2):
+        _, written, read = counts(double, model="claude-haiku-4-5", system=rare_words)
+    assert not written and 0 < read < 4096
+    double.assert_cache_hit()
+
+
+@pytest.mark.parametrize(("own", "top", "status"), [(MARK, HOUR, 400), (HOUR, MARK, 200), (HOUR, HOUR, 200)])
+def test_a_top_level_marker_comes_last(double, own, top, status):
+    response = post(double, system=system(control=own), cache_control=top)
+    assert response.status_code == status
+    assert ("must not come after" in response.text) == (status == 400)

@@ -457,6 +457,7 @@ CASES = {
 
     "cache-too-many": (marks(*[MARK] * 5), marks(*[MARK] * 4) | {"cache_control": MARK}),
     "thread-cache-too-many": tuple(marks(*[MARK] * count) | {"thread": {"type": "create"}} | THREADS for count in (5, 4)),
+    "diagnostics-id-invalid": tuple({"diagnostics": {"previous_message_id": id}} for id in ("gen-1", None)),
     "cache-ttl-order": (marks(MARK, HOUR), marks(HOUR, MARK)),
     "cache-auto-ttl-mismatch": (marks(HOUR) | {"cache_control": MARK}, marks(HOUR, None) | {"cache_control": MARK}),
     "cache-on-deferred-tool": tuple({"tools": [WEB, {**WEATHER, "defer_loading": on, "cache_control": MARK}]} for on in (True, False)),

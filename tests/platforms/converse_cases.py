@@ -79,6 +79,7 @@ CASES = {
     "converse-content-empty": (asking(user(HELLO), assistant(), user(HELLO)), asking(user(HELLO), user(HELLO))),
     "converse-text-blank": (beside_text({"text": ""}), beside_text({"text": " "})),
     "converse-tool-input-not-object": (tool_round("{}"), tool_round({})),
+    "converse-result-not-object": (tool_round(content=[{"json": []}]), tool_round(content=[{"json": {}}])),
     "converse-error-result-empty": (tool_round(status="error", content=[]), tool_round(status="success", content=[])),
     "converse-nothing-to-cache": (saying(CACHE_POINT, HELLO), saying(HELLO, CACHE_POINT)),
     "converse-video": (
@@ -93,6 +94,12 @@ CASES = {
     "converse-document-name-repeated": (
         beside_text(document("a"), document("a")),
         beside_text(document("a"), document("b")),
+    ),
+    "converse-document-without-text": (saying(document("a")), saying(document("a"), HELLO)),
+    "converse-many-documents": (beside_text(*map(document, "abcdef")), beside_text(*map(document, "abcde"))),
+    "field-passed-through": (
+        asking(additionalModelRequestFields={"topK": 5}),
+        asking(additionalModelRequestFields={"top_k": 5}),
     ),
     "converse-not-simulated": (
         asking(guardrailConfig={"guardrailIdentifier": "abc", "guardrailVersion": "1"}),

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from copy import copy
 from functools import partial, wraps
-from inspect import iscoroutinefunction
+from inspect import iscoroutinefunction, signature
 from typing import Any
 
 from . import claims
@@ -24,7 +24,6 @@ CLASS_NAMES = {
     "google-cloud": "AnthropicGoogleCloud",
 }
 _NO_REGION = "No AWS region"
-_BEARER = f"Bearer {FAKE_KEY}"
 # Each argument that a client cannot do without: its stand-in, and the arguments or variables that make it needless.
 _NEEDED: dict[str, dict[str, tuple[str, ...]]] = {
     "vertex": {"region": (GOOGLE_REGION, "CLOUD_ML_REGION")},
@@ -46,12 +45,12 @@ def _with_needed(platform: str, options: dict[str, Any]) -> dict[str, Any]:
     return completed
 
 
-def _stand_ins_for(platform: str, options: dict[str, Any]) -> dict[str, Any]:
+def _stand_ins_for(platform: str, client_class: type, options: dict[str, Any]) -> dict[str, Any]:
     stand_ins: dict[str, Any] = {}
     if platform in ("bedrock", "aws"):
         stand_ins["aws_region"] = AWS_REGION
         if not any(options.get(name) for name in ("aws_access_key", "aws_profile", "skip_auth")):
-            stand_ins["api_key"] = FAKE_KEY
+            stand_ins |= _aws_credentials(client_class)
     elif platform == "vertex":
         stand_ins["project_id"] = FAKE_NAME
         stand_ins["access_token"] = FAKE_KEY
@@ -62,13 +61,19 @@ def _stand_ins_for(platform: str, options: dict[str, Any]) -> dict[str, Any]:
     return stand_ins
 
 
+def _aws_credentials(client_class: type) -> dict[str, str]:
+    if "api_key" in signature(client_class).parameters:
+        return {"api_key": FAKE_KEY}
+    return {"aws_access_key": FAKE_AWS_KEY, "aws_secret_key": FAKE_KEY}  # before 0.88, the SDK can only sign
+
+
 def ready_client(platform: str, prefix: str, options: dict[str, Any], *, recording: bool) -> Any:
     """A client of that cloud, which needs no double to be intercepting. `prefix` is "Async" or nothing."""
     import anthropic
 
-    if not recording:
-        options = _stand_ins_for(platform, options) | options
     client_class = getattr(anthropic, prefix + CLASS_NAMES[platform])
+    if not recording:
+        options = _stand_ins_for(platform, client_class, options) | options
     with claims.users_environment():
         return client_class(**_with_needed(platform, options))
 
@@ -138,7 +143,7 @@ def _or_stand_in(stand_in: Callable[..., Any], needs_one: Callable[..., Any], or
     return fetch
 
 
-def _authorised(authorization: str) -> Callable[[Method], Method]:
+def _authorised(authorization_of: Callable[[Any], str]) -> Callable[[Method], Method]:
     def needs_one(client: Any, request: Any) -> claims.Claim | None:
         has_own = any(getattr(client, name, None) for name in ("api_key", "access_token", "skip_auth", "_skip_auth"))
         # A client that signs may also have picked up ANTHROPIC_API_KEY.
@@ -146,15 +151,24 @@ def _authorised(authorization: str) -> Callable[[Method], Method]:
             return None
         return _claim_for(request.url)
 
-    return partial(
-        _or_stand_in, lambda client, request: request.headers.setdefault("authorization", authorization), needs_one
-    )
+    def stand_in(client: Any, request: Any) -> None:
+        request.headers.setdefault("authorization", authorization_of(client))
+
+    return partial(_or_stand_in, stand_in, needs_one)
+
+
+def _bearer(client: Any) -> str:
+    return f"Bearer {FAKE_KEY}"
 
 
 def _signed_for(service: str) -> Callable[[Method], Method]:
-    """Behind a gateway, only the signature's scope tells which platform a request is for."""
-    scope = f"{FAKE_AWS_KEY}/19700101/{AWS_REGION}/{service}/aws4_request"
-    return _authorised(f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature={'0' * 64}")
+    """Behind a gateway, only the signature's scope tells which platform and region a request is for."""
+
+    def authorization_of(client: Any) -> str:
+        scope = f"{FAKE_AWS_KEY}/19700101/{client.aws_region or AWS_REGION}/{service}/aws4_request"
+        return f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature={'0' * 64}"
+
+    return _authorised(authorization_of)
 
 
 def _needs_azure_token(client: Any) -> claims.Claim | None:
@@ -186,9 +200,9 @@ _METHODS: dict[tuple[str, str], dict[str, Callable[[Method], Method]]] = {
     ("bedrock", "AnthropicBedrock"): {"_prepare_request": _signed_for("bedrock")},
     ("bedrock", "AnthropicBedrockMantle"): {"_prepare_request": _signed_for("bedrock-mantle")},
     ("aws", "AnthropicAWS"): {"_prepare_request": _signed_for("aws-external-anthropic")},
-    ("vertex", "AnthropicVertex"): {"_prepare_request": _authorised(_BEARER), "_prepare_options": _with_vertex_project},
+    ("vertex", "AnthropicVertex"): {"_prepare_request": _authorised(_bearer), "_prepare_options": _with_vertex_project},
     ("google-cloud", "AnthropicGoogleCloud"): {
-        "_prepare_request": _authorised(_BEARER),
+        "_prepare_request": _authorised(_bearer),
         "_prepare_options": _with_google_project,
     },
     ("foundry", "AnthropicFoundry"): {

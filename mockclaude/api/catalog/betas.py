@@ -38,6 +38,14 @@ _OTHERS = """
     user-profiles-2026-03-24 user-profiles-2026-08-18 user-profiles-2026-09-04 user-profiles-billing-2026-10-01
     web-fetch-2025-09-10 web-search-2025-03-05 webhooks-2026-10-07
 """
+# The SDK lists none of these. They are old, or are sent only by other clients or to a cloud.
+_UNLISTED = """
+    cache-diagnosis-2026-04-07 ce-user-management-2026-07-13 max-tokens-3-5-sonnet-2024-07-15 messages-2023-12-15
+    tool-examples-2025-10-29 tool-search-tool-2025-10-19 tools-2024-04-04 tools-2024-05-16
+"""
+
+# The API takes these, but what they add is not published, so under them an unknown field passes.
+UNDESCRIBED = frozenset({"prompt-caching-scope-2026-01-05", "redact-thinking-2026-02-12"})
 
 KNOWN = frozenset(
     {
@@ -58,5 +66,6 @@ KNOWN = frozenset(
         *STRUCTURED_OUTPUTS,
         *TOOL_CHANGES,
         *_OTHERS.split(),
+        *_UNLISTED.split(),
     }
 )

@@ -49,6 +49,7 @@ class Model:
     created: str = "1970-01-01"  # the API's own value for an unknown date
     deprecated: str | None = None
     retires: str | None = None
+    still_on: tuple[str, ...] = ()  # the clouds that serve it after the API has retired it
 
 
 def _row(like: Model, name: str, *aliases: str, **facts: Any) -> Model:
@@ -122,7 +123,8 @@ MODELS = (
     _row(_V47, "opus-4-8", system_messages=True, fast_mode=True, lacks_tools=_OLD_TOOLS, created="2026-05-28"),
     _row(_V47, "opus-4-7", min_cacheable=2048, created="2026-04-14"),
     _row(_V5, "mythos-preview", thinking_types=("adaptive", "enabled"), efforts=_V46.efforts, min_cacheable=2048,
-         readers="fable-5 mythos-5 opus-5-6 sonnet-5-6", advisor_rank=None, lifecycle="deprecated"),
+         readers="fable-5 mythos-5 opus-5-6 sonnet-5-6", advisor_rank=None, lifecycle="deprecated",
+         deprecated="2026-06-09"),
     _row(_V46, "sonnet-4-6", created="2026-02-17"),
     _row(_V46, "opus-4-6", manual_interleaving=False, min_cacheable=4096, fast_mode=True, advisor_rank=3,
          created="2026-02-04"),
@@ -130,20 +132,25 @@ MODELS = (
          min_cacheable=4096, lacks_tools=_OLD_EDITORS + _TOOLSETS, lifecycle="deprecated", created="2025-11-24",
          deprecated="2026-11-23", retires="2027-01-22"),
     _row(_V45, "haiku-4-5-20251001", "haiku-4-5", min_cacheable=4096, programmatic_calls=False, created="2025-10-15"),
-    _row(_V45, "sonnet-4-5-20250929", "sonnet-4-5", lifecycle="retired", created="2025-09-29", retires="2026-11-30"),
+    _row(_V45, "sonnet-4-5-20250929", "sonnet-4-5", lifecycle="retired", created="2025-09-29",
+         deprecated="2026-09-30", retires="2026-11-30", still_on=("bedrock",)),  # there until 2027-04-08
     _row(_V4, "opus-4-1-20250805", "opus-4-1", max_output=32_000, structured_output=True, created="2025-08-05",
-         deprecated="2026-06-05", retires="2026-08-05"),
+         deprecated="2026-06-05", retires="2026-08-05", still_on=("bedrock",)),  # there until 2027-01-08
     _row(_V4, "opus-4-20250514", "opus-4-0", "4-opus-20250514", max_output=32_000, created="2025-05-22",
+         deprecated="2026-04-14", retires="2026-06-15"),
+    _row(_V4, "sonnet-4-20250514", "sonnet-4-0", "4-sonnet-20250514", created="2025-05-22", deprecated="2026-04-14",
          retires="2026-06-15"),
-    _row(_V4, "sonnet-4-20250514", "sonnet-4-0", "4-sonnet-20250514", created="2025-05-22", retires="2026-06-15"),
     _row(_V3, "3-7-sonnet-20250219", "3-7-sonnet-latest", max_output=64_000, created="2025-02-24",
-         retires="2026-02-19"),
-    _row(_V3, "3-5-haiku-20241022", "3-5-haiku-latest", min_cacheable=2048, created="2024-10-22", retires="2026-02-19"),
-    _row(_V3, "3-5-sonnet-20241022", "3-5-sonnet-latest", created="2024-10-22", retires="2025-10-28"),
-    _row(_V3, "3-5-sonnet-20240620", created="2024-06-20", retires="2025-10-28"),
+         deprecated="2025-10-28", retires="2026-02-19"),
+    _row(_V3, "3-5-haiku-20241022", "3-5-haiku-latest", min_cacheable=2048, created="2024-10-22",
+         deprecated="2025-12-19", retires="2026-02-19"),
+    _row(_V3, "3-5-sonnet-20241022", "3-5-sonnet-latest", created="2024-10-22", deprecated="2025-08-13",
+         retires="2025-10-28"),
+    _row(_V3, "3-5-sonnet-20240620", created="2024-06-20", deprecated="2025-08-13", retires="2025-10-28"),
     _row(_V3, "3-haiku-20240307", max_output=4096, citations=False, min_cacheable=2048, created="2024-03-07",
-         retires="2026-04-20"),
-    _row(_V3, "3-opus-20240229", "3-opus-latest", max_output=4096, created="2024-02-29", retires="2026-01-05"),
+         deprecated="2026-02-19", retires="2026-04-20"),
+    _row(_V3, "3-opus-20240229", "3-opus-latest", max_output=4096, created="2024-02-29", deprecated="2025-06-30",
+         retires="2026-01-05"),
 )
 # fmt: on
 

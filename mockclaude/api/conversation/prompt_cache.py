@@ -28,6 +28,8 @@ LIFETIMES = {"5m": 300, "1h": 3600}
 _LOOKBACK = 20
 _NEVER_CACHED = 3  # `input_tokens` is never 0, even with the last block marked
 _MAX_ENTRIES = 5_000
+# Rare words take more tokens than we estimate, so only a prefix this far under the minimum is surely too short.
+_FAR_UNDER = 1.75
 _block_keys: WeakKeyDictionary[Message, list[bytes]] = WeakKeyDictionary()
 _history_keys: WeakKeyDictionary[History, bytes] = WeakKeyDictionary()
 
@@ -294,7 +296,7 @@ class PromptCache:
         for index, ttl in ttls.items():
             position = positions[index]
             marked_tokens = max(marked_tokens, position.tokens)
-            if position.tokens >= minimum:
+            if position.tokens * _FAR_UNDER >= minimum:
                 self._entries[position.key] = (now, LIFETIMES[ttl])
                 ends[ttl] = max(ends[ttl], min(position.tokens, limit))
 

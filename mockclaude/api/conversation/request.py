@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from copy import copy, deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..blocks import Size, size_of_schema, text_of, total
 from ..catalog import betas
@@ -113,6 +113,17 @@ class Thread:
     continued: bool = False
 
 
+class Cloud(NamedTuple):
+    """What the rules must know of the platform that a request was sent to. The defaults describe the API."""
+
+    name: str = ""  # of a cloud that sets its own dates of retirement
+    betas_in_body: bool = False  # where no recorder strips them
+    takes_other_fields: bool = False  # beside the API's, and no list of them is published
+
+
+THE_API = Cloud()
+
+
 class Request:
     """One request, with the parts that rules and replies ask about already read.
 
@@ -123,6 +134,7 @@ class Request:
     __slots__ = (
         "batched",
         "betas",
+        "cloud",
         "counting",
         "fields",
         "first_sent",
@@ -163,6 +175,7 @@ class Request:
         self.counting = counting
         self.batched = batched
         self.recorded = recorded  # recorders strip headers, so a missing one proves nothing
+        self.cloud = THE_API
 
         self.headers = headers
         self.betas = _betas_in(headers)
@@ -213,8 +226,18 @@ class Request:
         changed.fields = {**self.fields, **fields}
         return changed
 
+    def sent_to(self, cloud: Cloud) -> "Request":
+        """The same request on that platform."""
+        if cloud == self.cloud:
+            return self
+        moved = copy(self)
+        moved.cloud = cloud
+        return moved
+
     def may_have_beta(self, *names: str) -> bool:
-        if self.recorded or not self.betas.isdisjoint(names):
+        if not self.betas.isdisjoint(names):
+            return True
+        if self.recorded and not self.cloud.betas_in_body:
             return True
         # A beta that we do not know could be the successor of any that we do.
         return not self.betas <= betas.KNOWN

@@ -52,7 +52,7 @@ _CALL_ID = {"pattern": "^[a-zA-Z0-9_-]+$"}
 LIMITS: dict[str, dict[str, Any]] = {
     # From the SDK's docstrings and the documentation.
     "Request.server_timeout_minutes": {"ge": 15, "le": 60},
-    "Request.fallbacks": {"max_length": 3},
+    "Request.fallbacks": {"min_length": 1, "max_length": 3},
     "ThinkingConfigEnabled.budget_tokens": {"ge": 1024},
     "TokenTaskBudget.total": {"ge": 20_000},
     "UserLocation.country": {"min_length": 2, "max_length": 2},
@@ -68,6 +68,8 @@ LIMITS: dict[str, dict[str, Any]] = {
     "WebSearch*.blocked_domains": _NOT_EMPTY,
     "Web*.max_uses": {"gt": 0},
     # From the API's OpenAPI description, of which only older editions are public.
+    "Request.mcp_servers": {"max_length": 20},
+    "CountRequest.mcp_servers": {"max_length": 20},
     "ToolResultBlock.tool_use_id": _CALL_ID,
     "RequestDocumentBlock.context": _NOT_EMPTY,
     "Citation*.document_index": {"ge": 0},

@@ -1,8 +1,9 @@
 """Rules on `cache_control`, the marker that asks for a prefix to be cached."""
 
 from ...api.conversation import prompt_cache
+from ...api.conversation.history import PlacedBlock
 from ...api.conversation.request import Request
-from ...api.values import Json, as_dict, as_list
+from ...api.values import as_dict, as_list
 from ..context import Context
 from ..rule import DOCUMENTED, Family, Hits, Rule, hit, notice
 
@@ -54,7 +55,7 @@ MARKERS = Family(
     ),
     Rule(
         "cache-ttl-order",
-        "A 1h marker follows a 5m one.",
+        "A 1h marker follows a 5m one. A top-level one comes last.",
         "{path}.cache_control.ttl: a ttl='1h' cache_control block must not come after a ttl='5m' cache_control block. "
         "Note that blocks are processed in the following order: `tools`, `system`, `messages`.",
     ),
@@ -86,37 +87,39 @@ MARKERS = Family(
 def markers(context: Context) -> Hits:
     request = context.request
     found = list(prompt_cache.markers(request))
-    if found:
-        yield from _number_of_markers(request, found)
-        yield from _each_marker(found)
+    if not found:
+        return
 
-
-def _number_of_markers(request: Request, found: list[prompt_cache.Marker]) -> Hits:
     last = found[-1]
-    count = len(found)
-    automatic = request.fields.get("cache_control")
-    if automatic:
-        ttl = prompt_cache.ttl_of(automatic)
-        if last.block is not _automatic_target(request):
-            count += 1
-        elif last.ttl != ttl:
-            yield hit("cache-auto-ttl-mismatch", last.path, top=ttl, own=last.ttl)
+    automatic = _automatic_marker(request)
+    if automatic and automatic.block is not last.block:
+        found.append(automatic)
+    elif automatic and automatic.ttl != last.ttl:
+        yield hit("cache-auto-ttl-mismatch", last.path, top=automatic.ttl, own=last.ttl)
+    yield from _number_of_markers(request, len(found), last.path)
+    yield from _each_marker(found)
 
+
+def _automatic_marker(request: Request) -> prompt_cache.Marker | None:
+    """The top-level marker, on the block where it lands."""
+    cache_control = request.fields.get("cache_control")
+    if not cache_control:
+        return None
+    for link in request.history.backwards():
+        for position, block in reversed(list(enumerate(link.message.blocks))):
+            if prompt_cache.can_be_marked(block):
+                path = PlacedBlock(link, position, block).path
+                return prompt_cache.Marker(path, prompt_cache.ttl_of(cache_control), block)
+    return None
+
+
+def _number_of_markers(request: Request, count: int, path: str) -> Hits:
     if count <= _MOST_MARKERS:
         return
     if request.fields.get("thread"):
-        yield hit("thread-cache-too-many", last.path, count=count, details={"unsupported": ["cache_control"]})
+        yield hit("thread-cache-too-many", path, count=count, details={"unsupported": ["cache_control"]})
     else:
-        yield hit("cache-too-many", last.path, count=count)
-
-
-def _automatic_target(request: Request) -> Json | None:
-    """The block on which a top-level marker lands."""
-    for link in request.history.backwards():
-        for block in reversed(link.message.blocks):
-            if prompt_cache.can_be_marked(block):
-                return block
-    return None
+        yield hit("cache-too-many", path, count=count)
 
 
 def _each_marker(found: list[prompt_cache.Marker]) -> Hits:

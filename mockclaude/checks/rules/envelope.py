@@ -119,5 +119,5 @@ def version_and_betas(context: Context) -> Hits:
         elif version not in (betas.OLD_VERSION, betas.NEW_VERSION):
             yield hit("version-invalid", version=version)
 
-    for name in sorted(request.betas - betas.KNOWN):
+    for name in sorted(request.betas - betas.KNOWN - betas.UNDESCRIBED):
         yield hit("beta-unknown", name=name)

@@ -97,6 +97,11 @@ FAMILY = Family(
         "{location} is unknown to mockclaude. It passes because a beta in the request may add it.",
     ),
     notice(
+        "field-passed-through",
+        "An unknown field in Converse's `additionalModelRequestFields`.",
+        "{path} is unknown to mockclaude. It passes because Bedrock takes some fields that the API does not.",
+    ),
+    notice(
         "tool-version-unknown",
         "An unknown version of a built-in tool or a context edit, or a tool dated after all that mockclaude knows.",
         "{location}: mockclaude does not know {name!r}; the live API refuses it unless it is new.",
@@ -208,6 +213,9 @@ def _lacks_its_beta(request: Request, name: str) -> bool:
 def _unknown_field(context: Context, name: str) -> Hits:
     if has_unknown_beta(context.request):
         yield hit("field-unknown", name, location=name)
+        return
+    if context.request.cloud.takes_other_fields:
+        yield hit("field-passed-through", name)
         return
     # The API names a wrong role ahead of an unknown field.
     for link in context.sent:

@@ -61,7 +61,12 @@ _SDK_RECOVERS_FROM = (
 
 
 def is_recovered_from(rule: str, headers: Mapping[str, str]) -> bool:
-    """The SDK's thread helpers expect these errors and resend the conversation, so they are no fault of the caller."""
+    """Whether the client expects this error and goes on, so that it is no fault of the caller.
+
+    The SDK's thread helpers resend the conversation. Strands estimates the tokens that Bedrock will not count.
+    """
+    if rule == "platform-count-unsupported":
+        return "strands-agents" in headers.get("user-agent", "")
     helper = headers.get("x-stainless-helper", "")
     return rule in _SDK_RECOVERS_FROM and "message-thread" in helper
 

@@ -130,8 +130,8 @@ PARAMETERS = Family(
     "Model and parameters",
     Rule(
         "model-not-found",
-        "An unknown or retired model, with `strict_models` on. On Bedrock, a name that is not in Bedrock's form, which "
-        "gets a 400 `ValidationException`.",
+        "An unknown or retired model, with `strict_models` on. On Bedrock, an id that is not one of Bedrock's, which "
+        "gets a 400 `ValidationException` from invoke and Converse.",
         "model: {name}",
         status=404,
     ),
@@ -142,7 +142,7 @@ PARAMETERS = Family(
     ),
     notice(
         "model-retired",
-        "A retired model.",
+        "A retired model. Bedrock and Vertex have their own dates.",
         "the model {name!r} is retired, and the live API answers 404.{suggestion}",
     ),
     Rule(
@@ -174,6 +174,12 @@ PARAMETERS = Family(
     ),
     worded_by_us("user-id-too-long", "`metadata.user_id` is over 512 characters.", "{path}: over 512 characters"),
     Rule(
+        "diagnostics-id-invalid",
+        "`diagnostics.previous_message_id` is not a message's id.",
+        "{path}: must be the `id` from a prior /v1/messages response (starts with `msg_`)",
+        "reported: paperclipai/paperclip 5972, and several others",
+    ),
+    Rule(
         "inference-geo-invalid",
         "An unknown `inference_geo`, or any on a 4.5 or older model.",
         "inference_geo: must be one of ['global', 'us']",
@@ -201,7 +207,9 @@ PARAMETERS = Family(
 @PARAMETERS.check()
 def model_and_limits(context: Context) -> Hits:
     request = context.request
-    if request.model_name and request.model.lifecycle in ("unknown", "retired"):
+    model = request.model
+    is_served = model.lifecycle in ("active", "deprecated") or request.cloud.name in model.still_on
+    if request.model_name and not is_served:
         yield _unavailable_model(context)
     yield from _max_tokens(request)
     yield from _prompt_length(request)
@@ -287,6 +295,13 @@ def user_id(context: Context) -> Hits:
         yield hit("user-id-too-long", "metadata.user_id")
     elif _EMAIL.search(user):
         yield hit("user-id-email", "metadata.user_id")
+
+
+@PARAMETERS.check(".diagnostics")
+def diagnostics(context: Context) -> Hits:
+    previous_id = as_dict(context.request.fields["diagnostics"]).get("previous_message_id")
+    if isinstance(previous_id, str) and not previous_id.startswith("msg_"):
+        yield hit("diagnostics-id-invalid", "diagnostics.previous_message_id")
 
 
 @PARAMETERS.check(".inference_geo")

@@ -19,6 +19,24 @@ CLOUDS = Family(
         "The body is over 25 MB on Bedrock, or 30 MB on Vertex.",
         "the request is over {platform}'s limit of {limit:,} bytes",
     ),
+    Rule(
+        "platform-profile-required",
+        "Invoke or Converse is given the base id of a model that Bedrock serves only through an inference profile.",
+        "Invocation of model ID {id} with on-demand throughput isn't supported. "
+        "Retry your request with the ID or ARN of an inference profile that contains this model.",
+        DOCUMENTED,
+    ),
+    Rule(
+        "platform-count-unsupported",
+        "Bedrock's CountTokens is given an application profile, or the inference profile of a 4.5 or older model.",
+        "The provided model doesn't support counting tokens.",
+        "recorded for Sonnet 4; reported: pydantic/pydantic-ai issue 4001, and others",
+    ),
+    worded_by_us(
+        "platform-option-invalid",
+        "Invoke's `trace`, `performanceConfigLatency` or `serviceTier` is outside its set.",
+        "1 validation error detected: Value at '{path}' failed to satisfy constraint: it must be one of {choices}",
+    ),
     notice(
         "platform-feature-missing",
         "The request uses something that its platform is documented to lack.",
@@ -31,7 +49,7 @@ CONVERSE = Family(
     worded_by_us("converse-malformed", "The body does not have the shape of a Converse request.", "{path}: {reason}"),
     worded_by_us(
         "converse-constraint",
-        "A value is outside Converse's limits, such as a tool name of over 64 characters or an empty description.",
+        "A value is outside Converse's limits, such as a tool name of over 64 characters or an unknown `format`.",
         "1 validation error detected: Value at '{path}' failed to satisfy constraint: {reason}",
     ),
     Rule(
@@ -54,6 +72,12 @@ CONVERSE = Family(
         "converse-tool-input-not-object",
         "The `input` of a `toolUse` is not an object.",
         "The format of the value at {path} is invalid. Provide a json object for the field and try again.",
+    ),
+    Rule(
+        "converse-result-not-object",
+        "The `json` of a `toolResult` is not an object.",
+        "The format of the value at {path} is invalid. Provide a json object for the field and try again.",
+        "reported: sigoden/aichat issue 1542, aws/aws-sdk-js-v3 issue 7330",
     ),
     Rule(
         "converse-error-result-empty",
@@ -87,6 +111,17 @@ CONVERSE = Family(
         "converse-document-name-repeated",
         "Two documents in the messages have the same name.",
         "Messages can't contain duplicate document names. Rename the document and retry your request.",
+    ),
+    Rule(
+        "converse-document-without-text",
+        "A turn holds a `document`, outside a tool result, and no `text`.",
+        "A text block must be included when using documents. Add a text block and retry your request.",
+        "documented; reported: BerriAI/litellm issue 36499, maximhq/bifrost issue 5817",
+    ),
+    notice(
+        "converse-many-documents",
+        "The messages hold over 5 documents, which is refused for some models.",
+        '{path}: Bedrock may answer "You can\'t include more than 5 documents in a request".',
     ),
     notice(
         "converse-not-simulated",

@@ -3,7 +3,7 @@
 import re
 
 from ...api.blocks import blocks_of
-from ...api.conversation.history import PlacedBlock, Turn, turns_of
+from ...api.conversation.history import History, PlacedBlock, Turn, turns_of
 from ...api.conversation.request import Request, is_custom
 from ...api.schema import json_schema
 from ...api.values import Json, as_dict, as_list, as_str
@@ -172,7 +172,7 @@ CALLS = Family(
     Rule("tool-use-id-duplicate", "A tool id is repeated within a turn.", "{at}: `tool_use` ids must be unique"),
     Rule(
         "tool-result-orphan",
-        "A result's id is not in the assistant turn before it.",
+        "A result's id is not in the assistant turn before it. A token count may start with any result.",
         "{at}: unexpected `tool_use_id` found in `tool_result` blocks: {id}. "
         "Each `tool_result` block must have a corresponding `tool_use` block in the previous message.",
     ),
@@ -255,22 +255,26 @@ def pairing(context: Context) -> Hits:
                 calls[id] = placed
 
     if calls and not request.counting and not request.fields.get("compaction"):
-        yield _unanswered(calls, list(calls))
+        yield _unanswered(calls, list(calls), history)
 
 
-def _unanswered(calls: _Calls, ids: list[str]) -> Hit:
-    return hit("tool-use-unanswered", calls[ids[0]], ids=", ".join(ids))
+def _unanswered(calls: _Calls, ids: list[str], before_results: History) -> Hit:
+    expected_at = f"messages.{before_results.length}"
+    return hit("tool-use-unanswered", calls[ids[0]], ids=", ".join(ids), expected_at=expected_at)
 
 
 def _results(request: Request, turn: Turn, calls: _Calls, running: set[str]) -> Hits:
     """Checks a user turn against the calls before it, and keeps `running` up to date."""
+    # Some clients count only the messages that are new. Whether that is refused is unknown.
+    may_lack_calls = request.counting and not turn.before.length
     answered: set[str] = set()
     for placed in turn.of_type("tool_result"):
         id = as_str(placed.block.get("tool_use_id"))
         if id in running:
             running.discard(id)
         elif id not in calls:
-            yield hit("tool-result-orphan", placed, id=id)
+            if not may_lack_calls:
+                yield hit("tool-result-orphan", placed, id=id)
         elif id in answered:
             yield hit("tool-result-duplicate", placed, id=id)
         else:
@@ -284,7 +288,7 @@ def _results(request: Request, turn: Turn, calls: _Calls, running: set[str]) -> 
 
     missing = [id for id in calls if id not in answered]
     if missing:
-        yield _unanswered(calls, missing)
+        yield _unanswered(calls, missing, turn.before)
     elif calls:
         yield from _other_content(turn, calls)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ...api.values import Json, as_dict, as_list
 from . import citations
-from .request import ADDITIONAL, INFERENCE, SCHEMA_PATH, is_system_text, is_tool_spec
+from .request import ADDITIONAL, INFERENCE, SCHEMA_PATH, is_system_text, is_tool_spec, thinking_field
 from .shape import CONTENT, RESULT, TOOLS, kind_of
 
 Steps = list[str]
@@ -65,6 +65,8 @@ def converse_path(path: str, request: Json) -> str:
         return _join("system", *inside)
     if head == "tools":
         return _in_tools(rest, request)
+    if head == "thinking":
+        return _join(ADDITIONAL, thinking_field(additional), *rest)
     if _is_additional(head, rest, additional):
         return _join(ADDITIONAL, path)
     return _renamed(path, _TOP_LEVEL)
@@ -81,7 +83,7 @@ def _in_tools(steps: Steps, request: Json) -> str:
 
 
 def _is_additional(field: str, steps: Steps, additional: Json) -> bool:
-    if field in ("thinking", "top_k"):  # Converse has no field of its own for these
+    if field == "top_k":  # Converse has no field of its own for it
         return True
     if field not in additional:
         return False

@@ -10,6 +10,7 @@ from ...api import results
 from ...api.catalog import betas
 from ...api.catalog.models import ModelTable
 from ...api.conversation.parsing import BodyParser
+from ...api.conversation.request import Cloud
 from ...api.http import COUNT_TOKENS, MESSAGES, HttpRequest, Response, UpstreamResponse
 from ...api.results import Result
 from ...api.signatures import make_id
@@ -28,7 +29,9 @@ from .request import default_max_tokens, to_messages
 from .shape import Malformed, broken_constraints
 
 _FROM_THE_MODEL = "The model returned the following errors: "
-_BEDROCKS_OWN_RULES = ("converse-", "platform-", "body-", "auth-")
+# The API's rules that Converse applies first, in words of its own.
+_REWORDED = {"tool-use-unanswered": "Expected toolResult blocks at {expected_at}.content for the following Ids: {ids}"}
+_BEDROCKS_OWN_RULES = ("converse-", "platform-", "body-", "auth-", *_REWORDED)
 _CONVERSE_RULES = frozenset(id for id in RULES if id.startswith("converse-"))
 _ACTIONS = ("converse", "converse-stream", "count-tokens")
 _KNOWN_MODELS = ModelTable()
@@ -38,6 +41,7 @@ _PADDING = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 class Converse(BedrockRuntime):
     """The one platform whose bodies are not the Messages API's, and are translated both ways."""
 
+    cloud = Cloud(BedrockRuntime.name, betas_in_body=True, takes_other_fields=True)
     passes_messages_through = False
     id_prefixes = ID_PREFIXES | {"toolu_01": "tooluse_"}
 
@@ -112,6 +116,7 @@ class Converse(BedrockRuntime):
             spell_path=partial(converse_path, request=_request(operation)),
             block_types=BLOCK_TYPES,
             place_note="In the Converse request, that is {path}.",
+            messages={**vocabulary.messages, **_REWORDED},
             own_rules=_CONVERSE_RULES,
         )
 

@@ -1,7 +1,8 @@
-"""Converse's own checks, on a well-formed request. The rules are in `checks/rules/converse.py`."""
+"""Converse's own checks, on a well-formed request. The rules are in `checks/rules/platforms.py`."""
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
 from ...api.values import Json, as_dict, as_list
 from ...checks.rule import Hits, hit
@@ -21,6 +22,8 @@ _SIMULATED = (
     "projectIdentifier",
 )
 _NOT_SIMULATED_ITEMS = ("", "audio", "systemTool")
+_TEXT_ITEMS = frozenset({"text", "guardContent"})
+_MOST_DOCUMENTS = 5
 
 
 def check(request: Json, *, counting: bool = False) -> Hits:
@@ -39,6 +42,11 @@ def check(request: Json, *, counting: bool = False) -> Hits:
         else:
             yield from _item(item, kind, path)
 
+    if not counting:
+        yield from _documents_without_text(as_list(request.get("messages")))
+    if len(document_names) > _MOST_DOCUMENTS:
+        yield hit("converse-many-documents", "messages")
+
     for name, value in request.items():
         if value and name not in _SIMULATED:
             yield hit("converse-not-simulated", name)
@@ -48,6 +56,8 @@ def _item(item: Json, kind: str, path: str) -> Hits:
     value = item.get(kind, {})
     if kind == "toolUse" and not isinstance(value["input"], dict):
         yield hit("converse-tool-input-not-object", f"{path}.toolUse.input")
+    elif kind == "json" and not isinstance(value, dict):
+        yield hit("converse-result-not-object", f"{path}.json")
     elif kind == "toolResult" and value.get("status") == "error" and not value["content"]:
         yield hit("converse-error-result-empty", f"{path}.toolResult")
     elif kind == "cachePoint" and path.endswith(".0"):
@@ -71,6 +81,17 @@ def _document(document: Json, path: str, names: set[str]) -> Hits:
     if name in names:
         yield hit("converse-document-name-repeated", f"{path}.document.name")
     names.add(name)
+
+
+def _documents_without_text(messages: list[Json]) -> Hits:
+    """Whether the text may be in an adjacent message of the same role is unknown, so it may."""
+    for _, turn in groupby(enumerate(messages), key=lambda numbered: numbered[1]["role"]):
+        paths: dict[str, str] = {}  # of the first item of each kind
+        for index, message in turn:
+            for position, item in enumerate(message["content"]):
+                paths.setdefault(kind_of(item, CONTENT), f"messages.{index}.content.{position}")
+        if "document" in paths and _TEXT_ITEMS.isdisjoint(paths):
+            yield hit("converse-document-without-text", paths["document"])
 
 
 def _blank_content(message: Json, path: str) -> Hits:

@@ -49,9 +49,17 @@ def to_messages(request: Json) -> Translation:
 
     additional = request.get(ADDITIONAL, {})
     for name, value in additional.items():
-        if name in _SET_BY_BEDROCK or not _add(body, name, value):
+        ours = "thinking" if name == thinking_field(additional) else name
+        if name in _SET_BY_BEDROCK or not _add(body, ours, value):
             reader.kept[f"{ADDITIONAL}.{name}"] = value
     return Translation(body, _betas(additional.get("anthropic_beta")), reader.kept)
+
+
+def thinking_field(additional: Json) -> str:
+    """Which of the additional fields acts as `thinking`. Bedrock has a second name for it."""
+    if "thinking" not in additional and isinstance(additional.get("reasoning_config"), dict):
+        return "reasoning_config"
+    return "thinking"
 
 
 def _betas(value: object) -> list[str]:

@@ -1,4 +1,4 @@
-"""The shape of a Converse request, after botocore's service model, as far as a translation relies on it.
+"""The shape of a Converse request, with the limits and enums of botocore's service model.
 
 As on AWS, an unknown member is ignored, and a null one is absent.
 """
@@ -12,6 +12,7 @@ from pydantic_core import core_schema as cs
 from ...api.exceptions import InvalidValue
 from ...api.values import Json
 from ...checks.rule import Hit, hit
+from ..bedrock import LATENCIES, SERVICE_TIERS
 
 Schema = cs.CoreSchema
 
@@ -21,7 +22,8 @@ _SOME_TEXT = cs.str_schema(strict=True, min_length=1)
 _NAME = cs.str_schema(strict=True, max_length=64, pattern="^[a-zA-Z0-9_-]+$")
 _ID = cs.str_schema(strict=True, max_length=64, pattern="^[a-zA-Z0-9_.:-]+$")
 _FRACTION = cs.float_schema(strict=True, ge=0, le=1)
-_CONSTRAINTS = ("string_too_", "string_pattern_", "too_short", "greater_than", "less_than")
+_BOOL = cs.bool_schema(strict=True)
+_CONSTRAINTS = ("string_too_", "string_pattern_", "too_short", "too_long", "greater_than", "less_than", "literal_")
 
 
 def members(value: Json) -> Json:
@@ -29,8 +31,16 @@ def members(value: Json) -> Json:
     return {name: member for name, member in value.items() if member is not None}
 
 
-def _list(item: Schema, at_least: int = 0) -> Schema:
-    return cs.list_schema(item, strict=True, min_length=at_least)
+def _enum(*values: str) -> Schema:
+    return cs.chain_schema([_STR, cs.literal_schema(list(values))])
+
+
+def _matching(pattern: str) -> Schema:
+    return cs.str_schema(strict=True, pattern=f"^({pattern})$")
+
+
+def _list(item: Schema, at_least: int = 0, at_most: int | None = None) -> Schema:
+    return cs.list_schema(item, strict=True, min_length=at_least, max_length=at_most)
 
 
 def _object(required: dict[str, Schema], /, **optional: Schema) -> Schema:
@@ -64,28 +74,39 @@ def _one_member(choices: dict[str, Schema], may_be_unknown: bool) -> Schema:
 
 _OBJECT = _object({})
 _TEXTS = _list(_object({"text": _STR}))
-_CACHE_POINT = _object({"type": _STR}, ttl=_STR)
-_IMAGE = _object({"format": _STR, "source": _union(bytes=_STR, s3Location=_OBJECT)})
+_CITATIONS = _object({"enabled": _BOOL})
+_CACHE_POINT = _object({"type": _enum("default")}, ttl=_enum("5m", "1h"))
+_IN_S3 = _object(
+    {"uri": _matching(r"s3://[a-z0-9][.\-a-z0-9]{1,61}[a-z0-9](/.*)?")}, bucketOwner=_matching("[0-9]{12}")
+)
+_IMAGE = _object({"format": _enum("png", "jpeg", "gif", "webp"), "source": _union(bytes=_SOME_TEXT, s3Location=_IN_S3)})
 _DOCUMENT = _object(
     {
         "name": cs.str_schema(strict=True, min_length=1, max_length=200),
-        "source": _union(bytes=_STR, s3Location=_OBJECT, text=_STR, content=_TEXTS),
+        "source": _union(bytes=_SOME_TEXT, s3Location=_IN_S3, text=_STR, content=_TEXTS),
     },
-    format=_STR,
+    format=_enum("pdf", "csv", "doc", "docx", "xls", "xlsx", "html", "txt", "md"),
+    citations=_CITATIONS,
 )
-_GUARDED = _union(text=_object({"text": _STR}), image=_IMAGE)
+_GUARDED = _union(
+    text=_object({"text": _STR}, qualifiers=_list(_enum("grounding_source", "query", "guard_content"))),
+    image=_object({"format": _enum("png", "jpeg"), "source": _union(bytes=_SOME_TEXT)}),
+)
 _SHARED: dict[str, Schema] = {
     "text": _STR,
     "image": _IMAGE,
     "document": _DOCUMENT,
     "video": _OBJECT,
-    "searchResult": _object({"source": _STR, "title": _STR, "content": _TEXTS}),
+    "searchResult": _object({"source": _STR, "title": _STR, "content": _TEXTS}, citations=_CITATIONS),
 }
 _CONTENT: dict[str, Schema] = {
     **_SHARED,
     "audio": _OBJECT,
+    # Replies hold a `type` that is outside its enum, and it is taken back.
     "toolUse": _object({"toolUseId": _ID, "name": _NAME, "input": _ANY}),
-    "toolResult": _object({"toolUseId": _ID, "content": _list(_open_union(json=_ANY, **_SHARED))}, status=_STR),
+    "toolResult": _object(
+        {"toolUseId": _ID, "content": _list(_open_union(json=_ANY, **_SHARED))}, status=_enum("success", "error")
+    ),
     "guardContent": _GUARDED,
     "cachePoint": _CACHE_POINT,
     "reasoningContent": _union(reasoningText=_object({"text": _STR}, signature=_STR), redactedContent=_STR),
@@ -105,26 +126,45 @@ RESULT = frozenset([*_SHARED, "json"])
 SYSTEM = frozenset(_SYSTEM)
 TOOLS = frozenset(_TOOL)
 
+_METADATA_CHARACTER = r"[a-zA-Z0-9\s:_@$#=/+,.-]"
 _REQUEST = _object(
     {},
-    messages=_list(_object({"role": _STR, "content": _list(_open_union(**_CONTENT))})),
+    messages=_list(_object({"role": _enum("user", "assistant", "system"), "content": _list(_open_union(**_CONTENT))})),
     system=_list(_open_union(**_SYSTEM)),
     inferenceConfig=_object(
         {},
         maxTokens=cs.int_schema(strict=True, ge=1),
         temperature=_FRACTION,
         topP=_FRACTION,
-        stopSequences=_list(_SOME_TEXT),
+        stopSequences=_list(_SOME_TEXT, at_most=2500),
     ),
     toolConfig=_object(
         {"tools": _list(_open_union(**_TOOL), at_least=1)},
         toolChoice=_union(auto=_OBJECT, any=_OBJECT, tool=_object({"name": _NAME})),
     ),
     outputConfig=_object(
-        {}, textFormat=_object({"type": _STR, "structure": _union(jsonSchema=_object({"schema": _STR}))})
+        {},
+        textFormat=_object({"type": _enum("json_schema"), "structure": _union(jsonSchema=_object({"schema": _STR}))}),
     ),
     additionalModelRequestFields=_OBJECT,
-    additionalModelResponseFieldPaths=_list(_STR),
+    additionalModelResponseFieldPaths=_list(cs.str_schema(strict=True, min_length=1, max_length=256), at_most=10),
+    guardrailConfig=_object(
+        {},
+        guardrailIdentifier=_matching(
+            "[a-z0-9]*|arn:aws(-[^:]+)?:bedrock:[a-z0-9-]{1,20}:[0-9]{12}:guardrail/[a-z0-9]+"
+        ),
+        guardrailVersion=_matching("|[1-9][0-9]{0,7}|DRAFT"),
+        trace=_enum("enabled", "disabled", "enabled_full"),
+        streamProcessingMode=_enum("sync", "async"),
+    ),
+    performanceConfig=_object({}, latency=_enum(*LATENCIES)),
+    serviceTier=_object({"type": _enum(*SERVICE_TIERS)}),
+    requestMetadata=cs.dict_schema(
+        _matching(_METADATA_CHARACTER + "{1,256}"),
+        _matching(_METADATA_CHARACTER + "{0,256}"),
+        strict=True,
+        max_length=16,
+    ),
 )
 
 
