@@ -18,8 +18,8 @@ _NO_PROFILE = {
     "claude-opus-4-1-20250805": ("global", "apac", "jp"),
     "claude-sonnet-4-20250514": ("jp",),
 }
-# Regions that serve some newer models themselves, under their base ids.
-_IN_REGION = ("eu-west-2",)
+# Regions that serve some newer models themselves, under their base ids, and the first generation of those.
+_IN_REGION = {"eu-west-2": 3.0, "ap-northeast-2": 5.0, "ap-southeast-1": 5.0}
 _FIRST_WITH_PROFILES_ONLY = "claude-3-7-sonnet-20250219"
 _LAST_KNOWN_TO_COUNT_BY_BASE_ID = 4.5
 _CONTEXT_LENGTH = re.compile(r":\d+k$")
@@ -58,7 +58,8 @@ def refusal_to_invoke(model_id: str, http: HttpRequest) -> Hit | None:
     parts = parse_bedrock(model_id)
     if parts is None or parts.geography or not _needs_a_profile(parts):
         return None
-    if _region(http) in _IN_REGION:
+    region = _region(http)
+    if region in _IN_REGION and parts.model.generation >= _IN_REGION[region]:
         return None
     return hit("platform-profile-required", "model", id=parts.base, remedy=f"Did you mean 'us.{parts.base}'?")
 

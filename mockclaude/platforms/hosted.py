@@ -12,7 +12,7 @@ from ..checks.rule import Hit
 from .anthropic import Anthropic
 from .bedrock import ID_PREFIXES, RUNTIME_HOST, BedrockRuntime, as_uuid, without_aws_account
 from .bedrock_models import not_found
-from .model_ids import FOR_AN_OPAQUE_NAME, from_bedrock, misnamed_on_bedrock, to_bedrock, to_mantle
+from .model_ids import FOR_AN_OPAQUE_NAME, from_bedrock, misnamed_on_bedrock, to_mantle
 from .platform import SERVER_SIDE, Operation
 from .vertex import without_project
 
@@ -56,6 +56,7 @@ class Mantle(Hosted):
     name = "bedrock"
     title = "Bedrock Mantle"
     cloud = Cloud(name)
+    refuses_the_apis_names = True
     id_prefixes = ID_PREFIXES
     lacks: tuple[str, ...] = (*SERVER_SIDE, "structured outputs", "URL sources", "fallbacks")
     hosts = re.compile(r"bedrock-mantle\.[\w-]+\.api\.aws")
@@ -80,13 +81,10 @@ class Mantle(Hosted):
 
     def objections(self, operation: Operation, request: Request) -> list[Hit]:
         hits = super().objections(operation, request)
-        if name := misnamed_on_bedrock(operation.model_id):
-            hits.insert(0, not_found(operation.model_id, self.id_of(name)))
+        name = misnamed_on_bedrock(operation.model_id)
+        if name and self.refuses_the_apis_names:
+            hits.insert(0, not_found(operation.model_id, to_mantle(name)))
         return hits
-
-    def id_of(self, name: str) -> str:
-        """This endpoint's id for one of the API's models."""
-        return to_mantle(name)
 
     def without_account(self, operation: Operation, text: str) -> str:
         return without_aws_account(text)
@@ -97,6 +95,7 @@ class BedrockMessages(Mantle):
 
     title = BedrockRuntime.title
     lacks = BedrockRuntime.lacks
+    refuses_the_apis_names = False  # it is not known to
     hosts = RUNTIME_HOST
     prefix = re.compile("/anthropic(?=/v1/)")
 
@@ -104,9 +103,6 @@ class BedrockMessages(Mantle):
         if not self.prefix.match(http.path):
             return False
         return bool(self.hosts.fullmatch(http.host)) or _is_signed_for("bedrock", http)
-
-    def id_of(self, name: str) -> str:
-        return f"us.{to_bedrock(name)}"
 
 
 class Foundry(Hosted):

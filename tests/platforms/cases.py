@@ -3,6 +3,7 @@
 from unittest.mock import patch
 
 from mockclaude.platforms.bedrock import Invoke
+from tests.platforms.converse_cases import asking
 from tests.support import QUESTION, post
 
 INVOKE = "/model/us.anthropic.claude-opus-4-8/invoke"
@@ -41,6 +42,10 @@ CASES = {
     "platform-profile-required": (with_id(HAIKU), with_id(f"eu.{HAIKU}")),
     "platform-count-unsupported": (with_id(f"eu.{HAIKU}", "count-tokens"), with_id(HAIKU, "count-tokens")),
     "platform-option-invalid": (in_tier("auto"), in_tier("default")),
+    "field-passed-through": (
+        asking(additionalModelRequestFields={"topK": 5}),
+        asking(additionalModelRequestFields={"top_k": 5}),
+    ),
     "platform-feature-missing": (
         invoke(tools=[{"type": "web_search_20250305", "name": "web_search"}]),
         invoke(tools=[{"type": "bash_20250124", "name": "bash"}]),

@@ -97,10 +97,6 @@ CASES = {
     ),
     "converse-document-without-text": (saying(document("a")), saying(document("a"), HELLO)),
     "converse-many-documents": (beside_text(*map(document, "abcdef")), beside_text(*map(document, "abcde"))),
-    "field-passed-through": (
-        asking(additionalModelRequestFields={"topK": 5}),
-        asking(additionalModelRequestFields={"top_k": 5}),
-    ),
     "converse-not-simulated": (
         asking(guardrailConfig={"guardrailIdentifier": "abc", "guardrailVersion": "1"}),
         asking(requestMetadata={"team": "search"}),

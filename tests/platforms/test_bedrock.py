@@ -61,6 +61,8 @@ def test_only_some_regions_take_a_base_id(serve):
     with MockClaude(auto=True, serve=serve) as claude:
         options = {**KEYS, "endpoint_url": claude.url} if serve else KEYS
         assert aws_client(region_name="eu-west-2", **options).converse(**params)["stopReason"] == "end_turn"
+        seoul = aws_client(region_name="ap-northeast-2", **options)
+        assert seoul.converse(**params | {"modelId": "anthropic.claude-sonnet-5"})["stopReason"] == "end_turn"
         claude.expect("platform-profile-required")
         with pytest.raises(botocore.exceptions.ClientError, match=r"ValidationException.*on-demand throughput"):
             aws_client(region_name="us-east-1", **options).converse(**params)

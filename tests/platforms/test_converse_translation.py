@@ -25,6 +25,11 @@ JSON = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=2) | st.dict
 OBJECTS = st.dictionaries(WORDS, SCALARS, max_size=2)
 ADDITIONAL_FIELDS = {"thinking": OBJECTS, "top_k": st.integers(), "anthropic_beta": st.lists(WORDS, max_size=2)}
 BY_MEMBER = {
+    "uri": st.just("s3://bucket/key"),
+    "bucketOwner": st.just("123456789012"),
+    "guardrailIdentifier": st.just("abc"),
+    "guardrailVersion": st.sampled_from(["1", "DRAFT"]),
+    "requestMetadata": st.just({"team": "search"}),
     "schema": OBJECTS.map(json.dumps),
     ADDITIONAL: st.fixed_dictionaries({}, optional=ADDITIONAL_FIELDS).filter(bool),
 }
