@@ -4,12 +4,15 @@ import re
 from abc import abstractmethod
 
 from ..api.conversation.parsing import BodyParser
+from ..api.conversation.request import Cloud, Request
 from ..api.http import HttpRequest
 from ..api.values import as_dict, as_str
 from ..checks.findings import MESSAGES_API, Vocabulary
+from ..checks.rule import Hit
 from .anthropic import Anthropic
 from .bedrock import ID_PREFIXES, RUNTIME_HOST, BedrockRuntime, as_uuid, without_aws_account
-from .model_ids import FOR_AN_OPAQUE_NAME, from_bedrock
+from .bedrock_models import not_found
+from .model_ids import FOR_AN_OPAQUE_NAME, from_bedrock, misnamed_on_bedrock, to_mantle
 from .platform import SERVER_SIDE, Operation
 from .vertex import without_project
 
@@ -52,6 +55,8 @@ class Mantle(Hosted):
 
     name = "bedrock"
     title = "Bedrock Mantle"
+    cloud = Cloud(name)
+    refuses_the_apis_names = True
     id_prefixes = ID_PREFIXES
     lacks: tuple[str, ...] = (*SERVER_SIDE, "structured outputs", "URL sources", "fallbacks")
     hosts = re.compile(r"bedrock-mantle\.[\w-]+\.api\.aws")
@@ -74,6 +79,13 @@ class Mantle(Hosted):
             operation.json.pop("user_profile_id", None)
         return operation
 
+    def objections(self, operation: Operation, request: Request) -> list[Hit]:
+        hits = super().objections(operation, request)
+        name = misnamed_on_bedrock(operation.model_id)
+        if name and self.refuses_the_apis_names:
+            hits.insert(0, not_found(operation.model_id, to_mantle(name)))
+        return hits
+
     def without_account(self, operation: Operation, text: str) -> str:
         return without_aws_account(text)
 
@@ -83,6 +95,7 @@ class BedrockMessages(Mantle):
 
     title = BedrockRuntime.title
     lacks = BedrockRuntime.lacks
+    refuses_the_apis_names = False  # it is not known to
     hosts = RUNTIME_HOST
     prefix = re.compile("/anthropic(?=/v1/)")
 
