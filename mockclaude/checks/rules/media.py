@@ -1,5 +1,7 @@
 """Rules on images and documents."""
 
+import re
+
 from ...api import media
 from ...api.catalog.models import Model
 from ...api.values import Json, as_dict, as_str
@@ -16,6 +18,8 @@ _RULE_BY_PDF_CONDITION = {
     "locked": "document-locked",
     "doubtful": "media-damaged",
 }
+
+_PLACEHOLDER = re.compile(r"<[^<>]{1,80}>|\[[^][]{1,80}\]")  # that a recorder put in place of the data
 
 FAMILY = Family(
     "Images and documents",
@@ -90,6 +94,8 @@ FAMILY = Family(
 def images(context: Context) -> Hits:
     for path, block in context.with_nested("image"):
         source = as_dict(block.get("source"))
+        if context.request.recorded and _PLACEHOLDER.fullmatch(as_str(source.get("data"))):
+            continue
         if source.get("type") == "base64":
             yield from _inline_image(path, block, source, context.request.model)
         elif _is_insecure_url(source):
