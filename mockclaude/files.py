@@ -5,6 +5,7 @@ A file is known by the keys at its top, whatever it is called:
     format: mockclaude-cassette     our own cassette       `cassette/files.py`
     those that a reader knows       another recorder's     `cassette/readers/`, then `double/exchanges.py`
     replies, or conversations       a scenario             `replies/scenarios/`
+    messages, or none: a list       a stored conversation  `cassette/histories/`
 """
 
 import os
@@ -22,7 +23,7 @@ from .api.http import API_URL
 from .api.secrets.hiding import Secrets
 from .api.values import as_dict
 from .cassette import files as cassette_files
-from .cassette import readers
+from .cassette import histories, readers
 from .cassette.files import Cassette, shown
 from .cassette.files import Loaded as Loaded
 from .cassette.recording.recorder import Recorder, RecordMode
@@ -30,14 +31,14 @@ from .double.exchanges import claude_traffic
 
 _SCENARIO_KEYS = frozenset({"replies", "conversations"})
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
-_SUFFIX = re.compile(r"(?i)\.(ya?ml|json)(\.gz)?$")
+_SUFFIX = re.compile(r"(?i)\.(ya?ml|jsonl?|har)(\.gz)?$")
 
 
 # Finding
 
 
 def files_in(folder: Path) -> Iterator[Path]:
-    """The JSON and YAML files at any depth, in order, without what is hidden or installed."""
+    """The files that we may be able to read, at any depth, in order, without what is hidden or installed."""
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in _visible(folders) if name not in _SKIPPED_FOLDERS]
         for name in _visible(names):
@@ -68,13 +69,30 @@ def load(path: Path, name: str | None = None) -> Loaded:
     name = name or shown(path)
     with documents.reading(name):
         text = documents.read_text(path)
-        if documents.is_json(path, text):
-            document = cassette_files.parse_json(text)
+        if documents.is_json_lines(path, text):
+            loaded = _interpret_lines(documents.parse_json_lines(text), name, text)
+        elif documents.is_json(path, text):
+            loaded = _interpret(cassette_files.parse_json(text), name, text)
         else:
-            document = _parse_yaml(text)
-        loaded = _interpret(document, name, text)
+            loaded = _interpret(_parse_yaml(text), name, text)
     loaded.path = path
     return loaded
+
+
+def formats() -> str:
+    """What we read, in words."""
+    return f"mockclaude reads its own scenarios and cassettes; the recordings of {readers.NAMES}; and {histories.NAMES}"
+
+
+def _interpret_lines(parsed: documents.JsonLines, name: str, text: str) -> Loaded:
+    stored = histories.read(parsed.values, parsed.lines)
+    if stored is None and len(parsed.values) == 1 and not parsed.cut_line:
+        return _interpret(parsed.values[0], name, text)
+    if stored is None:
+        raise Unrelated("its lines are neither messages nor the events of a transcript")
+    if parsed.cut_line:
+        stored.notes.append(f"Line {parsed.cut_line}, the last, is cut short and was left out.")
+    return Loaded(name, exchanges=stored.exchanges, stored=stored)
 
 
 def _parse_yaml(text: str) -> Any:
@@ -105,6 +123,9 @@ def _interpret(document: Any, name: str, text: str) -> Loaded:
         return Loaded(name, exchanges=traffic.exchanges, left_out=traffic.left_out)
     if keys & _SCENARIO_KEYS:
         return _scenario(document, name, text)
+    stored = histories.read(document)
+    if stored:
+        return Loaded(name, exchanges=stored.exchanges, stored=stored)
 
     found = "it is not a mapping"
     if keys:
@@ -146,6 +167,11 @@ def open_cassette(
     target = _recorded_into(given, cassette.start)
     old = _load_old(target if target.exists() else given, cassette, mode)
 
+    if old.stored and mode != "all":  # it is a record of what happened, which no run can add to
+        return [old], None
+    if old.stored:
+        old = Loaded(old.name)
+
     replayed = []
     if old.path and mode != "all":
         replayed.append(old)
@@ -179,8 +205,10 @@ def _recorded_into(path: Path, start: Path | None) -> Path:
     try:
         loaded = cassette_files.load_cached(path, shown(path, start), load)
     except BadFile:
+        if documents.suffix_of(path) not in documents.SUFFIXES and path.exists() and stem != path.name:
+            return path.with_name(f"{stem}.mockclaude.json")  # another tool's, even if it is damaged
         return path
-    if loaded.version is None and loaded.exchanges:
+    if loaded.version is None and (loaded.exchanges or loaded.stored):
         return path.with_name(f"{stem}.mockclaude.json")
     return path
 
@@ -193,9 +221,11 @@ def _load_old(path: Path, cassette: Cassette, mode: RecordMode) -> Loaded:
         return Loaded(name)
     try:
         old = cassette_files.load_cached(path, name, load)
-    except BadFile:
+    except BadFile as error:
         if mode == "all":  # a damaged cassette can be recorded over
             return Loaded(name)
+        if isinstance(error, Unrelated):
+            raise Unrelated(f"{error}. {formats()}") from None
         raise
     if old.conversations and mode != "all":
         raise BadFile(f"{name}: this is a scenario, not a cassette")

@@ -3,6 +3,7 @@
 Nothing here knows what a document means. Scenarios and cassettes are told apart in `mockclaude/files.py`.
 """
 
+import codecs
 import gzip
 import json
 import os
@@ -14,7 +15,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .exceptions import InvalidValue
 from .secrets.hiding import hide_keys
@@ -33,6 +34,7 @@ _MOST_GROWTH = 5_000
 
 _CONTAINERS = (dict, list)
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
+_TWO_OBJECTS = re.compile(r"\s*\{[^\n]*\}[ \t\r]*\n\s*\{")
 _USUAL_BYTES = 1 << 16
 _QUOTED_CHARACTERS = 70
 
@@ -80,7 +82,8 @@ def _is_gzipped(path: Path) -> bool:
 def read_text(path: Path) -> str:
     data = _read_bytes(path)
     try:
-        text = data.decode("utf-8-sig")
+        # A log may be cut inside a character.
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(data, final=suffix_of(path) != ".jsonl")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidValue(f"line {line}: not UTF-8. Save the file as UTF-8") from None
@@ -119,7 +122,41 @@ def is_json(path: Path, text: str) -> bool:
     suffix = suffix_of(path)
     if suffix in SUFFIXES:
         return suffix == ".json"
-    return text.lstrip().startswith("{")
+    return text.lstrip().startswith(("{", "["))
+
+
+class JsonLines(NamedTuple):
+    """A text with a JSON value on each line."""
+
+    values: list[Any]
+    lines: list[int]  # of each value
+    cut_line: int | None  # the last, if its writer had not finished it
+
+
+def is_json_lines(path: Path, text: str) -> bool:
+    """By its suffix, or by a whole object on its first line and another after it."""
+    return suffix_of(path) == ".jsonl" or bool(_TWO_OBJECTS.match(text))
+
+
+def parse_json_lines(text: str) -> JsonLines:
+    values: list[Any] = []
+    numbers: list[int] = []
+    lines = text.rstrip().split("\n")  # `splitlines` would also split at characters that a string may hold
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            values.append(parse_json(line))
+        except NotJson as error:
+            if values and number == len(lines) and line.lstrip().startswith("{"):
+                return JsonLines(values, numbers, number)
+            raise NotJson(str(error).replace("line 1", f"line {number}", 1).replace("The file", "The line")) from None
+        except RecursionError:
+            raise InvalidValue(f"line {number}: {TOO_DEEP}") from None
+        except ValueError as error:
+            raise InvalidValue(f"line {number}: {error}") from None
+        numbers.append(number)
+    return JsonLines(values, numbers, None)
 
 
 def parse_json(text: str) -> Any:

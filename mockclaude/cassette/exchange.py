@@ -6,7 +6,7 @@ with `as_result`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,8 +22,12 @@ from ..api.stand_ins import map_sealed, stand_in_for
 from ..api.stream import Style, to_events, to_message
 from ..api.values import Json, as_dict, as_list, dumps, fingerprint, to_binary, to_bytes
 
+# Marks a request that was worked out from a stored conversation, and so is not all that was sent.
+STORED_HEADER = "x-mockclaude-stored"
+UNANSWERED = 0  # the status of a stored conversation's last request
+
 # Every other header is dropped: it holds a secret, names an account, or changes on every run.
-REQUEST_HEADERS = ("anthropic-version", "anthropic-beta")
+REQUEST_HEADERS = ("anthropic-version", "anthropic-beta", STORED_HEADER)
 RESPONSE_HEADERS = ("content-type", "retry-after", "x-should-retry", "x-amzn-errortype")
 
 
@@ -51,6 +55,8 @@ class Exchange:
 
     # The request as a cloud got it, for that platform's own rules. It is never saved.
     sent_to_cloud: HttpRequest | None = field(default=None, compare=False, repr=False)
+    # The index of an earlier exchange of its file, whose messages go ahead of this request's. `whole` puts them in.
+    follows: int | None = None
 
     @property
     def route(self) -> str:
@@ -108,14 +114,26 @@ def allowed(headers: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str
     return kept
 
 
+def whole(exchanges: Iterable[Exchange]) -> list[Exchange]:
+    """A file's exchanges, each with all of its messages."""
+    found: list[Exchange] = []
+    for exchange in exchanges:
+        if exchange.follows is not None:
+            messages = found[exchange.follows].request["messages"] + exchange.request["messages"]
+            exchange = replace(exchange, request={**exchange.request, "messages": messages}, follows=None)
+        found.append(exchange)
+    return found
+
+
 def requests_of(exchanges: Iterable[Exchange], models: ModelTable) -> Iterator[tuple[Exchange, Request | None]]:
     """Each exchange with its request read and its thread rebuilt. There is no request for other routes."""
     threads = Threads()
     empty = History()
     # A cassette shares its messages, so most are known by identity.
     longer: dict[tuple[History, int], History] = {}
+    histories: dict[int, History] = {}
 
-    for exchange in list(exchanges):
+    for index, exchange in enumerate(list(exchanges)):
         body = exchange.request
         if not exchange.is_question or not isinstance(body, dict):
             yield exchange, None
@@ -123,11 +141,14 @@ def requests_of(exchanges: Iterable[Exchange], models: ModelTable) -> Iterator[t
 
         thread = threads.find(body)
         history = thread.history if thread else empty
+        if exchange.follows is not None:
+            history = histories[exchange.follows]
         for message in as_list(body.get("messages")):
             key = (history, id(message))
             if key not in longer:
                 longer[key] = history.extend([message])
             history = longer[key]
+        histories[index] = history
 
         counting = exchange.route == COUNT_TOKENS
         headers = exchange.request_headers

@@ -17,6 +17,7 @@ from ..api import documents
 from ..api.values import Json, as_dict, as_list, as_str
 from .exchange import Exchange
 from .format.encoding import CLOSING, FORMAT
+from .histories.stored import Stored
 
 _UNFINISHED = '"unfinished": true'  # at the top of a cassette that a run is adding to
 _START_OF_AN_ENTRY = ",\n  {"
@@ -58,6 +59,8 @@ class Loaded:
 
     # Of another recorder's cassette: why some of its traffic with Claude is not among the exchanges.
     left_out: list[str] = field(default_factory=list)
+
+    stored: Stored | None = None  # the conversation that the exchanges were worked out from
 
 
 def shown(path: Path, start: Path | None = None) -> str:

@@ -13,7 +13,13 @@ from .table import RULES
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MOST_SHOWN = 20
 _MOST_IN_A_WARNING = 5
-_WAIVABLE_UNMATCHED = ("tool-not-declared", "reply-unused", "recording-unused", "nothing-checked")
+_WAIVABLE_UNMATCHED = (
+    "tool-not-declared",
+    "reply-unused",
+    "recording-unused",
+    "nothing-checked",
+    "tool-result-changed",
+)
 _HEADLINES = {
     "rejected": "would be refused by the live API",
     "altered": "changed what the assistant sent",
@@ -23,6 +29,7 @@ _HEADLINES = {
 _OWN_HEADLINES = {
     "thinking-config-changed": "changed its thinking configuration",
     "drift-refused": "no longer matches its recording",
+    "tool-result-changed": "no longer matches its scenario",
 }
 
 Waiver = Callable[[str], str]

@@ -1,4 +1,4 @@
-"""`check`: auditing cassettes and linting scenarios, offline.
+"""`check`: auditing cassettes and stored conversations, and linting scenarios, offline.
 
 Checking nothing is not passing. The command fails if it judged nothing at all, or met a call to Claude that the rules
 cannot judge.
@@ -19,10 +19,12 @@ from ..api.catalog.models import ModelTable
 from ..api.documents import BadFile, Unrelated
 from ..api.secrets.hiding import hide_keys
 from ..api.values import Json
+from ..cassette.histories.stored import Stored
 from ..checks.findings import Finding, describe
 from ..checks.policy import Mode, Policy
 from ..checks.report import format_each, printable
 from ..double.audit import Audited, audit
+from ..double.stored import is_stuck, judge
 from ..replies.realism import lint, unrealistic
 from .options import allow_option, check_option, forbid_option, format_option, models_option
 
@@ -37,9 +39,17 @@ class _Checked:
     path: Path
     error: str | None = None  # why it cannot be read
     is_scenario: bool = False
-    linted: list[Finding] = field(default_factory=list)
+    stored: Stored | None = None
+    linted: list[Finding] = field(default_factory=list)  # of a scenario or a stored conversation
+    notes: list[str] = field(default_factory=list)
     audited: list[Audited] = field(default_factory=list)
     not_judged: list[str] = field(default_factory=list)  # each says what, and why
+
+    @property
+    def exchanges(self) -> int:
+        if self.stored:
+            return len(self.stored.exchanges) + len(self.stored.unanswered)
+        return len(self.audited)
 
     @property
     def findings(self) -> list[Finding]:
@@ -51,7 +61,7 @@ class _Checked:
     @property
     def is_passed_over(self) -> bool:
         """Whether nothing in it was judged, and nothing says so yet."""
-        if self.error or self.not_judged or self.is_scenario:
+        if self.error or self.not_judged or self.is_scenario or self.stored:
             return False
         return not any(each.is_judged for each in self.audited)
 
@@ -66,25 +76,32 @@ class _Checked:
 def check(
     paths: Sequence[Path], mode: Mode, allow: frozenset[str], forbid: frozenset[str], models: ModelTable, output: str
 ) -> int:
-    """Run every rule over cassettes, and lint scenarios.
+    """Run every rule over recordings and stored conversations, and lint scenarios.
 
-    Reads mockclaude's and vcrpy's cassettes, in files or folders. Exits with 2 if it judged nothing, or met a call to
-    Claude that it cannot judge.
+    Reads cassettes, other recorders' files, request bodies, lists of messages and Claude Code's transcripts, in files
+    or folders. Exits with 2 if it judged nothing, or met a call to Claude that it cannot judge.
 
     \b
-    Example:
+    Examples:
       mockclaude check tests/cassettes
+      mockclaude check broken-session.json
     """
     policy = Policy(mode, allow, forbid)
     found = list(files.expand(paths))
     results = []
+    not_read: dict[Path, str] = {}
     for path, is_named in _with_progress(found):
-        result = _check_file(path, is_named, policy, models)
-        if result is None:
+        try:
+            result = _check_file(path, is_named, policy, models)
+        except Unrelated as error:
+            not_read[path] = hide_keys(str(error))
             continue
         results.append(result)
         if output == "text":
             _print_file(result)
+    if not_read and (output == "text" or not results):
+        lines = [f"not read: {reason}" for reason in not_read.values()]
+        click.echo(printable("\n".join([*lines, f"{files.formats()}.\n"])), err=output != "text")
     if not results:
         raise click.ClickException(f"there is no scenario or cassette in {', '.join(map(str, paths))}")
 
@@ -96,9 +113,12 @@ def check(
                 _print_reasons(result)
 
     if output == "json":
-        click.echo(json.dumps({"files": [_to_json(each) for each in results]}, indent=1))
+        report: Json = {"files": [_to_json(each) for each in results]}
+        if not_read:
+            report["not_read"] = [{"path": str(path), "reason": reason} for path, reason in not_read.items()]
+        click.echo(json.dumps(report, indent=1))
     else:
-        _print_summary(results, unrelated=len(found) - len(results))
+        _print_summary(results, unrelated=len(not_read))
     return _exit_status(results, policy)
 
 
@@ -111,14 +131,18 @@ def _with_progress(found: list[tuple[Path, bool]]) -> Iterator[tuple[Path, bool]
         yield item
 
 
-def _check_file(path: Path, is_named: bool, policy: Policy, models: ModelTable) -> _Checked | None:
-    """None for an unrelated file that only happens to be in a folder."""
+def _check_file(path: Path, is_named: bool, policy: Policy, models: ModelTable) -> _Checked:
+    """Raises Unrelated for an unrelated file that only happens to be in a folder."""
     try:
         loaded = files.load(path)
+    except Unrelated as error:
+        if not is_named:
+            raise
+        return _Checked(path, error=hide_keys(f"{error}. {files.formats()}"))
     except BadFile as error:
-        if isinstance(error, Unrelated) and not is_named:
-            return None
         return _Checked(path, error=hide_keys(str(error)))
+    if loaded.stored:
+        return _check_stored(path, loaded.stored, policy, models)
 
     result = _Checked(path, is_scenario=bool(loaded.conversations), not_judged=list(loaded.left_out))
     for found in map(unrealistic, lint(loaded.conversations)):
@@ -129,6 +153,21 @@ def _check_file(path: Path, is_named: bool, policy: Policy, models: ModelTable) 
         reason = audited.why_not_judged()
         if reason:
             result.not_judged.append(f"request {number}: {reason}")
+    return result
+
+
+def _check_stored(path: Path, stored: Stored, policy: Policy, models: ModelTable) -> _Checked:
+    result = _Checked(path, stored=stored, notes=list(map(hide_keys, stored.notes)))
+    for end in stored.ends:
+        findings = judge(stored, end, policy, models)
+        result.linted += findings
+        if end.refusal is None:
+            continue
+        quoted = f"line {end.refusal.line} has the API's refusal: {hide_keys(end.refusal.text):.500}"
+        if is_stuck(end) and not any(map(policy.fails, findings)):
+            result.not_judged.append(f"the cause is not in the stored messages, but {quoted}")
+        else:
+            result.notes.insert(0, quoted.replace("line", "Line", 1))
     return result
 
 
@@ -150,9 +189,9 @@ def _exit_status(results: list[_Checked], policy: Policy) -> int:
 def _print_file(result: _Checked) -> None:
     if result.error:
         _print_paragraph([result.error])
-    if result.findings:
-        findings = [indent(each, "  ") for each in format_each(result.findings)]
-        _print_paragraph([str(result.path), *findings])
+    if result.findings or result.notes:
+        entries = [indent(each, "  ") for each in (*format_each(result.findings), *result.notes)]
+        _print_paragraph([str(result.path), *entries])
     if result.not_judged:
         _print_reasons(result)
 
@@ -175,7 +214,7 @@ def _print_summary(results: list[_Checked], *, unrelated: int) -> None:
     rules: Counter[str] = Counter()
     for result in results:
         rules.update(f"{finding.rule} ({finding.verdict})" for finding in result.findings)
-    exchanges = sum(len(each.audited) for each in results)
+    exchanges = sum(each.exchanges for each in results)
 
     summary = f"files: {len(results)}, exchanges: {exchanges}, findings: {rules.total()}"
     unusual = {
@@ -199,6 +238,8 @@ def _to_json(result: _Checked) -> Json:
     }
     if result.linted:
         entry["findings"] = [finding.to_json() for finding in result.linted]
+    if result.notes:
+        entry["notes"] = result.notes
     if result.not_judged:
         entry["not_judged"] = result.not_judged
     return entry

@@ -13,7 +13,7 @@ from ..api.documents import SUFFIXES, YAML_SUFFIXES, BadFile, Unrelated, suffix_
 from ..api.exceptions import InvalidValue
 from ..api.secrets.hiding import Secrets, hide_keys
 from ..api.values import to_bytes
-from ..cassette.exchange import Exchange
+from ..cassette.exchange import UNANSWERED, Exchange, whole
 from ..cassette.files import shown
 from ..cassette.format.encoding import Encoder
 from ..cassette.readers.vcrpy import to_vcrpy
@@ -21,7 +21,7 @@ from ..cassette.recording import aside, store
 from ..cassette.scrub import compile_patterns, scrubbed
 from ..checks.policy import Policy
 from ..checks.report import printable
-from .files import read_cassette, records_of
+from .files import notes_on, read_traffic, records_of, requests_in
 from .options import as_usage_error, scrub_option
 
 
@@ -40,9 +40,10 @@ from .options import as_usage_error, scrub_option
 def convert(
     source: Path, target: Path | None, kind: str | None, resign: bool, force: bool, scrub: Sequence[str]
 ) -> int:
-    """Convert between mockclaude's and vcrpy's cassettes, or to a scenario. Secrets are taken out, as in a recording.
+    """Convert a recording or a stored conversation to a cassette or a scenario.
 
-    If IN is a folder, each new file goes beside its original, or to the same place under OUT.
+    Secrets are taken out, as in a recording. If IN is a folder, each new file goes beside its original,
+    or to the same place under OUT.
 
     \b
     Examples:
@@ -86,7 +87,10 @@ def _convert_file(source: Path, target: Path, kind: str | None, cleaning: _Clean
     if kind != "scenario" and is_yaml != (kind == "vcrpy"):
         raise InvalidValue(f"{shown(target)}: a cassette ends in .json, and one for vcrpy in .yaml")
 
-    exchanges = read_cassette(source)
+    loaded = read_traffic(source)
+    exchanges = loaded.exchanges
+    if not exchanges:
+        raise InvalidValue(f"{shown(source)}: it holds no reply of the model, so there is nothing to replay")
     if _is_same(target, source):
         if kind != "cassette" or not _is_ours(source):
             raise InvalidValue(
@@ -96,12 +100,14 @@ def _convert_file(source: Path, target: Path, kind: str | None, cleaning: _Clean
             _clean_in_place(path, cleaning)
         return
 
-    text = _render(cleaning.of(exchanges), kind, is_yaml)
+    text = _render(cleaning.of(requests_in(loaded)), kind, is_yaml)
     if not (force or store.is_empty(target) or _holds(target, text, exchanges)):
         raise InvalidValue(
             f"{shown(target)}: it holds something else, so it is left alone. Choose another OUT, or pass --force"
         )
     _write(target, text, kind, len(exchanges))
+    for note in notes_on(loaded):
+        _say(note, err=True)
 
 
 def _holds(path: Path, text: str, exchanges: list[Exchange]) -> bool:
@@ -131,11 +137,14 @@ def _convert_folder(source: Path, target: Path, kind: str, cleaning: _Cleaning) 
 
     outcomes = Counter[str]()
     written: set[Path] = set()
+    unrelated = 0
     for path in paths:
         place = target / path.relative_to(source)
         try:
             outcome = _convert_one(path, place, kind, cleaning, written)
-        except Unrelated:
+        except Unrelated as error:
+            _say(f"not read: {error}")
+            unrelated += 1
             continue
         except (ValueError, OSError) as error:
             _say(f"mockclaude: {error}", err=True)
@@ -147,6 +156,8 @@ def _convert_folder(source: Path, target: Path, kind: str, cleaning: _Cleaning) 
             _say(f"mockclaude: {shown(path)}: it is a damaged copy, so it cannot be scrubbed. Delete it", err=True)
             outcomes["failed"] += 1
 
+    if unrelated:
+        _say(f"not read: {unrelated}. {files.formats()}")
     if not outcomes:
         raise InvalidValue(f"{shown(source)}: no cassette in it holds traffic with the Anthropic API")
     _say(", ".join(f"{outcome}: {outcomes[outcome]}" for outcome in ("converted", "skipped", "failed")))
@@ -169,12 +180,14 @@ def _convert_one(path: Path, place: Path, kind: str, cleaning: _Cleaning, writte
         if kind == "cassette" or path.name.endswith(aside.PARTIAL):
             return "converted"
 
-    clean = cleaning.of(loaded.exchanges)
-    if cleans_in_place and not is_ours and clean != loaded.exchanges:
-        _say(f"{shown(path)} is vcrpy's, so it is not changed, and still holds what was to be hidden. Delete it")
+    clean = cleaning.of(requests_in(loaded))
+    if cleans_in_place and not is_ours and clean != requests_in(loaded):
+        _say(f"{shown(path)} is not ours, so it is not changed, and still holds what was to be hidden. Delete it")
     if not out.exists():
         text = _render(clean, kind, is_yaml=suffix_of(out) in YAML_SUFFIXES)
-        _write(out, text, kind, len(clean))
+        _write(out, text, kind, len(loaded.exchanges))
+        for note in notes_on(loaded):
+            _say(f"{shown(path)}: {note}", err=True)
         written.add(out)
         return "converted"
     if cleaning.is_asked_for and out not in written and not _is_clean(out, cleaning):
@@ -231,13 +244,14 @@ def _write(target: Path, text: str, kind: str, count: int) -> None:
 
 
 def _render(exchanges: list[Exchange], kind: str, is_yaml: bool) -> str:
-    if kind == "vcrpy":
-        return to_vcrpy(exchanges)
-    if kind == "cassette":
-        return Encoder(exchanges).text()
-    from ..views.scenario import scenario_text
+    if kind == "scenario":
+        from ..views.scenario import scenario_text
 
-    return scenario_text(records_of(exchanges, Policy("off")), is_yaml=is_yaml)
+        return scenario_text(records_of(exchanges, Policy("off")), is_yaml=is_yaml, with_results=True)
+    answered = whole(each for each in exchanges if each.status != UNANSWERED)
+    if kind == "vcrpy":
+        return to_vcrpy(answered)
+    return Encoder(answered).text()
 
 
 def _say(text: str, *, err: bool = False) -> None:

@@ -8,8 +8,9 @@ import click
 
 from .. import files
 from ..api.catalog.models import ModelTable
-from ..api.documents import BadFile, write_atomically
+from ..api.documents import BadFile, Unrelated, write_atomically
 from ..api.exceptions import InvalidValue
+from ..api.secrets.hiding import hide_keys
 from ..cassette.exchange import Exchange
 from ..cassette.files import shown
 from ..cassette.recording import aside
@@ -17,18 +18,49 @@ from ..checks.journal import Record
 from ..checks.policy import Mode, Policy
 from ..checks.report import printable
 from ..double.audit import audit
+from ..double.stored import judge
 from .options import allow_option, as_usage_error, check_option
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
-def read_cassette(path: Path) -> list[Exchange]:
-    loaded = files.load(path)
+def read_traffic(path: Path) -> files.Loaded:
+    """A cassette or a stored conversation. Raises BadFile for anything else."""
+    try:
+        loaded = files.load(path)
+    except Unrelated as error:
+        raise Unrelated(f"{error}. {files.formats()}") from None
     if loaded.conversations:
         raise BadFile(f"{path}: this is a scenario, which has no requests; a cassette is needed")
-    if not loaded.exchanges:
+    if not (loaded.exchanges or loaded.stored):
         raise BadFile(f"{path}: it holds no traffic with the Anthropic API")
+    return loaded
+
+
+def requests_in(loaded: files.Loaded) -> list[Exchange]:
+    """With those that a stored conversation has no reply to."""
+    if loaded.stored:
+        return loaded.exchanges + loaded.stored.unanswered
     return loaded.exchanges
+
+
+def notes_on(loaded: files.Loaded) -> list[str]:
+    """What the file cannot show, and what of it was not read."""
+    if loaded.stored:
+        return loaded.stored.notes
+    return [f"Left out: {reason}" for reason in loaded.left_out]
+
+
+def _judged_records(loaded: files.Loaded, policy: Policy) -> list[Record]:
+    stored = loaded.stored
+    if stored is None:
+        return records_of(loaded.exchanges, policy)
+    records = records_of(requests_in(loaded), Policy("off"))
+    for end in stored.ends:
+        index = stored.number_of(end) - 1
+        findings = judge(stored, end, policy, ModelTable())
+        records[index] = records[index]._replace(findings=tuple(findings))
+    return records
 
 
 def records_of(exchanges: list[Exchange], policy: Policy) -> list[Record]:
@@ -42,7 +74,7 @@ def records_of(exchanges: list[Exchange], policy: Policy) -> list[Record]:
 @check_option
 @allow_option
 def show(path: Path, out: Path | None, html: bool, mode: Mode, allow: frozenset[str]) -> int:
-    """Print a cassette as a transcript, with its findings.
+    """Print a cassette or a stored conversation as a transcript, with its findings.
 
     \b
     Examples:
@@ -57,7 +89,8 @@ def show(path: Path, out: Path | None, html: bool, mode: Mode, allow: frozenset[
             raise InvalidValue(f"{out}: OUT is an .html or .txt file; show reads one cassette at a time")
         if out and out.suffix.lower() != ".txt":
             html = True
-        requests = records_of(read_cassette(path), policy)
+        loaded = read_traffic(path)
+        requests = _judged_records(loaded, policy)
         if html:
             text = page.static_page(path.name, requests, policy)
         else:
@@ -70,6 +103,8 @@ def show(path: Path, out: Path | None, html: bool, mode: Mode, allow: frozenset[
         else:
             click.echo(text)
 
+    for note in notes_on(loaded):
+        click.echo(printable(hide_keys(note)), err=True)
     for request in requests:
         if any(map(policy.fails, request.findings)):
             return 1

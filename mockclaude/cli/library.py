@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..api.documents import BadFile, Unrelated
-from ..files import Loaded, expand, load
+from ..api.secrets.hiding import hide_keys
+from ..files import Loaded, expand, formats, load
 
 _Stamp = tuple[int, int] | None
 
@@ -17,14 +18,22 @@ class Library:
         self._paths = paths
         self._stamps: dict[Path, _Stamp] = {}
         self._loaded: dict[Path, Loaded] = {}
+        self._not_read: dict[Path, str] = {}
         for path, is_named in expand(paths):
             self._load(path, is_named)
         if paths and not self._loaded:
-            raise BadFile(f"{paths[0]}: there is no scenario or cassette in it")
+            raise BadFile(f"{paths[0]}: there is no scenario or cassette in it. {formats()}")
 
     @property
     def files(self) -> list[Loaded]:
         return list(self._loaded.values())
+
+    def not_read(self) -> list[str]:
+        """What to tell the user of the files in a folder that are not served."""
+        lines = [f"not read: {reason}" for reason in self._not_read.values()]
+        if lines:
+            lines.append(f"not read: {len(lines)}. {formats()}")
+        return lines
 
     def refresh(self) -> tuple[bool, list[str]]:
         """Whether the files to serve changed, and what to tell the user."""
@@ -47,6 +56,8 @@ class Library:
                 if self._load(path, is_named):
                     has_changed = True
                     news.append(f"reloaded {path}")
+                else:
+                    news.append(f"not read: {self._not_read[path]}")
             except BadFile as error:
                 news.append(self._explain(path, error))
         return has_changed, news
@@ -56,9 +67,10 @@ class Library:
         self._stamps[path] = _stamp(path)
         try:
             self._loaded[path] = load(path)
-        except Unrelated:
+        except Unrelated as error:
             if is_named or path in self._loaded:
-                raise
+                raise Unrelated(f"{error}. {formats()}") from None
+            self._not_read[path] = hide_keys(str(error))
             return False
         return True
 

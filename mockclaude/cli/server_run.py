@@ -69,6 +69,9 @@ class ServerRun:
         # The history is many long-lived objects with no cycles, which the collector would scan again and again.
         gc.set_threshold(50_000)
         click.echo(f"mockclaude is listening on {self._url}")
+        if self._library:
+            for line in self._library.not_read():
+                click.echo(printable(line), err=True)
 
         if not command:
             self._wait_for_a_signal(signals)

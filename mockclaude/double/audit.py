@@ -1,12 +1,13 @@
 """Running every rule over a recording, offline."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from ..api.catalog.models import ModelTable
 from ..api.http import BATCHES
 from ..api.values import as_dict, as_list
-from ..cassette.exchange import Exchange, requests_of
+from ..cassette.exchange import STORED_HEADER, Exchange, requests_of
 from ..checks.findings import Finding
 from ..checks.journal import Record
 from ..checks.policy import Policy
@@ -14,6 +15,7 @@ from ..checks.table import RULES
 from .double import Double
 from .exchanges import names_claude, why_another_format
 from .settings import Settings
+from .stored import judge_converted
 
 
 class Audited(NamedTuple):
@@ -52,8 +54,13 @@ class Audited(NamedTuple):
 
 def audit(exchanges: Iterable[Exchange], policy: Policy, models: ModelTable) -> Iterator[Audited]:
     double = Double(Settings(policy=policy, models=models, recorded=True))
-    for exchange, request in requests_of(exchanges, models):
+    with_next = pairwise(chain(requests_of(exchanges, models), [(Exchange(), None)]))
+    for (exchange, request), (_, following) in with_next:
         record, is_judged = double.observe_recorded(exchange, request)
+        if request and STORED_HEADER in request.headers and policy.mode != "off":
+            is_repeated = following and request.history in following.history.backwards()
+            if not is_repeated:
+                record = record._replace(findings=tuple(judge_converted(request, policy, record.number)))
         status = _predicted_status(record) if is_judged else None
         yield Audited(exchange, record, status, list(record.findings))
 

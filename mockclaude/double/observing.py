@@ -12,7 +12,7 @@ from ..api.exceptions import InvalidValue
 from ..api.http import BATCHES, COUNT_TOKENS, MESSAGES, HttpRequest, UpstreamResponse
 from ..api.results import Result
 from ..api.values import as_dict
-from ..cassette.exchange import Exchange
+from ..cassette.exchange import STORED_HEADER, UNANSWERED, Exchange
 from ..checks.findings import describe
 from ..checks.journal import Record
 from ..checks.rule import hit
@@ -74,7 +74,9 @@ class Observer:
     def see_recorded(self, exchange: Exchange, request: Request | None) -> tuple[Record, bool]:
         """A whole exchange, with its request read already. Also says whether the rules could judge it."""
         call = self._state.open(cloud_operation(exchange) or _operation_of(exchange), request)
-        if request:
+        if exchange.status == UNANSWERED:
+            return call.entry.record, True
+        if request and STORED_HEADER not in request.headers:  # those are for `stored.py` to judge
             call = self._check(call)
         entries = self._learn(call, exchange)
         record = call.entry.record

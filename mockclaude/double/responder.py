@@ -128,7 +128,8 @@ class Responder:
             reasons.append(_IS_A_RETRY)
         head = f"there is no reply for this request, which ends with {ending_of(call.request)}"
         no_reply = hit("no-reply", text="\n".join([head, *reasons]))
-        return Handled(self._state.refuse(call, [no_reply, *call.review.hits]))
+        changed = self._unwaived(self.script.changed_results(call))
+        return Handled(self._state.refuse(call, [*changed, no_reply, *call.review.hits]))
 
     def forward(self, call: Call) -> Outcome | None:
         """For a request that only the upstream could make sense of. None if there is no upstream."""
@@ -206,7 +207,8 @@ class Responder:
         elif isinstance(offer, CassetteOffer) and self.cassette:
             of_the_request = self.cassette.hits_that_count(call)
             of_the_reply = offer.hits
-        return [*of_the_request, *self._unwaived(of_the_reply)]
+        of_the_results = self.script.changed_results(call)
+        return [*of_the_request, *self._unwaived([*of_the_results, *of_the_reply])]
 
     def _unwaived(self, hits: Sequence[Hit]) -> list[Hit]:
         if self._director:

@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from ..api.blocks import blocks_of, text_of
 from ..api.catalog.clients import REMINDER, own_parts, side_request, sub_agent_id
@@ -139,6 +139,16 @@ class ErrorReply:
         return error_result(self.status, message, request_id, headers, details)
 
 
+class StoredResult(NamedTuple):
+    """What the app's tool is to return for a scripted call."""
+
+    call: Json
+    block: Json  # a tool_result with no id
+
+    def is_for(self, call: Json) -> bool:
+        return (call.get("name"), call.get("input")) == (self.call["name"], self.call["input"])
+
+
 @dataclass(frozen=True)
 class ScriptStep:
     """A reply or an error, with the requests that it is for and how many of them."""
@@ -146,6 +156,7 @@ class ScriptStep:
     reply: Reply | ErrorReply
     when: When | None = None
     times: int | None = 1  # None is any number of times
+    results: tuple[StoredResult, ...] = ()
 
     def __post_init__(self) -> None:
         _check_when(self.when)
@@ -195,6 +206,7 @@ class Bookmark:
     position: "Position | None" = None  # in a scenario
     postponed: Postponed | None = None  # if the reply only loaded tools
     is_unscripted: bool = False  # it was for a sub-agent that no script is for
+    results: tuple[StoredResult, ...] = ()  # what the reply's calls are to return
 
 
 class Subjects(dict[str, Iterable[str]]):

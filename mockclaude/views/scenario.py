@@ -20,25 +20,29 @@ from ..checks.journal import Record
 from ..replies.scenarios import yaml_text
 from .conversations import Position, position_of
 from .outcomes import refusing_rule
-from .scenario_replies import saved_reply
+from .scenario_replies import Results, results_in, saved_reply
 from .scenario_when import Traits, as_when, has_all, telling_apart, traits_of
 
 _Thread = list[Record]  # the requests of one conversation
 
 
-def to_scenario(records: Sequence[Record]) -> Json:
-    """Without secrets, ids or signatures. Raises InvalidValue where there is nothing to script."""
+def to_scenario(records: Sequence[Record], *, with_results: bool = False) -> Json:
+    """Without secrets, ids or signatures. Raises InvalidValue where there is nothing to script.
+
+    `with_results`: each call says what its tool returned, so that a replay compares the two.
+    """
     answered = list(filter(_is_answered, records))
     if not answered:
         raise InvalidValue("it holds no messages to make a scenario of")
-    scenario = _by_conversation(answered) or _in_order(answered)
+    results = results_in(records) if with_results else {}
+    scenario = _by_conversation(answered, results) or _in_order(answered, results)
     hidden: Json = map_strings(scenario, hide_in_conversation)
     return hidden
 
 
-def scenario_text(records: Sequence[Record], *, is_yaml: bool = True) -> str:
+def scenario_text(records: Sequence[Record], *, is_yaml: bool = True, with_results: bool = False) -> str:
     """The same as the text of a file, in YAML or JSON."""
-    scenario = to_scenario(records)
+    scenario = to_scenario(records, with_results=with_results)
     if is_yaml:
         return yaml_text.dump(scenario)
     return json.dumps(scenario, indent=2, ensure_ascii=False) + "\n"
@@ -49,7 +53,7 @@ def _is_answered(record: Record) -> bool:
     return record.path == MESSAGES and record.result is not None and not refusing_rule(record)
 
 
-def _by_conversation(records: list[Record]) -> Json | None:
+def _by_conversation(records: list[Record], results: Results) -> Json | None:
     """None unless each request is sure to find its reply."""
     threads = _Threads()
     for record in records:
@@ -57,7 +61,7 @@ def _by_conversation(records: list[Record]) -> Json | None:
             return None
     openings = [traits_of(thread[0]) for thread in threads.found]
     if len(openings) == 1 and not telling_apart(openings[0], []):
-        return {"replies": _replies(records)}
+        return {"replies": _replies(records, results)}
 
     branches = []
     for thread, opening in zip(threads.found, openings, strict=True):
@@ -75,11 +79,11 @@ def _by_conversation(records: list[Record]) -> Json | None:
         if any(has_all(opening, earlier) for earlier in taken):
             return None
         taken.append(wanted)
-        conversations.append({**as_when(wanted, openings), "replies": _replies(thread)})
+        conversations.append({**as_when(wanted, openings), "replies": _replies(thread, results)})
     return {"conversations": conversations}
 
 
-def _in_order(records: list[Record]) -> Json:
+def _in_order(records: list[Record], results: Results) -> Json:
     """Conversations that run at once may arrive in another order next time, so a reply then says whom it is for."""
     openings = {traits_of(record) for record in records if _position(record).echo is None}
     everyone: list[Traits] = []
@@ -89,12 +93,12 @@ def _in_order(records: list[Record]) -> Json:
     replies = []
     for record in records:
         when = as_when(telling_apart(traits_of(record), everyone), everyone)
-        replies.append(_shortest(when | saved_reply(record)))
+        replies.append(_shortest(when | saved_reply(record, results)))
     return {"in_order": True, "replies": replies}
 
 
-def _replies(thread: _Thread) -> list[Any]:
-    return [_shortest(saved_reply(record)) for record in thread]
+def _replies(thread: _Thread, results: Results) -> list[Any]:
+    return [_shortest(saved_reply(record, results)) for record in thread]
 
 
 def _shortest(reply: Json) -> Any:

@@ -1,9 +1,11 @@
 """One answer as a scenario's reply. It says only what composing would not fill in by itself."""
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..api.blocks import CALLS, DIRECT, RAW_INPUT, blocks_of, streamed_text
+from ..api.blocks import CALLS, DIRECT, RAW_INPUT, blocks_of, canonical, streamed_text
+from ..api.catalog.clients import own_parts
 from ..api.conversation.request import Request
 from ..api.conversation.tokens import seen_by_model
 from ..api.results import Result
@@ -30,7 +32,25 @@ _MADE_DETAILS = ("resumption", "fallback_credit_token", "fallback_has_prefill_cl
 _CACHE_USAGE = ("cache_creation_input_tokens", "cache_read_input_tokens", "cache_creation")
 
 
-def saved_reply(record: Record) -> Json:
+Results = Mapping[tuple[int, str], Json]  # by the number of the request whose reply made the call, and the call's id
+
+
+def results_in(records: Sequence[Record]) -> Results:
+    """The first result that came back for each call. A gateway may use an id again, so it is the latest such call."""
+    callers: dict[str, int] = {}
+    results: dict[tuple[int, str], Json] = {}
+    for record in records:
+        for block in record.request.tool_results():
+            id = as_str(block.get("tool_use_id"))
+            if id in callers:
+                results.setdefault((callers[id], id), block)
+        for block in blocks_of(as_dict(record.response).get("content")):
+            if block["type"] == "tool_use":
+                callers[as_str(block.get("id"))] = record.number
+    return results
+
+
+def saved_reply(record: Record, results: Results) -> Json:
     """For a request that has its result. The reply is in its long form, with `content` or `error`."""
     result = record.result
     assert result is not None
@@ -39,7 +59,7 @@ def saved_reply(record: Record) -> Json:
     if result.status >= 400:
         return _error(answer, headers)
 
-    reply = _message(record, answer)
+    reply = _message(record, answer, results)
     for event in answer.events or []:
         if event.get("type") == "error" and event.get("error") != OVERLOADED:
             reply["stream_error"] = as_dict(event.get("error"))
@@ -94,7 +114,7 @@ def _error(answer: Exchange, headers: dict[str, str]) -> Json:
     return reply
 
 
-def _message(record: Record, answer: Exchange) -> Json:
+def _message(record: Record, answer: Exchange, results: Results) -> Json:
     request = record.request
     message = as_dict(answer.response)
     events = answer.events
@@ -107,6 +127,10 @@ def _message(record: Record, answer: Exchange) -> Json:
 
     content = _scripted(request, blocks_of(message["content"]), events or [])
     reply: Json = {"content": list(map(_shorthand, content))}
+    for block, saved in zip(blocks_of(message["content"]), reply["content"], strict=True):
+        result = results.get((record.number, as_str(block.get("id"))))
+        if result and "tool_use" in saved:
+            saved.update(_saved_result(result))
     if not fault:
         reply |= _ending(message, content)
     elif content and RAW_INPUT in content[-1] and not ends_unfinished(content):
@@ -174,6 +198,20 @@ def _shorthand(block: Json) -> Any:
                 return {"tool_use": name, "input": input}
             return {"tool_use": name}
     return block
+
+
+def _saved_result(result: Json) -> Json:
+    """Without the context that the client added."""
+    content = [canonical(block) for block in own_parts(blocks_of(result.get("content")))]
+    saved: Json = {"result": content}
+    match content:
+        case []:
+            saved["result"] = ""
+        case [{"type": "text", "text": str(text), **more}] if not more:
+            saved["result"] = text
+    if result.get("is_error"):
+        saved["is_error"] = True
+    return saved
 
 
 def _ending(message: Json, content: list[Json]) -> Json:

@@ -34,6 +34,13 @@ def replaying_what_is_now_scrubbed(folder):
     return asked(MockClaude(cassette=WEATHER, scrub="Paris"), **PARAMS)
 
 
+def returning_another_result(folder):
+    call = {"tool_use": "get_weather", "input": {"location": "Paris"}, "result": "-3°C"}
+    claude = MockClaude(scenario={"replies": [[call], "Cold."]})
+    content = post(claude, **PARAMS).json()["content"]
+    return asked(claude, **PARAMS, messages=[QUESTION, assistant(*content), user(*results_for(content))])
+
+
 def side_by_side(folder):
     with ExitStack() as stack:
         doubles = [Context().run(stack.enter_context, MockClaude()) for _ in range(2)]
@@ -74,6 +81,7 @@ SITUATIONS = {
     ),
     "drift-refused": lambda folder: asked(MockClaude(cassette=WEATHER), system="New."),
     "recording-unused": lambda folder: MockClaude(scenario={"replies": ["Hi."]}),
+    "tool-result-changed": returning_another_result,
     "recording-unscrubbed": replaying_what_is_now_scrubbed,
     "recording-not-saved": recording_an_overload,
     "upstream-unreachable": recording_from_nowhere,

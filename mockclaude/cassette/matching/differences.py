@@ -18,6 +18,7 @@ from ...api.catalog.clients import (
 from ...api.conversation.history import History, PlacedBlock, Turn, placed_blocks_of, turns_of, with_nested
 from ...api.conversation.request import Request, definition
 from ...api.values import ABSENT, Json, as_dict, as_int, as_str
+from ..exchange import STORED_HEADER
 from ..placeholders import fits
 from .changes import Change, Comparer, SameText, Words, changed, shift_between, shifted
 
@@ -110,6 +111,8 @@ def drift(recorded: Request, live: Request, same_text: SameText) -> list[Change]
     """What has changed, beside the question, that could change the answer."""
     client = client_of(live.headers, live.system.blocks)
     compare = Comparer(_in_any_run(client, same_text) if client else same_text)
+    if STORED_HEADER in recorded.headers:
+        return _drift_from_stored(recorded, live, compare)
 
     found: list[Change | None] = []
     if recorded.model.id != live.model.id:
@@ -131,9 +134,32 @@ def drift(recorded: Request, live: Request, same_text: SameText) -> list[Change]
     return list(filter(None, found))
 
 
+def _drift_from_stored(recorded: Request, live: Request, compare: Comparer) -> list[Change]:
+    """A stored conversation holds only a part of each request, and only that part can have changed."""
+    found: list[Change | None] = []
+    if recorded.model_name and recorded.model.id != live.model.id:
+        found.append(Comparer(fits).values(recorded.model_name, live.model_name, "model", "model"))
+    if "system" in recorded.fields:
+        found += _system_changes(recorded, live, compare)
+    if "tools" in recorded.fields:
+        found += _tools_changes(_tools_by_name(recorded), _tools_by_name(live), compare)
+    found += _results_changes(recorded.history.links(), live.history.links(), compare)
+    return list(filter(None, found))
+
+
+def result_change(stored: Json, live: PlacedBlock, request: Request, same_text: SameText) -> Change | None:
+    """How a tool result of the request differs from a stored one, whatever their ids."""
+    client = client_of(request.headers, request.system.blocks)
+    compare = Comparer(_in_any_run(client, same_text) if client else same_text)
+    now = {key: value for key, value in live.block.items() if key in ("type", "content", "is_error")}
+    return compare.values(_returned(stored), _returned(now), live.path, "tool result")
+
+
 def length_change(recorded: Request, live: Request, reply: Json | None) -> Change | None:
     """The model does not see `max_tokens`, so it matters only where it cut the reply, or would now."""
     if recorded.max_tokens == live.max_tokens or live.max_tokens is None:
+        return None
+    if STORED_HEADER in recorded.headers:  # it does not say what the limit was
         return None
     if reply is None:
         what = "max_tokens changed"

@@ -47,6 +47,11 @@ FAMILY = Family(
         "The model, system prompt, tools, a tool result, a parameter or a turn that may be an example has changed "
         "since it was recorded.",
     ),
+    _unmatched(
+        "tool-result-changed",
+        "A tool's result differs from the `result` that a scenario holds for the call.",
+        "the result of {name!r} is not the stored one: {path} differs{since}",
+    ),
     _unmatched("recording-unscrubbed", "A recording holds text that one of the `scrub` patterns matches."),
     notice("drift", 'The same as `drift-refused`, with `drift="notice"`.'),
     notice(

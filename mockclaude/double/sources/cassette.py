@@ -10,6 +10,7 @@ from ...api.http import COUNT_TOKENS, MESSAGES
 from ...api.secrets.hiding import PLACEHOLDER
 from ...api.stand_ins import sealed_in
 from ...api.values import dumps
+from ...cassette.exchange import STORED_HEADER
 from ...cassette.files import Loaded
 from ...cassette.matching import misses
 from ...cassette.matching.catalogue import Recording, catalogue_of
@@ -38,6 +39,8 @@ class CassetteSource:
         self._recorder = recorder
         self._files = files
         self._remedy = f"To record what changed: {settings.remedy}"
+        if all(file.stored for file in files):
+            self._remedy = "A stored conversation is not recorded again. To edit it: mockclaude convert --to scenario"
         self._cache = refitting.CacheModel()
         self._serves_an_agent_program = False
         catalogue = catalogue_of(files, settings.models, settings.masks)
@@ -107,7 +110,9 @@ class CassetteSource:
         live = call.request
         exchange = refitting.with_values(recording.exchange, match.values)
         cache = CacheUse()
-        if recording.request:
+        if recording.request and STORED_HEADER in recording.request.headers:
+            exchange = refitting.completed(exchange, live)
+        elif recording.request:
             if match.changes:
                 exchange = refitting.refitted(exchange, recording.request, live)
             exchange, cache = self._cache.apply(exchange, recording.request, live, call.arrived_at)

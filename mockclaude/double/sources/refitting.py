@@ -9,14 +9,14 @@ from dataclasses import replace
 from ...api.blocks import CALLS, RAW_INPUT
 from ...api.conversation.prompt_cache import CacheUse, PromptCache
 from ...api.conversation.request import Request
-from ...api.conversation.tokens import input_tokens
+from ...api.conversation.tokens import input_tokens, seen_by_model
 from ...api.stream import Style, to_events
 from ...api.values import Json, as_dict, as_int, as_list
 from ...cassette.exchange import Exchange
 from ...cassette.matching.differences import length_change, output_tokens
 from ...cassette.placeholders import Values, restored, restored_json
 from ...checks.rule import Hit, hit
-from ...replies.compose import within_window
+from ...replies.compose import build_usage, within_window
 from ...replies.fitting import Limited, apply_limits, involves_server_tools, leave_out, shown_thinking
 from ...replies.realism import INPUT_COUNTS
 
@@ -193,3 +193,14 @@ def _with_usage(exchange: Exchange, usage: Json) -> Exchange:
             event = {**event, "usage": late}
         events.append(event)
     return replace(exchange, events=events)
+
+
+def completed(exchange: Exchange, live: Request) -> Exchange:
+    """With the model and the usage that a stored conversation did not keep. The usage is an estimate."""
+    message = exchange.message
+    if message is None:
+        return exchange
+    limited = apply_limits(live.with_fields(max_tokens=None), message["content"])
+    estimate = build_usage(live, limited, seen_by_model(live).tokens, CacheUse())
+    usage = {**estimate, **as_dict(message.get("usage"))}
+    return replace(exchange, response={"model": live.model.id, **message, "usage": usage})

@@ -32,6 +32,7 @@ from ...replies.script import Bookmark, ErrorReply, Offer, Postponed, Reply, Sub
 from ..composer import seen_in
 from ..settings import Settings
 from ..state import Call
+from .results import changed_results
 
 
 class Script:
@@ -95,6 +96,13 @@ class Script:
             reason = self._scenarios.choose(self._subjects(call), self._bookmark(call.review))
             reasons.append(str(reason))
         return reasons
+
+    def changed_results(self, call: Call) -> list[Hit]:
+        """Where the request's tool results are not those that the scenario holds."""
+        bookmark = self._bookmark(call.review)
+        if bookmark is None or not bookmark.results:
+            return []
+        return changed_results(bookmark.results, call.request, self._settings.masks)
 
     def leftovers(self) -> list[Hit]:
         """What was scripted and never used."""

@@ -6,13 +6,15 @@ A model's name and docstring are published in the JSON Schema.
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, JsonValue, Tag
 
 from ...api.exceptions import InvalidValue
 from ...api.schema import HIDDEN_TAG
 from ...api.values import Json
 from .. import builders
 from ..server_tools import builders as server
+
+RESULT = "~result"  # the key under which a call carries its result, until its step is made
 
 # `web_fetch` takes a key named `text`, so it is looked for first.
 SHORTHANDS = (
@@ -54,6 +56,8 @@ class ToolUse(Strict):
     tool_use: str = Field(description="The tool's name.")
     input: dict[str, Any] | None = None
     raw: str | None = Field(None, description="Streamed in place of the input's JSON. It may be malformed or cut.")
+    result: str | list[dict[str, JsonValue]] | None = Field(None, description="What the app's tool must return.")
+    is_error: bool = Field(False, description="The app must mark that result as an error.")
 
 
 class ServerTool(Strict):
@@ -127,13 +131,22 @@ def _to_block(value: Any) -> Json | list[Json]:
         case Think():
             return builders.think(value.think)
         case ToolUse():
-            return builders.tool_use(value.tool_use, value.input, raw=value.raw)
+            return _to_call(value)
         case ServerTool() | Cite():  # the shorthand is the builder's name, and the other keys are its arguments
             arguments = dict(value)
             name = next(key for key in SHORTHANDS if key in arguments)
             built: Json | list[Json] = getattr(server, name)(arguments.pop(name), **arguments)
             return built
     return builders.to_block(dict(value))
+
+
+def _to_call(value: ToolUse) -> Json:
+    call = builders.tool_use(value.tool_use, value.input, raw=value.raw)
+    if value.result is not None:
+        call[RESULT] = {"type": "tool_result", "content": value.result, "is_error": value.is_error}
+    elif value.is_error:
+        raise InvalidValue("is_error is about the result, so it needs result as well")
+    return call
 
 
 def checked(function: Callable[[Any], Any]) -> AfterValidator:

@@ -12,11 +12,11 @@ from pydantic_core import ErrorDetails
 from ...api.exceptions import InvalidValue
 from ...api.results import Fault, Result
 from ...api.schema import HIDDEN_TAG, visible_path
-from ...api.values import Json, to_bytes
+from ...api.values import Json, as_dict, as_list, to_bytes
 from .. import builders
-from ..script import ErrorReply, Point, Reply, ScriptStep, Subject, ending
+from ..script import ErrorReply, Point, Reply, ScriptStep, StoredResult, Subject, ending
 from ..shapes import NAMES, check_shape
-from .blocks import SHORTHANDS, Block, Cite, ServerTool, Strict, ToolUse, checked, union
+from .blocks import RESULT, SHORTHANDS, Block, Cite, ServerTool, Strict, ToolUse, checked, union
 from .scenario import Conversation
 
 VERSION = 1
@@ -130,7 +130,14 @@ def _to_step(value: Any) -> ScriptStep:
         return ScriptStep(_to_error(value), when, value.times)
     if not isinstance(value, Message):  # content alone
         value = Message.model_construct(content=value)
-    return ScriptStep(_to_reply(value), when, value.times)
+    results = _take_results(value.content)
+    return ScriptStep(_to_reply(value), when, value.times, results)
+
+
+def _take_results(content: Any) -> tuple[StoredResult, ...]:
+    """They are no part of the reply, so they are taken off its calls."""
+    calls = [block for block in as_list(content) if RESULT in as_dict(block)]
+    return tuple(StoredResult(call, call.pop(RESULT)) for call in calls)
 
 
 def _to_reply(message: Message) -> Reply:

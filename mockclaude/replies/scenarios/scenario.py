@@ -86,7 +86,7 @@ class Scenarios:
             position.step.reply,
             name=f"reply {position.step_index + 1} of {position.conversation.name}",
             take=partial(self._take, position, request_key, retrying[1:]),
-            bookmark=Bookmark(position.advanced()),
+            bookmark=Bookmark(position.advanced(), results=position.step.results),
         )
 
     def unused(self) -> list[str]:
@@ -107,7 +107,8 @@ class Scenarios:
             if subjects.side and not subjects.is_singled_out_by(step.when):
                 continue
             name = f"reply {index + 1} of {conversation.name}"
-            return Offer(step.reply, name, partial(self._use_up, position), Bookmark(position))
+            bookmark = Bookmark(position, results=step.results)
+            return Offer(step.reply, name, partial(self._use_up, position), bookmark)
         return f"{conversation.name} is in_order, and has no reply left for this request."
 
     def _use_up(self, position: Position) -> None:
