@@ -34,6 +34,7 @@ _MOST_GROWTH = 5_000
 
 _CONTAINERS = (dict, list)
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
+_INDENTED = re.compile(r"\s*[\[{]\r?\n")
 _TWO_OBJECTS = re.compile(r"\s*\{[^\n]*\}[ \t\r]*\n\s*\{")
 _USUAL_BYTES = 1 << 16
 _QUOTED_CHARACTERS = 70
@@ -135,6 +136,8 @@ class JsonLines(NamedTuple):
 
 def is_json_lines(path: Path, text: str) -> bool:
     """By its suffix, or by a whole object on its first line and another after it."""
+    if _INDENTED.match(text):  # as `jq` saves it, whatever the file is called
+        return False
     return suffix_of(path) == ".jsonl" or bool(_TWO_OBJECTS.match(text))
 
 
@@ -148,7 +151,8 @@ def parse_json_lines(text: str) -> JsonLines:
         try:
             values.append(parse_json(line))
         except NotJson as error:
-            if values and number == len(lines) and line.lstrip().startswith("{"):
+            is_finished = line.rstrip().endswith("}") and text.endswith("\n")
+            if values and number == len(lines) and line.lstrip().startswith("{") and not is_finished:
                 return JsonLines(values, numbers, number)
             raise NotJson(str(error).replace("line 1", f"line {number}", 1).replace("The file", "The line")) from None
         except RecursionError:

@@ -34,6 +34,7 @@ _MENDED_BY_THE_PROGRAM = ("text-empty", "text-whitespace", "user-content-empty")
 _ABOUT_MESSAGES = re.compile(r"messages\.\d|tool.use|thinking|surrogate")
 _BLOCK = re.compile(r"messages\.\d+\.content\.(\d+)")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_STILL_OPEN = "The file ends with this call. The API refuses the next request unless its result comes first."
 _WENT_ON = "Nothing shows that the API refused it: the program may have mended this before it sent the history."
 
 
@@ -88,13 +89,10 @@ def _findings(
     doubtful: list[Finding] = []
 
     def is_doubtful(finding: Finding) -> bool:
-        if accepted is None or finding.verdict != "rejected":
-            return False
-        index = message_index(finding.path)
-        if index is not None and index >= accepted and finding.rule not in _MENDED_BY_THE_PROGRAM:
-            return False
-        doubtful.append(finding)
-        return True
+        doubt = _doubt(finding, history, accepted, is_whole=bool(fields))
+        if doubt:
+            doubtful.append(replace(finding, verdict="notice", message=f"{finding.message}\n{doubt}"))
+        return bool(doubt)
 
     allow = set(policy.allow)
     if not fields:
@@ -114,9 +112,19 @@ def _findings(
     findings = []
     if hits:
         findings = to_findings(hits, number)
-    for first in doubtful[:1]:
-        findings.append(replace(first, verdict="notice", message=f"{first.message}\n{_WENT_ON}"))
-    return findings
+    return findings + doubtful[:1]
+
+
+def _doubt(finding: Finding, history: History, accepted: int | None, *, is_whole: bool) -> str | None:
+    """Why a rejection may not be what happened. `is_whole`: the messages are those of a request that was sent."""
+    if finding.verdict != "rejected" or is_whole:
+        return None
+    index = message_index(finding.path) or 0
+    if finding.rule == "tool-use-unanswered" and index == history.length - 1:
+        return _STILL_OPEN
+    if accepted is not None and (index < accepted or finding.rule in _MENDED_BY_THE_PROGRAM):
+        return _WENT_ON
+    return None
 
 
 def _with_line(finding: Finding, turns: Sequence[Turn]) -> Finding:

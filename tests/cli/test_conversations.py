@@ -156,7 +156,8 @@ def test_a_refusal_that_no_rule_explains_is_quoted(tmp_path):
 
 
 def test_a_list_may_end_with_a_call(tmp_path):
-    assert run("check", save(tmp_path / "a.json", history()[:2]))[0] == 0
+    status, output = run("check", save(tmp_path / "a.json", history()[:2]))
+    assert status == 0 and "The file ends with this call" in output
 
 
 SECOND_CALL = line("3b", "3", assistant(call("toolu_2", "Rome")), "msg_1")
@@ -206,6 +207,11 @@ def test_only_the_last_line_may_be_cut(tmp_path):
     path.write_bytes(data.replace(b'"toolu_1", "name', b"", 1))
     status, output = run("check", path)
     assert status == 2 and "a.jsonl: line 4, column" in output
+
+
+def test_a_transcript_may_be_saved_as_an_array(tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps(SESSION, indent=2), encoding="utf-8")
+    assert len(files.load(tmp_path / "a.jsonl").exchanges) == 2
 
 
 def test_a_long_conversation_holds_each_message_once(tmp_path):
