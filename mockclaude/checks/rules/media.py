@@ -94,7 +94,7 @@ FAMILY = Family(
 def images(context: Context) -> Hits:
     for path, block in context.with_nested("image"):
         source = as_dict(block.get("source"))
-        if context.request.recorded and _PLACEHOLDER.fullmatch(as_str(source.get("data"))):
+        if _was_scrubbed(source, context):
             continue
         if source.get("type") == "base64":
             yield from _inline_image(path, block, source, context.request.model)
@@ -137,12 +137,18 @@ def _inline_image(path: str, block: Json, source: Json, model: Model) -> Hits:
 def documents(context: Context) -> Hits:
     for path, block in context.with_nested("document"):
         source = as_dict(block.get("source"))
+        if _was_scrubbed(source, context):
+            continue
         if source.get("type") == "base64" and source.get("media_type") == "application/pdf":
             condition = media.read_pdf(_data_of(block)).condition
             if condition != "sound":
                 yield hit(_RULE_BY_PDF_CONDITION[condition], path)
         elif _is_insecure_url(source):
             yield hit("media-url", path)
+
+
+def _was_scrubbed(source: Json, context: Context) -> bool:
+    return context.request.recorded and bool(_PLACEHOLDER.fullmatch(as_str(source.get("data"))))
 
 
 def _is_insecure_url(source: Json) -> bool:
