@@ -1,5 +1,7 @@
 """Calls that the script does not make. A tool really runs, so only known tools are called."""
 
+from dataclasses import replace
+
 from ...api.blocks import RAW_INPUT, streamed_text
 from ...api.values import Json, as_dict, as_list
 from ...replies.realism import streams_eagerly
@@ -47,6 +49,12 @@ def _parallel(scene: Scene) -> Reply:
         if known["name"] == call["name"] and known["input"] != call["input"]:
             return _beside(scene, [known])
     return _beside(scene, [without_id(call)])
+
+
+def _interleaved(scene: Scene) -> Reply:
+    scene.with_thinking()
+    require(scene.request.interleaves, "the request's thinking does not interleave")
+    return replace(_parallel(scene), shape="thinking-between-calls")
 
 
 def _every_tool(scene: Scene) -> Reply:
@@ -98,6 +106,13 @@ def _malformed_input(scene: Scene) -> Reply:
 
 KINDS = [
     Kind("parallel-calls", "called `{tool}` twice in one reply", Effect.ADDITION, _parallel),
+    Kind(
+        "interleaved-calls",
+        "called `{tool}` twice, with thinking before each call",
+        Effect.ADDITION,
+        _interleaved,
+        once=True,
+    ),
     Kind("every-tool", "called several tools in one reply", Effect.ADDITION, _every_tool, once=True),
     Kind("no-arguments", "called `{tool}` with no arguments", Effect.DETOUR, _no_arguments),
     Kind("missing-argument", "called `{tool}` without a required argument", Effect.DETOUR, _missing_argument),
