@@ -1,4 +1,4 @@
-"""Prints the tables in docs/recipes.md: `python -m tests.clients.scorecard [anthropic] [bedrock]`."""
+"""Prints the tables in docs/explanation/checks.md: `python -m tests.clients.scorecard [anthropic] [bedrock]`."""
 
 import json
 import shutil

@@ -114,14 +114,14 @@ def test_an_opencode_tool_loop_with_a_sub_agent_is_scripted_recorded_and_replaye
 
 
 def test_the_agent_sdk_recipe(run, python, tmp_path):
-    [recipe] = [each for each in examples_in(ROOT / "docs/recipes.md") if "claude_agent_sdk" in each]
+    [recipe] = [each for each in examples_in(ROOT / "docs/how-to/other-programs.md") if "claude_agent_sdk" in each]
     (tmp_path / "test_recipe.py").write_text(recipe, encoding="utf-8")
     assert "\n1 passed" in run(python, "-m", "pytest", "-q", tmp_path / "test_recipe.py")
 
 
 def test_the_vitest_recipe(run):
     folder = node_with("vitest", "vitest", "@anthropic-ai/sdk")
-    [recipe] = [each for each in examples_in(ROOT / "docs/recipes.md", "js") if "vitest" in each]
+    [recipe] = [each for each in examples_in(ROOT / "docs/how-to/other-programs.md", "js") if "vitest" in each]
     (folder / "recipe.test.mjs").write_text(recipe, encoding="utf-8")
     output = run(*MOCKCLAUDE, "serve", "--", "node_modules/.bin/vitest", "run", cwd=folder, NO_COLOR="1")
     assert "2 passed" in output, output

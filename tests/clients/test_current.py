@@ -43,7 +43,7 @@ def assert_only_the_planted_bug_fails(scenario, command, answer, rule):
 
 
 def test_the_recipes_in_the_docs(python, tmp_path):
-    recipes = [each for each in examples_in(ROOT / "docs/recipes.md") if "claude_agent_sdk" not in each]
+    recipes = [each for each in examples_in(ROOT / "docs/how-to/other-programs.md") if "claude_agent_sdk" not in each]
     for index, recipe in enumerate(recipes):
         (tmp_path / f"test_recipe_{index}.py").write_text(recipe, encoding="utf-8")
     assert_all_pass(python, tmp_path, 2 * len(recipes))

@@ -2,7 +2,7 @@
 
 from tests.support import ROOT
 
-MANUAL = (ROOT / "docs" / "accuracy.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs/explanation/checks.md").read_text(encoding="utf-8")
 
 
 def row(title, *numbers):

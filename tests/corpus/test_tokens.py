@@ -13,7 +13,7 @@ def test_the_weights_are_those_that_the_fit_gives():
 
 def test_the_published_errors_are_those_on_projects_left_out_of_the_fit():
     rows = tokens.table()
-    assert "\n".join(rows) in (ROOT / "docs/tokens.md").read_text(encoding="utf-8")
+    assert "\n".join(rows) in (ROOT / "docs/reference/replies.md").read_text(encoding="utf-8")
     errors = {
         name: (float(median.rstrip("%")), float(ninetieth.rstrip("%")))
         for name, _, median, ninetieth in (row.strip("| ").split(" | ") for row in rows)

@@ -144,7 +144,7 @@ def held_out():
 
 
 def table():
-    """The rows of the table in docs/tokens.md."""
+    """The rows of the table in docs/reference/replies.md."""
     errors, rows = held_out(), []
     for name, kinds in GROUPS.items():
         values = [abs(error) for each, error in errors if each.kind in kinds]

@@ -12,7 +12,7 @@ from tests.support import ROOT
 INTRODUCTION = """\
 # Rules
 
-Generated from the rule table by `python -m tests.docs.generated`. [Checks](checks.md) explains the verdicts.
+Generated from the rule table by `python -m tests.docs.generated`. [Checks](../explanation/checks.md#verdicts) explains the verdicts.
 
 A rejection is a 400 unless another status is given. Only the first is reported, in the order of this page. The evidence
 is *recorded* (others' real traffic or reports), *documented* or *inferred*. Where the API's words are unknown the message
@@ -95,13 +95,13 @@ def situations_page():
     used = {"shake": "every search, and `=K`", "probe": "the scorecard", "repair": "on request"}
     shapes = [f"| `{shape.name}` | {shape.about} | {used[shape.use]} |\n" for shape in SHAPES]
     others = [situation_row(kind) for kind in KINDS.values() if kind.name not in BY_NAME]
-    text = (ROOT / "docs/situations.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/reference/situations.md").read_text(encoding="utf-8")
     return with_rows(with_rows(text, "| shape | reply | used by |", shapes), "| name | the request... |", others)
 
 
 PAGES = {
-    "rules.md": rules_page,
-    "situations.md": situations_page,
+    "reference/rules.md": rules_page,
+    "reference/situations.md": situations_page,
     "scenario.schema.json": lambda: json.dumps(json_schema(), indent=2) + "\n",
 }
 

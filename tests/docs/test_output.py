@@ -4,7 +4,7 @@ import shutil
 from tests.docs.examples import examples_in
 from tests.support import ROOT
 
-PAGES = ["cassettes.md", "checks.md", "files.md", "scripting.md", "shake.md"]
+PAGES = sorted((ROOT / "docs").rglob("*.md"))
 DROPS_REDACTED = '[block for block in response.content if block.type != "redacted_thinking"]'
 
 
@@ -21,6 +21,6 @@ def test_the_findings_that_pages_show_are_what_is_printed(pytester):
     shutil.copytree(ROOT / "cassettes", pytester.path / "cassettes")
     printed = without_line_numbers(pytester.runpytest_subprocess("--mockclaude-shake=3").stdout.str())
 
-    shown = [text for page in PAGES for text in examples_in(ROOT / "docs" / page, "text") if text.startswith("request")]
+    shown = [text for page in PAGES for text in examples_in(page, "text") if text.startswith("request")]
     lines = [line.strip().removesuffix("...") for text in shown for line in without_line_numbers(text).splitlines()]
     assert shown and [line for line in lines if line not in printed] == []

@@ -8,7 +8,7 @@ from tests.support import ROOT
 
 
 def quoted_messages():
-    page = (ROOT / "docs/troubleshooting.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/how-to/troubleshoot.md").read_text(encoding="utf-8")
     cells = [cell for cell in re.findall(r"^\| (.+?) \|", page, re.MULTILINE) if cell != "message"]
     quotes = [re.findall(r"(`+)(.+?)\1(?:,|$)", cell) for cell in cells]
     assert all(quotes), "each row starts with a message in backticks"

@@ -1,4 +1,4 @@
-"""The steps of docs/moving.md, on a suite that pytest-recording has recorded."""
+"""The steps of docs/how-to/existing-traffic.md, on a suite that pytest-recording has recorded."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Headless Chromium, and a session worth looking at. `python -m tests.views.browser` writes the README's screenshot."""
+"""Headless Chromium, and a session worth looking at. `python -m tests.views.browser` writes the manual's screenshot."""
 
 import os
 import shutil

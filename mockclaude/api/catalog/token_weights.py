@@ -1,4 +1,4 @@
-"""What things cost in tokens. docs/tokens.md says where each table comes from."""
+"""What things cost in tokens. docs/reference/replies.md says where each table comes from."""
 
 from functools import lru_cache
 from typing import NamedTuple, TypeVar

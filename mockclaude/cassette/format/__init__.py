@@ -1,1 +1,1 @@
-"""The cassette format, which docs/cassette-format.md describes."""
+"""The cassette format, which docs/reference/cassettes.md describes."""

@@ -1,4 +1,4 @@
-"""Writing the cassette format, which docs/cassette-format.md describes.
+"""Writing the cassette format, which docs/reference/cassettes.md describes.
 
 Each exchange becomes one entry, which refers only to earlier ones, so that a recording can be appended to. Within a
 test, an entry holds its new messages and what else differs from an earlier call. Between tests nothing is shared but
