@@ -1,4 +1,4 @@
-"""Every figure in docs/explanation/performance.md: `python -m tests.benchmarks [PART...]`, where a part is a module here."""
+"""The manual's figures for speed: `python -m tests.benchmarks [PART...]`, where a part is a module here."""
 
 import subprocess
 import sys

@@ -78,8 +78,8 @@ def test_the_manual_has_the_figures_for_the_reports():
     linked = [case for case in REPORTED if case["source"]]
     unlinked = [case for case in REPORTED if not case["source"]]
     for title, cases in {"Bug reports": linked, "Errors quoted in code and notes": unlinked}.items():
-        before = [sum(case[when] == "refused" for case in cases) for when in ("at_83551fe", "before_its_own_fix")]
-        assert row(title, len(cases), *before, refused(cases)) in MANUAL
+        before = sum(case["before_its_own_fix"] == "refused" for case in cases)
+        assert row(title, len(cases), before, refused(cases)) in MANUAL
 
 
 @needs_the_corpus

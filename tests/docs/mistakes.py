@@ -54,3 +54,25 @@ def test_an_unrealistic_script(claude):
 def test_a_block_that_is_left_out(claude):
     claude.reply(thinking("Hm."), "Hello.")
     claude.client().messages.create(**REQUEST)
+
+
+def test_a_trimmed_text(claude):
+    claude.reply("Paris.\n")
+    reply = claude.client().messages.create(**REQUEST)
+    turns = [{"role": "assistant", "content": reply.content[0].text.strip()}, {"role": "user", "content": "Go on."}]
+    claude.client().messages.create(**{**REQUEST, "messages": REQUEST["messages"] + turns})
+
+
+def test_a_trimmed_loop(claude):
+    claude.reply(tool_use("get_weather", {"location": "Paris"})).reply(tool_use("get_weather", {"location": "Oslo"}))
+    last_round = []
+    for _ in range(3):
+        messages = REQUEST["messages"] + last_round
+        reply = claude.client().messages.create(**{**REQUEST, "messages": messages}, tools=[my_app.WEATHER])
+        result = {"type": "tool_result", "tool_use_id": reply.content[-1].id, "content": "31°C"}
+        last_round = [{"role": "assistant", "content": reply.content}, {"role": "user", "content": [result]}]
+
+
+def test_a_bad_entry(claude):
+    entries = [{"custom_id": "a", "params": REQUEST}, {"custom_id": "b", "params": saying("")}]
+    claude.client().messages.batches.create(requests=entries)
