@@ -63,6 +63,7 @@ def test_a_trimmed_text(claude):
     claude.client().messages.create(**{**REQUEST, "messages": REQUEST["messages"] + turns})
 
 
+@pytest.mark.mockclaude(forbid=["echo-loop-trimmed"])
 def test_a_trimmed_loop(claude):
     claude.reply(tool_use("get_weather", {"location": "Paris"})).reply(tool_use("get_weather", {"location": "Oslo"}))
     last_round = []
