@@ -86,6 +86,7 @@ class Run:
             raise WrongState("this double is already intercepting")
         with ExitStack() as stack:
             stack.enter_context(table.catching())
+            stack.enter_context(table.deferring_certificates())
             if self._pinned:
                 stack.enter_context(self._pinned.instrumented())
             server = stack.enter_context(_ServerOnDemand(self.double))

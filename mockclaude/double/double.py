@@ -169,6 +169,14 @@ class Double:
         with self._locked():
             self._state.clock.advance(seconds)
 
+    def skip_wait(self, seconds: float) -> bool:
+        """Counts a client's back-off as over, unless an upstream needs it or a director judges it."""
+        if self.is_recording or self.settings.upstream or self._director:
+            return False
+        with self._locked():
+            self._state.clock.skip(seconds)
+        return True
+
     def plan_batch(
         self, polls: int = 0, expired: str | Collection[str] = (), canceled: str | Collection[str] = ()
     ) -> None:

@@ -114,6 +114,10 @@ class Clock:
         """Seconds since the start, with those that really passed. No reply may depend on it."""
         return time.monotonic() - self._started_at + self._offset
 
+    def skip(self, seconds: float) -> None:
+        """Counts a wait as if it had really passed. Its length is random, so `now` stays as it is."""
+        self._started_at -= seconds
+
     def advance(self, seconds: float) -> None:
         if not 0 <= seconds <= _LONGEST_ADVANCE - self._offset:
             raise InvalidValue(f"the clock moves forward, by at most a billion seconds in all; got {seconds!r}")

@@ -7,6 +7,7 @@ from .fixtures import (
     pytest_itemcollected,
     pytest_runtest_call,
     pytest_runtest_makereport,
+    pytest_runtest_setup,
     pytest_runtest_teardown,
 )
 from .options import pytest_addoption
@@ -28,6 +29,7 @@ __all__ = [
     "pytest_make_collect_report",
     "pytest_runtest_call",
     "pytest_runtest_makereport",
+    "pytest_runtest_setup",
     "pytest_runtest_teardown",
     "pytest_sessionfinish",
     "pytest_terminal_summary",

@@ -107,6 +107,18 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, object, object]:
+    """Another fixture may build the test's client before the double starts."""
+    __tracebackhide__ = True
+    if FIXTURES.isdisjoint(getattr(item, "fixturenames", ())):
+        return (yield)
+    from mockclaude.adapters.intercept.table import deferring_certificates
+
+    with deferring_certificates():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     """Fails in the test's own phase, so that it is FAILED and not passed with an error."""
     __tracebackhide__ = True

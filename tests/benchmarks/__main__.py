@@ -5,9 +5,10 @@ import sys
 
 from tests.environments import ROOT, node_with, offline, python_with
 
-python = python_with("benchmark", "--reinstall-package=mockclaude", ROOT, "anthropic[bedrock]", "cassetter")
+python = python_with("benchmark", "--reinstall-package=mockclaude", ROOT, "anthropic[bedrock]", "cassetter", "pytest")
 aimock = node_with("aimock", "@copilotkit/aimock") / "node_modules/@copilotkit/aimock/dist/cli.js"
 for part in sys.argv[1:] or [
+    "suite",
     "calls",
     "everyday",
     "shares",

@@ -21,6 +21,9 @@ The patches sit at two heights. High up, the double is a transport of httpx (`tr
 requests high up if they go to Claude's own hosts or to a configured base URL. All else is taken low down: gateways that
 only the code names, other HTTP libraries, and every refusal. A watch sits above both (`tap`), and above the mocks.
 
+A double also spares a client two waits that serve only a real connection: for its certificates to load
+(`certificates`), and before it retries a lost request (`back_off`).
+
 A forked child inherits the patches, and asks its parent (`forks`). Any other child has its variables pointed at a
 loopback server (`children`, `environment`). If it is Python, a hook (`startup`) also puts the patches in force there,
 and it asks its parent about whatever would still leave (`spawned`, `messages`, `parent`).

@@ -7,7 +7,20 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from ...api.exceptions import WrongState
-from . import boto, boto_credentials, children, claims, cloud_sdk, connections, stragglers, tap, tap_clients, transport
+from . import (
+    back_off,
+    boto,
+    boto_credentials,
+    certificates,
+    children,
+    claims,
+    cloud_sdk,
+    connections,
+    stragglers,
+    tap,
+    tap_clients,
+    transport,
+)
 from .patching import Patch, Patches
 
 _HTTPX = ("httpx", "httpx2")
@@ -20,6 +33,7 @@ _TO_CATCH: dict[str, list[Patch]] = {
         ("AsyncAnthropic", "_validate_headers", transport.with_fake_key),
         *cloud_sdk.PATCHES,
     ],
+    "anthropic._base_client": [("BaseClient", "_calculate_retry_timeout", back_off.skipping)],
     **boto.PATCHES,
     **boto_credentials.PATCHES,
     # Connections
@@ -68,6 +82,8 @@ _TO_WATCH: dict[str, list[Patch]] = {
         ("ClientSession", "_request", tap_clients.aiohttp_send),
     ],
 }
+# For a double, and the fixtures that are set up ahead of it.
+_TO_DEFER: dict[str, list[Patch]] = {"ssl": [("SSLContext", "load_verify_locations", certificates.on_first_use)]}
 # By the modules that define the classes, since a test may have put a factory in the place of `httpx.Client`.
 for _library in _HTTPX:
     _core = _library.replace("httpx", "httpcore")
@@ -76,6 +92,8 @@ for _library in _HTTPX:
         ("HTTPConnection", "handle_request", connections.leaving_httpcore),
         ("AsyncHTTPConnection", "handle_async_request", connections.leaving_httpcore),
     ]
+    for _module in (f"{_library}._transports.default", _library):  # the second is for the SDK's aiohttp transport
+        _TO_DEFER[_module] = [("", "create_ssl_context", certificates.for_a_client)]
     _TO_WATCH[f"{_library}._client"] = [
         ("Client", "send", tap.send),
         ("AsyncClient", "send", tap.send_async),
@@ -85,6 +103,7 @@ for _library in _HTTPX:
 
 _catching = Patches(_TO_CATCH, is_still_needed=lambda: bool(stragglers.unfinished()))
 _watching = Patches(_TO_WATCH)
+_deferring = Patches(_TO_DEFER)
 
 
 def catching(*, checked: bool = True) -> AbstractContextManager[None]:
@@ -95,6 +114,10 @@ def catching(*, checked: bool = True) -> AbstractContextManager[None]:
 
 def watching() -> AbstractContextManager[None]:
     return _watching.in_force()
+
+
+def deferring_certificates() -> AbstractContextManager[None]:
+    return _deferring.in_force()
 
 
 @cache

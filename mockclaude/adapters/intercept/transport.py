@@ -11,7 +11,7 @@ from typing import Any, Self
 from ...api.http import Forward, Handler, HttpRequest, Response
 from ...checks.user_code import locate_caller
 from ..playback import Playback, Socket
-from . import claims
+from . import back_off, claims
 from .connections import Leaving, turning_back
 from .environment import FAKE_KEY
 from .patching import Method
@@ -33,6 +33,7 @@ class Transport:
         whole = _in_one_piece(request, outcome)
         if whole is not None:
             return whole
+        back_off.acted_out[request] = self._handle
         return _streamed(request, Playback.start(outcome, _socket(request)))
 
     async def handle_async_request(self, request: Any) -> Any:
@@ -41,6 +42,7 @@ class Transport:
         whole = _in_one_piece(request, outcome)
         if whole is not None:
             return whole
+        back_off.acted_out[request] = self._handle
         return _streamed(request, await Playback.start_async(outcome, _socket(request)))
 
     def close(self) -> None:
