@@ -4,7 +4,6 @@ import ssl
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from traceback import format_exception
 
 import anthropic
 import anyio
@@ -62,8 +61,10 @@ def refused(library, reason):
     """Under trio, only the error's cause gives the reason."""
     with pytest.raises(library.TransportError) as caught:
         yield
-    causes = [line for line in format_exception(caught.value) if line.startswith("ssl.SSLCertVerificationError")]
-    assert reason in causes[0]
+    error = caught.value
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    assert reason in str(error)
 
 
 def get(client, server, backend=None):
