@@ -197,6 +197,15 @@ class Double:
             self._journal.clear()
             self._start()
 
+    def lighten(self, share: float) -> int:
+        """Forgets this share of the requests, the oldest, and all that is kept for them. Returns the bytes left."""
+        with self._locked():
+            kept = self._journal.lighten(share)
+            for route in self._routes:
+                route.lighten(kept)
+            self._state.lighten(kept)
+            return kept.total
+
     # What happened
 
     def requests(self) -> list[ReceivedRequest]:

@@ -29,6 +29,7 @@ from ..api.conversation.history import History
 from ..api.conversation.parsing import BodyParser
 from ..api.conversation.request import Request
 from ..api.conversation.threads import Threads
+from ..api.conversation.weight import Scale
 from ..api.exceptions import InvalidValue
 from ..api.http import COUNT_TOKENS, MESSAGES, Progress, Response
 from ..api.results import Result, error_result
@@ -196,6 +197,12 @@ class State:
         self._times_asked[key] = count
         return make_id("req_011C", b"%b%d" % (key, count))
 
+    def lighten(self, kept: Scale) -> None:
+        """Forgets whatever is not for one of the `kept` requests."""
+        self.reviewer.ledger.keep_only(kept)
+        self.reviewer.checkpoints.keep_only(kept)
+        self._threads.keep_only(kept)
+
     def why_unreadable(self, call: Call) -> Hit | None:
         """Why there is no conversation to check or to answer."""
         if isinstance(call.operation.body, Hit):
@@ -283,6 +290,8 @@ class State:
         is_off = self.policy.mode == "off" and first.verdict == "rejected"
         is_waived = self.policy.waives(hits[0]) or is_off
         is_recovered = is_recovered_from(first.rule, call.operation.headers)
+        if first.rule == "thread-not-found" and self._threads.forgot(call.request.fields, call.arrived_at):
+            is_recovered = True  # no fault of the caller, whom the error tells how to go on
         if is_waived or is_recovered:
             self.journal.add(call.entry, rest)
         else:
