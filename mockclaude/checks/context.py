@@ -19,6 +19,7 @@ from ..api.blocks import SERVER_CALLS, THINKING, anchor_of, blocks_of, is_server
 from ..api.conversation.files import Files
 from ..api.conversation.history import History, PlacedBlock, Turn, turns_of
 from ..api.conversation.request import Request
+from ..api.conversation.weight import Scale
 from ..api.values import Json, as_dict, freeze
 from .rule import Where, message_index, path_of
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 _NAME_TOOLS = ("tool_reference", "tool_addition", "tool_removal", "status")
 _MOST_ANCHORS = 100_000
 _MOST_CHECKPOINTS = 20_000
+
+_Key = tuple[object, ...]  # a prefix or a tool list, then the conditions under which it passed
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,7 @@ class Checkpoints:
     """The prefixes and tool lists that have passed every rule."""
 
     def __init__(self, limit: int | None) -> None:
-        self._passed: FIFOCache[object, list[Turn]] = FIFOCache(limit or _MOST_CHECKPOINTS)
+        self._passed: FIFOCache[_Key, list[Turn]] = FIFOCache(limit or _MOST_CHECKPOINTS)
         self._anchors: set[int] = set()  # hashes of the signatures and ids in what has passed
 
     def unchecked(self, request: Request) -> Unchecked:
@@ -199,6 +202,12 @@ class Checkpoints:
             key = _key(request, history, checked.conditions, finished=True)
             self._passed[key] = unsettled
 
+    def keep_only(self, kept: Scale) -> None:
+        """Forgets the prefixes and tool lists that no request on the scale holds."""
+        for key in list(self._passed):
+            if key[0] not in kept:
+                del self._passed[key]
+
     def note_reply(self, content: list[Json]) -> None:
         """A reply that reuses a signature or an id sheds new light on the turns that held it."""
         anchors = [hash(anchor_of(block)) for block in content]
@@ -208,7 +217,7 @@ class Checkpoints:
             self._anchors.clear()
 
 
-def _tools_key(request: Request) -> object:
+def _tools_key(request: Request) -> _Key:
     return request.tools, _envelope(request)
 
 
@@ -243,7 +252,7 @@ def _conditions(request: Request) -> object:
     return _envelope(request), summarised, binding, tools
 
 
-def _key(request: Request, before: History, conditions: object, finished: bool) -> object:
+def _key(request: Request, before: History, conditions: object, finished: bool) -> _Key:
     """`finished`: the user speaks after the checkpoint. A finished turn has other rules than an open tool loop."""
     stored = None
     if request.first_sent <= before.length:  # a thread's own copy is not validated

@@ -1,12 +1,14 @@
 """What has arrived and what was found, and which of it fails the test."""
 
+import math
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ..api.conversation.prompt_cache import CacheUse
 from ..api.conversation.request import Request
+from ..api.conversation.weight import Scale, weight_of
 from ..api.http import HttpRequest, Progress
 from ..api.results import Result
 from ..api.secrets.hiding import Secrets
@@ -71,6 +73,16 @@ class Record(NamedTuple):
     def usage(self) -> Json:
         return as_dict(as_dict(self.response).get("usage"))
 
+    @property
+    def own_weight(self) -> int:
+        """The bytes that it holds beside its request."""
+        weight = 0
+        if self.result:
+            weight += weight_of(self.result.body) + weight_of(self.result.events)
+        if self.sent and self.sent.body:
+            weight += len(self.sent.body)
+        return weight
+
 
 @dataclass(eq=False, slots=True)
 class Entry:
@@ -106,6 +118,13 @@ class JournalCopy(NamedTuple):
     failures: list[Finding]
     queue: QueueCopy
     policy: Policy
+
+
+def without_values(finding: Finding) -> Finding:
+    """With its words, and none of the request's or the reply's values, which may be large."""
+    if not finding.changes and finding.sides == (None, None):
+        return finding
+    return replace(finding, changes=(), labels=(), sides=(None, None), account=finding.message)
 
 
 class Journal:
@@ -150,6 +169,36 @@ class Journal:
         self.count = 0
         self.refused_any = False
         self.version += 1
+
+    def lighten(self, share: float) -> Scale:
+        """Forgets this share of the entries, but never the newest, and weighs the rest. Every finding stays."""
+        count = min(math.ceil(len(self.entries) * share), len(self.entries) - 1)
+        for _ in range(count):
+            self.entries.popleft()
+
+        kept = Scale()
+        findings: set[int] = set()
+        for record in self.records():
+            kept.add(record.request)
+            kept.total += record.own_weight
+            findings.update(map(id, record.findings))
+        self._strip_findings(but=findings)
+        self.version += 1
+        return kept
+
+    def _strip_findings(self, but: set[int]) -> None:
+        """One finding may be in all three lists, and `clear` knows it by its identity."""
+        stripped = {}
+        for finding in [*self.findings, *self.failures, *self._read]:
+            if id(finding) not in but:
+                stripped[id(finding)] = without_values(finding)
+
+        def swapped(findings: Iterable[Finding]) -> list[Finding]:
+            return [stripped.get(id(finding), finding) for finding in findings]
+
+        self.findings = deque(swapped(self.findings), self.findings.maxlen)
+        self.failures = swapped(self.failures)
+        self._read = swapped(self._read)
 
     def records(self) -> list[Record]:
         return [entry.record for entry in self.entries]

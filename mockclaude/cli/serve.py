@@ -35,6 +35,7 @@ from .options import (
 from .server_run import DEFAULT_PORT, ServerRun
 
 HISTORY = 5000
+MEMORY = 512  # megabytes
 
 _host_option = click.option(
     "--host", default="127.0.0.1", show_default=True, help=f"Beyond loopback, control routes need {TOKEN_VARIABLE}."
@@ -52,6 +53,14 @@ _platform_option = click.option(
 )
 _mask_option = click.option(
     "--mask", multiple=True, metavar="REGEX", help="Ignore this when matching; or timestamps, or ids."
+)
+_memory_option = click.option(
+    "--memory",
+    type=click.IntRange(1),
+    default=MEMORY,
+    show_default=True,
+    metavar="MB",
+    help="The most that all sessions keep together.",
 )
 _quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only the requests that have findings.")
 
@@ -75,6 +84,7 @@ _quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only the
 @models_option
 @click.option("--strict-models", is_flag=True, help="Answer 404 for unknown and retired models.")
 @click.option("--history", type=click.IntRange(1), default=HISTORY, show_default=True, help="Requests to keep.")
+@_memory_option
 @_quiet_option
 def serve(
     *,
@@ -95,6 +105,7 @@ def serve(
     models: ModelTable,
     strict_models: bool,
     history: int,
+    memory: int,
     quiet: bool,
     platforms: Sequence[str],
     command: list[str],
@@ -137,6 +148,7 @@ def serve(
             refuse_drift=drift == "fail",
             in_order=match == "order",
             history=history,
+            memory=memory << 20,
             real_time=True,
             remedy=_remedy(cassette_path),
         )
@@ -157,6 +169,7 @@ def serve(
 @check_option
 @allow_option
 @forbid_option
+@_memory_option
 @_quiet_option
 def record(
     *,
@@ -172,6 +185,7 @@ def record(
     mode: Mode,
     allow: frozenset[str],
     forbid: frozenset[str],
+    memory: int,
     quiet: bool,
     platforms: Sequence[str],
     command: list[str],
@@ -199,6 +213,7 @@ def record(
         policy=Policy(mode, allow, forbid),
         masks=masks,
         history=HISTORY,
+        memory=memory << 20,
         real_time=True,
         remedy=cassette.remedy,
         secrets=secrets,
@@ -222,6 +237,7 @@ def _remedy(path: Path) -> str:
 @_platform_option
 @models_option
 @scrub_option
+@_memory_option
 @_quiet_option
 def watch(
     *,
@@ -233,6 +249,7 @@ def watch(
     forbid: frozenset[str],
     models: ModelTable,
     scrub: Sequence[str],
+    memory: int,
     quiet: bool,
     platforms: Sequence[str],
     command: list[str],
@@ -250,6 +267,7 @@ def watch(
         policy=Policy(mode, allow, forbid),
         models=models,
         history=HISTORY,
+        memory=memory << 20,
         real_time=True,
         upstream=upstream,
         secrets=secrets,

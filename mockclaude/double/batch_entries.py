@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, MutableMapping
 
+from ..api.conversation.weight import Scale
 from ..api.http import BATCHES, MESSAGES
 from ..api.results import Result
 from ..api.tables import newest
@@ -52,6 +53,13 @@ class FollowedBatches:
 
     def __contains__(self, id: str) -> bool:
         return id in self._awaiting
+
+    def keep_only(self, kept: Scale) -> None:
+        """Forgets the entries that are not on the scale. Their replies will not be learned."""
+        for entries in self._awaiting.values():
+            for custom_id, call in list(entries.items()):
+                if call.request not in kept:
+                    del entries[custom_id]
 
     def follow(self, call: Call, result: Result, *, predicted: bool = False) -> list[Call]:
         """Checks and returns the entries of a new batch, or learns the replies in some results. Ignores the rest."""

@@ -40,6 +40,7 @@ class Settings:
 
     # A server
     history: int | None = None  # how many requests, findings and replies are kept; None is all
+    memory: int | None = None  # how many bytes all its sessions may keep together; None is any number
     real_time: bool = False
 
     # What the sessions of a server learn together

@@ -1,12 +1,15 @@
 """The server under load, on loopback: many streams at once, clients that hang up, and memory over time. Linux only."""
 
 import asyncio
+import json
 import os
 import tempfile
 import time
+from http.client import HTTPConnection
 from pathlib import Path
 
 from tests.benchmarks import traffic
+from tests.benchmarks.growth import HEADERS
 from tests.benchmarks.servers import drive
 
 STREAMS = 500
@@ -40,6 +43,21 @@ async def streams(port, *, hang_up):
     return sum(whole), state["most"]
 
 
+def long_prompts(folder):
+    """Distinct prompts of 500 KB over four sessions, with every setting at its default."""
+    with traffic.server(traffic.our_command, folder) as process:
+        connection = HTTPConnection("127.0.0.1", process.port)
+        for number in range(1, 2001):
+            messages = [{"role": "user", "content": f"Weather {number}? " + "Sunny all day. " * 33_333}]
+            body = json.dumps({"model": traffic.MODEL, "max_tokens": 1024, "messages": messages})
+            connection.request("POST", f"/_session/{number % 4}/v1/messages", body, HEADERS)
+            response = connection.getresponse()
+            answer = response.read()
+            assert response.status == 200, answer
+            if number % 500 == 0:
+                print(f"after {number:,} prompts of 500 KB: {megabytes(process):.0f} MB")
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         with traffic.server(traffic.our_command, folder, "--pace", "0.3", "--history", "500") as process:
@@ -63,6 +81,7 @@ def main():
                 asyncio.run(drive(process.port, range(done, total)))
                 done = total
                 print(f"after {total:,} distinct requests: {megabytes(process):.0f} MB")
+        long_prompts(folder)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,9 @@ class App:
         connection = send.__self__.flow  # type: ignore[attr-defined]  # ASGI names none, but uvicorn has one for each
         self._readers.note_request(connection)
 
+        if self._sessions:
+            self._make_room(self._sessions, request)
+
         cors: Headers = []
         if "origin" in request.headers and not _is_control(request):
             cors = cors_headers(request.headers) or []
@@ -70,6 +73,12 @@ class App:
             await send({"type": "http.response.body", "body": body})
         else:
             await _Connection(receive, send, cors).deliver(outcome)
+
+    def _make_room(self, sessions: Sessions, request: HttpRequest) -> None:
+        if sessions.memory.may_be_full:
+            sessions.memory.make_room(sessions.doubles().values())
+            self._inspector.lighten()
+        sessions.memory.note_request(request.body)
 
     def _answer_early(self, request: HttpRequest, session: str, cors: Headers) -> Response | None:
         """For what is not allowed, or is no traffic for any double."""

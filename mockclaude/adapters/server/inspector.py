@@ -42,6 +42,13 @@ class Inspector:
     def __init__(self) -> None:
         self._lock = Lock()
         self._view: LiveView | None = None
+        self._is_watched = False
+
+    def lighten(self) -> None:
+        """Its copies of the journals hold what they have forgotten. A page that is open renews them by polling."""
+        if not self._is_watched:
+            self._view = None
+        self._is_watched = False
 
     def takes(self, path: str) -> bool:
         return path in _PATHS
@@ -64,9 +71,9 @@ class Inspector:
             return Response(200, _HTML, [to_bytes(page.live_page(session))])
 
         with self._lock, _secrets_of(doubles).in_force():
-            if self._view is None:
-                self._view = live.LiveView()
-            view = self._view
+            self._is_watched = True
+            view = self._view or live.LiveView()
+            self._view = view
             journals = {name: double.journal(view.journal_of(name)) for name, double in doubles.items()}
             view.catch_up(journals)
             try:

@@ -1,5 +1,6 @@
 """Several doubles behind one server, so that parallel test workers do not see each other."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,11 +10,12 @@ from threading import Lock
 from ...cassette.files import Loaded
 from ...cassette.recording.recorder import Recorder
 from ...checks.findings import Finding, describe
-from ...checks.journal import Record
+from ...checks.journal import Record, without_values
 from ...checks.rule import hit
 from ...checks.verdict import Verdict
 from ...double.double import Double
 from ...double.settings import Settings
+from .memory import Memory
 
 MAX_SESSIONS = 256
 _MOST_FAILURES_KEPT = 1000
@@ -38,6 +40,7 @@ class Sessions:
         self._files = files
         self._recorder = recorder
         self._listener = listener
+        self.memory = Memory(settings.memory or math.inf)
         self._lock = Lock()
         self._doubles: OrderedDict[str, Double] = OrderedDict()
         self._evicted_names: dict[str, None] = {}  # the oldest first
@@ -69,9 +72,7 @@ class Sessions:
         return Double(self._settings)
 
     def _open(self, name: str) -> Double:
-        listener = None
-        if self._listener:
-            listener = partial(self._listener, name)
+        listener = partial(self._note_result, name)
         double = Double(self._settings, self._files, self._recorder, listener)
         if name in self._evicted_names:
             del self._evicted_names[name]
@@ -83,10 +84,15 @@ class Sessions:
             double.add_findings(its_own)
         return double
 
+    def _note_result(self, name: str, record: Record) -> None:
+        self.memory.note_result(record)
+        if self._listener:
+            self._listener(name, record)
+
     def _evict(self, name: str, double: Double) -> None:
         verdict = double.verdict()
         self._evicted_counts += verdict.counts()
-        self._evicted_failures += [(name, finding) for finding in verdict.failures]
+        self._evicted_failures += [(name, without_values(finding)) for finding in verdict.failures]
         del self._evicted_failures[_MOST_FAILURES_KEPT:]
         self._evicted_names[name] = None
         if len(self._evicted_names) > _MOST_NAMES_KEPT:

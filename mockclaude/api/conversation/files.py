@@ -1,7 +1,7 @@
 """The files that messages can refer to."""
 
 import mimetypes
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field, replace
 from zlib import crc32
 
@@ -11,6 +11,7 @@ from ..values import dumps, to_bytes
 
 MOST_KEPT_BYTES = 256 * 1024 * 1024
 MOST_FILES = 100_000
+_METADATA_BYTES = 500
 _UNKNOWN_TYPE = "application/octet-stream"
 
 
@@ -72,6 +73,20 @@ class Files:
     def delete(self, id: str) -> None:
         self.by_id[id] = replace(self.by_id[id], deleted=True)
 
+    @property
+    def weight(self) -> int:
+        return self._uploaded_bytes + self._provided_bytes + _METADATA_BYTES * len(self.by_id)
+
+    def keep_content_of(self, ids: Set[str]) -> None:
+        """Drops that of every other upload."""
+        for id in self._droppable.keys() - ids:
+            self._drop_content(id)
+
+    def _drop_content(self, id: str) -> None:
+        """An upload cannot be downloaded, so no client can tell that its content is gone."""
+        self._uploaded_bytes -= self._droppable.pop(id)
+        self.by_id[id] = replace(self.by_id[id], content=None)
+
     def _add(
         self,
         content: bytes,
@@ -121,11 +136,8 @@ class Files:
         return id
 
     def _make_room(self) -> None:
-        """An upload cannot be downloaded, so no client can tell that its content is gone."""
         while self._uploaded_bytes + self._provided_bytes > MOST_KEPT_BYTES:
-            id = next(iter(self._droppable))
-            self._uploaded_bytes -= self._droppable.pop(id)
-            self.by_id[id] = replace(self.by_id[id], content=None)
+            self._drop_content(next(iter(self._droppable)))
         if len(self.by_id) > MOST_FILES:
             oldest = self.by_id.pop(next(iter(self.by_id)))
             self._uploaded_bytes -= self._droppable.pop(oldest.id, 0)

@@ -6,8 +6,10 @@ from cachetools import FIFOCache
 
 from ..values import Json, as_dict, as_list, as_str, first_difference
 from .request import Request, Thread
+from .weight import Scale
 
 LIFETIME = 300
+_MOST_IDS_KEPT = 50_000
 _FIXED = ("tool_choice", "thinking", "context_management", "output_config", "cache_control")
 
 
@@ -56,12 +58,26 @@ class Threads:
 
     def __init__(self, limit: int | None = None) -> None:
         self._by_reply: FIFOCache[str, Thread] = FIFOCache(limit or math.inf)
+        self._stored_at: FIFOCache[str, float] = FIFOCache(_MOST_IDS_KEPT)  # these outlast their threads
 
     def find(self, body: Json, now: float = 0) -> Thread | None:
         thread = self._by_reply.get(continued_id(body) or "")
         if thread is None or now - thread.stored_at > LIFETIME:
             return None
         return thread
+
+    def forgot(self, body: Json, now: float) -> bool:
+        """Whether the request continues a thread that would still be here, had there been room."""
+        id = continued_id(body) or ""
+        if id in self._by_reply or id not in self._stored_at:
+            return False
+        return now - self._stored_at[id] <= LIFETIME
+
+    def keep_only(self, kept: Scale) -> None:
+        """Forgets the threads that no request on the scale has led to."""
+        for id, thread in list(self._by_reply.items()):
+            if thread.history.parent not in kept:
+                del self._by_reply[id]
 
     def store(self, request: Request, message: Json, now: float = 0) -> None:
         """Notes that `message` answered `request`, if that is part of a thread."""
@@ -77,4 +93,6 @@ class Threads:
         reply = {"role": "assistant", "content": message["content"]}
         history = request.history.extend([reply])
         thread = Thread(history, request.system, request.tools, _fixed(request), now)
-        self._by_reply[as_str(message.get("id"))] = thread
+        id = as_str(message.get("id"))
+        self._by_reply[id] = thread
+        self._stored_at[id] = now

@@ -34,6 +34,7 @@ from ...api import signatures
 from ...api.blocks import THINKING, anchor_of, block_digest, text_of, token_of
 from ...api.conversation.history import History, Message, Turn
 from ...api.conversation.request import Request
+from ...api.conversation.weight import Scale
 from ...api.signatures import Seal
 from ...api.stand_ins import stand_in_for
 from ...api.values import Json, digest, to_bytes
@@ -43,6 +44,7 @@ UNIQUE_LENGTH = 30  # of the API's own tool ids
 DISTINCTIVE_LENGTH = 20  # of a text that two conversations would not share by chance
 
 _FILTER_BITS = 1 << 23
+_KEYS_BEFORE_A_FILTER = 2000
 _NEWEST = 32  # how many replies are read under a key that proves little
 _OPENING_LETTERS = 12
 _NOT_LETTERS = re.compile(r"[\W_]+")
@@ -121,19 +123,25 @@ class _ForgottenKeys:
     """A filter of fixed size. It may hold a key wrongly, which skips a check, but it never loses one."""
 
     def __init__(self) -> None:
+        self._first: set[Key] = set()  # a session that forgets little needs no filter
         # Anchors have a filter of their own, so that many positions never excuse a false signature.
         self._filters: dict[type, bytearray] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._filters)
+        return bool(self._first)
 
     def add(self, key: Key) -> None:
+        if len(self._first) < _KEYS_BEFORE_A_FILTER:
+            self._first.add(key)
+            return
         if type(key) not in self._filters:
             self._filters[type(key)] = bytearray(_FILTER_BITS // 8)
         byte, bit = divmod(hash(key) % _FILTER_BITS, 8)
         self._filters[type(key)][byte] |= 1 << bit
 
     def __contains__(self, key: Key) -> bool:
+        if key in self._first:
+            return True
         bits = self._filters.get(type(key))
         if bits is None:
             return False
@@ -207,6 +215,16 @@ class Ledger:
         self._filings.append(filing)
         if self._limit is not None and len(self._filings) > self._limit:
             self._forget(self._filings.popleft())
+
+    def keep_only(self, kept: Scale) -> None:
+        """Forgets the replies to any request that is not on the scale."""
+        filings = self._filings
+        self._filings = deque()
+        for filing in filings:
+            if filing.reply.request in kept:
+                self._filings.append(filing)
+            else:
+                self._forget(filing)
 
     def _forget(self, filing: _Filing) -> None:
         for key, slot in filing.slots.items():

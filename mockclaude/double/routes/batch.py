@@ -69,6 +69,7 @@ class Batch:
     waiting: dict[str, Call] = field(default_factory=dict)  # the entries that were checked, and have no answer yet
     polls: int = 0
     listings: int = 0
+    was_read: bool = False  # the client has fetched its results
     cancel_initiated_at: float | None = None
     ended_at: float | None = None
     counts: Counter[str] = field(default_factory=Counter)

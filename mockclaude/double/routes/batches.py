@@ -10,6 +10,7 @@ from collections.abc import Callable
 from urllib.parse import parse_qsl
 
 from ...api.catalog import listings
+from ...api.conversation.weight import Scale, weight_of
 from ...api.http import BATCHES, HttpRequest
 from ...api.results import Result, error_result
 from ...api.signatures import make_id
@@ -96,6 +97,19 @@ class BatchesRoute(Route):
         for batch in self._batches.values():
             if not batch.cancel_initiated_at:
                 self._run(batch, only_if_scripted=True)
+
+    def lighten(self, kept: Scale) -> None:
+        """A batch goes only once its results were read, and no request that is kept has asked for it."""
+        self._followed.keep_only(kept)
+        paths = {record.path for record in self.state.journal.records()}
+        asked_for = {match[1] for match in map(BATCH_PATHS.fullmatch, paths) if match}
+        for batch in list(self._batches.values()):
+            if batch.was_read and batch.id not in asked_for:
+                del self._batches[batch.id]
+                continue
+            kept.total += weight_of(batch.results)
+            for call in batch.waiting.values():
+                kept.add(call.request)
 
     def own_answer(self, call: Call) -> Result:
         id, action = id_and_action(call)
@@ -192,6 +206,7 @@ class BatchesRoute(Route):
         if batch.ended_at is None or batch.is_archived(call.arrived_at):
             message = f"Message Batch {batch.id} has no available results."
             return error_result(404, message, call.request_id)
+        batch.was_read = True
         return Result(200, batch.lines(), None, {"content-type": "application/x-jsonl"})
 
     def _described(self, call: Call, batch: Batch) -> Result:

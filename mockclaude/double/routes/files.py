@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 from urllib.parse import parse_qsl
 
 from ...api.conversation.files import File
+from ...api.conversation.weight import Scale
 from ...api.exceptions import InvalidValue
 from ...api.results import Result, error_result
-from ...api.values import Json
+from ...api.values import Json, as_dict, as_str
 from ...checks.rule import hit
 from ..responder import Outcome, Responder
 from ..state import Call, Handled, State
@@ -61,6 +62,11 @@ class FilesRoute(Route):
         if id in self.files.by_id:
             return Handled(self.own_answer(call))
         return super().handle(call)
+
+    def lighten(self, kept: Scale) -> None:
+        responses = (as_dict(record.response) for record in self.state.journal.records())
+        self.files.keep_content_of({as_str(response.get("id")) for response in responses})
+        kept.total += self.files.weight
 
     def _id_and_action(self, call: Call) -> tuple[str, str]:
         match = self.paths.fullmatch(call.operation.path)

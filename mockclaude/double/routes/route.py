@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from ...api.conversation.weight import Scale
 from ...api.http import COUNT_TOKENS, MESSAGES
 from ...api.results import Result, error_result
 from ...api.values import Json
@@ -60,6 +61,9 @@ class Route:
 
     def conclude(self) -> None:
         """Called before a verdict, to finish what the client left unfinished."""
+
+    def lighten(self, kept: Scale) -> None:
+        """Called when a server needs room. Forgets what no client will miss, and adds the rest to the scale."""
 
 
 class MessagesRoute(Route):
