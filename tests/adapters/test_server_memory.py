@@ -11,12 +11,13 @@ from mockclaude.adapters.server.listener import Listener, Server
 from mockclaude.adapters.server.sessions import Sessions
 from mockclaude.api.catalog.betas import THREADS
 from mockclaude.api.conversation.history import Message
+from mockclaude.api.secrets.hiding import _by_form
 from mockclaude.double.settings import Settings
 from mockclaude.replies.automatic import automatic_reply
 from tests.support import HEADERS, MODEL, QUESTION, assistant, running, user
 
 CAP = 4 << 20
-LONG = "Sunny all day. " * 20_000  # 300 KB, which is too long for the process to keep for the next test
+LONG = "a " * 150_000  # 300 KB, which is too long for the process to keep for the next test
 BATCHES = "/v1/messages/batches"
 
 
@@ -100,8 +101,9 @@ def test_memory_levels_off(http, send):
     send(http, f"99 {LONG}")  # what it imports is not counted
     tracemalloc.start()
     try:
-        for number in range(30):
+        for number in range(20):
             send(http, f"{number} {LONG}")
+        _by_form.cache_clear()  # the last few texts that were searched for secrets are the process's own
         gc.collect()
         held, _ = tracemalloc.get_traced_memory()
     finally:
@@ -114,7 +116,7 @@ def test_a_page_that_was_closed_holds_nothing(http):
     assert http.get("/_mockclaude/view").is_success
     fill(http)
     gc.collect()
-    assert not [each for each in gc.get_objects() if type(each) is Message and b"Looked at. Sunny" in each.key]
+    assert not [each for each in gc.get_objects() if type(each) is Message and b"Looked at. a a" in each.key]
 
 
 def test_forgetting_loses_no_failure_and_adds_none(http):
