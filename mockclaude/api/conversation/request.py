@@ -14,6 +14,8 @@ from ..values import Json, as_dict, as_int, as_list, as_str, digest, dumps, fing
 from .history import History, Interned, Message, intern_message, speaks, takes_a_turn, with_nested
 
 NO_SYSTEM = Message({"role": "system", "content": None}, b"")
+_NO_BETAS: frozenset[str] = frozenset()
+_NOT_GIVEN: Json = {}  # every request that lacks a field shares it
 
 
 def is_custom(tool: Json) -> bool:
@@ -87,7 +89,7 @@ def intern_tools(raw: Any) -> Tools:
 def _betas_in(headers: Mapping[str, str]) -> frozenset[str]:
     header = headers.get("anthropic-beta")
     if not header:
-        return frozenset()
+        return _NO_BETAS
     names = map(str.strip, header.split(","))
     return frozenset(filter(None, names))
 
@@ -184,12 +186,12 @@ class Request:
         self.models = models
         self.model_name = as_str(body.get("model"))
         self.model = models.get(self.model_name)
-        self.thinking = as_dict(body.get("thinking"))
+        self.thinking = as_dict(body.get("thinking")) or _NOT_GIVEN
         self.mode = _thinking_mode(self.thinking, self.model)
-        self.tool_choice = as_dict(body.get("tool_choice"))
+        self.tool_choice = as_dict(body.get("tool_choice")) or _NOT_GIVEN
         self.forces_tool = self.tool_choice.get("type") in ("any", "tool")
-        self.output_config = as_dict(body.get("output_config"))
-        self.output_format = as_dict(self.output_config.get("format") or body.get("output_format"))
+        self.output_config = as_dict(body.get("output_config")) or _NOT_GIVEN
+        self.output_format = as_dict(self.output_config.get("format") or body.get("output_format")) or _NOT_GIVEN
         self.stream = body.get("stream") is True
 
         # The large parts are swapped for shared copies, so that keeping a request costs little.

@@ -157,7 +157,8 @@ class Ledger:
         self._limit = limit
         self._numbers = count()
         self._filings: deque[_Filing] = deque()  # the oldest first
-        self._index: dict[Key, dict[object, GivenReply]] = {}
+        self._filed: dict[Key, dict[object, GivenReply]] = {}
+        self._unfiled: deque[GivenReply] = deque()  # newer than any that is filed
         self._seals: dict[str, Seal] = {}
         self._fields_sent: dict[str, set[str]] = {}  # by type of block
         self._forgotten = _ForgottenKeys()
@@ -190,8 +191,10 @@ class Ledger:
         for blocks in forms:
             digests = list(map(block_digest, blocks))
             reply = GivenReply(request, before, blocks, digests, stop_reason, is_live, number, joined_text)
-            self._add(reply)
+            self._unfiled.append(reply)
             replies.append(reply)
+        if self._limit is not None or not request.batched:
+            self._file_all()
         return replies
 
     def _remember_seals(self, content: list[Json], seals: dict[str, Seal]) -> None:
@@ -206,10 +209,20 @@ class Ledger:
                 seal = seal._replace(prefix=None)
             self._seals[token] = seal
 
-    def _add(self, reply: GivenReply) -> None:
+    def _file_all(self) -> None:
+        while self._unfiled:
+            self._file(self._unfiled.popleft())
+
+    @property
+    def _index(self) -> dict[Key, dict[object, GivenReply]]:
+        """A batch's replies seldom come back, and their keys outweigh them. So they are filed when someone looks."""
+        self._file_all()
+        return self._filed
+
+    def _file(self, reply: GivenReply) -> None:
         filing = _filing_of(reply)
         for key, slot in filing.slots.items():
-            replies = self._index.setdefault(key, {})
+            replies = self._filed.setdefault(key, {})
             replies.pop(slot, None)  # so that the newest is the last
             replies[slot] = reply
         self._filings.append(filing)
@@ -218,6 +231,7 @@ class Ledger:
 
     def keep_only(self, kept: Scale) -> None:
         """Forgets the replies to any request that is not on the scale."""
+        self._file_all()
         filings = self._filings
         self._filings = deque()
         for filing in filings:
@@ -228,14 +242,14 @@ class Ledger:
 
     def _forget(self, filing: _Filing) -> None:
         for key, slot in filing.slots.items():
-            replies = self._under(key)
+            replies = self._filed.get(key, {})
             if replies.get(slot) is not filing.reply:
                 continue  # a newer one has its slot
             del replies[slot]
             if replies:
                 self._forgotten.add(key)
                 continue
-            del self._index[key]
+            del self._filed[key]
             if key in filing.telling_keys:
                 self._forgotten.add(key)
             if isinstance(key, str) and key in self._seals:
@@ -342,6 +356,7 @@ class Ledger:
         return replies
 
     def newest(self, before: GivenReply | None = None) -> list[GivenReply]:
+        self._file_all()
         replies = (filing.reply for filing in reversed(self._filings))
         if before is not None:
             replies = (reply for reply in replies if reply.number < before.number)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from io import BytesIO
 from random import Random
 from typing import NamedTuple
 
@@ -81,10 +82,10 @@ class Batch:
     def is_archived(self, now: float) -> bool:
         return now >= self.created_at + RESULTS_KEPT
 
-    def due(self) -> list[tuple[str, Call]]:
-        """The entries that are still to get a reply, with their custom ids."""
+    def due(self) -> list[str]:
+        """The custom ids of the entries that are still to get a reply."""
         unanswered = {*self.plan.expired, *self.plan.canceled}
-        return [(id, call) for id, call in self.waiting.items() if id not in unanswered]
+        return [id for id in self.waiting if id not in unanswered]
 
     @property
     def status(self) -> str:
@@ -123,5 +124,8 @@ class Batch:
         Random(self.id).shuffle(ids)
         if ids == list(self.results):
             ids.reverse()
-        lines = [dumps({"custom_id": id, "result": self.results[id]}) for id in ids]
-        return b"".join(to_bytes(line) + b"\n" for line in lines)
+        lines = BytesIO()
+        for id in ids:
+            line = dumps({"custom_id": id, "result": self.results[id]})
+            lines.write(to_bytes(line) + b"\n")
+        return lines.getvalue()

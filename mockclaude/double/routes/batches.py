@@ -232,7 +232,7 @@ class BatchesRoute(Route):
         batch.waiting[custom_id] = call._replace(review=already_noted)
 
     def _reserve(self, batch: Batch) -> None:
-        calls = [call for _, call in batch.due()]
+        calls = [batch.waiting[custom_id] for custom_id in batch.due()]
         self._reservations[batch.id] = self.responder.script.reserve(calls)
 
     def _release(self, batch: Batch) -> None:
@@ -241,7 +241,8 @@ class BatchesRoute(Route):
 
     def _run(self, batch: Batch, *, only_if_scripted: bool = False) -> None:
         self._release(batch)
-        for custom_id, call in batch.due():
+        for custom_id in batch.due():
+            call = batch.waiting[custom_id]
             outcome = self.responder.answer(call, live=False)
             if outcome is None and not only_if_scripted:
                 outcome = self.responder.refuse_unanswered(call)
@@ -252,7 +253,10 @@ class BatchesRoute(Route):
     def _close(self, batch: Batch, custom_id: str, call: Call, result: Result) -> None:
         shown = entry_result(result, call.request_id)
         batch.results[custom_id] = shown
-        self.state.journal.amend(call.entry, response=shown.get("message"), result=result)
+        message = shown.get("message")
+        if message:  # so that only this copy is kept
+            result = result._replace(body=message)
+        self.state.journal.amend(call.entry, response=message, result=result)
 
     def _expire(self, batch: Batch) -> None:
         """Ends the batch if its time is up."""
