@@ -34,6 +34,7 @@ from ...api import signatures
 from ...api.blocks import THINKING, anchor_of, block_digest, text_of, token_of
 from ...api.conversation.history import History, Message, Turn
 from ...api.conversation.request import Request
+from ...api.conversation.weight import Scale
 from ...api.signatures import Seal
 from ...api.stand_ins import stand_in_for
 from ...api.values import Json, digest, to_bytes
@@ -43,6 +44,7 @@ UNIQUE_LENGTH = 30  # of the API's own tool ids
 DISTINCTIVE_LENGTH = 20  # of a text that two conversations would not share by chance
 
 _FILTER_BITS = 1 << 23
+_KEYS_BEFORE_A_FILTER = 2000
 _NEWEST = 32  # how many replies are read under a key that proves little
 _OPENING_LETTERS = 12
 _NOT_LETTERS = re.compile(r"[\W_]+")
@@ -121,19 +123,25 @@ class _ForgottenKeys:
     """A filter of fixed size. It may hold a key wrongly, which skips a check, but it never loses one."""
 
     def __init__(self) -> None:
+        self._first: set[Key] = set()  # a session that forgets little needs no filter
         # Anchors have a filter of their own, so that many positions never excuse a false signature.
         self._filters: dict[type, bytearray] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._filters)
+        return bool(self._first)
 
     def add(self, key: Key) -> None:
+        if len(self._first) < _KEYS_BEFORE_A_FILTER:
+            self._first.add(key)
+            return
         if type(key) not in self._filters:
             self._filters[type(key)] = bytearray(_FILTER_BITS // 8)
         byte, bit = divmod(hash(key) % _FILTER_BITS, 8)
         self._filters[type(key)][byte] |= 1 << bit
 
     def __contains__(self, key: Key) -> bool:
+        if key in self._first:
+            return True
         bits = self._filters.get(type(key))
         if bits is None:
             return False
@@ -149,7 +157,8 @@ class Ledger:
         self._limit = limit
         self._numbers = count()
         self._filings: deque[_Filing] = deque()  # the oldest first
-        self._index: dict[Key, dict[object, GivenReply]] = {}
+        self._filed: dict[Key, dict[object, GivenReply]] = {}
+        self._unfiled: deque[GivenReply] = deque()  # newer than any that is filed
         self._seals: dict[str, Seal] = {}
         self._fields_sent: dict[str, set[str]] = {}  # by type of block
         self._forgotten = _ForgottenKeys()
@@ -182,8 +191,10 @@ class Ledger:
         for blocks in forms:
             digests = list(map(block_digest, blocks))
             reply = GivenReply(request, before, blocks, digests, stop_reason, is_live, number, joined_text)
-            self._add(reply)
+            self._unfiled.append(reply)
             replies.append(reply)
+        if self._limit is not None or not request.batched:
+            self._file_all()
         return replies
 
     def _remember_seals(self, content: list[Json], seals: dict[str, Seal]) -> None:
@@ -198,26 +209,47 @@ class Ledger:
                 seal = seal._replace(prefix=None)
             self._seals[token] = seal
 
-    def _add(self, reply: GivenReply) -> None:
+    def _file_all(self) -> None:
+        while self._unfiled:
+            self._file(self._unfiled.popleft())
+
+    @property
+    def _index(self) -> dict[Key, dict[object, GivenReply]]:
+        """A batch's replies seldom come back, and their keys outweigh them. So they are filed when someone looks."""
+        self._file_all()
+        return self._filed
+
+    def _file(self, reply: GivenReply) -> None:
         filing = _filing_of(reply)
         for key, slot in filing.slots.items():
-            replies = self._index.setdefault(key, {})
+            replies = self._filed.setdefault(key, {})
             replies.pop(slot, None)  # so that the newest is the last
             replies[slot] = reply
         self._filings.append(filing)
         if self._limit is not None and len(self._filings) > self._limit:
             self._forget(self._filings.popleft())
 
+    def keep_only(self, kept: Scale) -> None:
+        """Forgets the replies to any request that is not on the scale."""
+        self._file_all()
+        filings = self._filings
+        self._filings = deque()
+        for filing in filings:
+            if filing.reply.request in kept:
+                self._filings.append(filing)
+            else:
+                self._forget(filing)
+
     def _forget(self, filing: _Filing) -> None:
         for key, slot in filing.slots.items():
-            replies = self._under(key)
+            replies = self._filed.get(key, {})
             if replies.get(slot) is not filing.reply:
                 continue  # a newer one has its slot
             del replies[slot]
             if replies:
                 self._forgotten.add(key)
                 continue
-            del self._index[key]
+            del self._filed[key]
             if key in filing.telling_keys:
                 self._forgotten.add(key)
             if isinstance(key, str) and key in self._seals:
@@ -324,6 +356,7 @@ class Ledger:
         return replies
 
     def newest(self, before: GivenReply | None = None) -> list[GivenReply]:
+        self._file_all()
         replies = (filing.reply for filing in reversed(self._filings))
         if before is not None:
             replies = (reply for reply in replies if reply.number < before.number)
