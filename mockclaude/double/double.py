@@ -169,6 +169,14 @@ class Double:
         with self._locked():
             self._state.clock.advance(seconds)
 
+    def skip_wait(self, seconds: float) -> bool:
+        """Counts a client's back-off as over, unless an upstream needs it or a director judges it."""
+        if self.is_recording or self.settings.upstream or self._director:
+            return False
+        with self._locked():
+            self._state.clock.skip(seconds)
+        return True
+
     def plan_batch(
         self, polls: int = 0, expired: str | Collection[str] = (), canceled: str | Collection[str] = ()
     ) -> None:
@@ -196,6 +204,15 @@ class Double:
         with self._locked():
             self._journal.clear()
             self._start()
+
+    def lighten(self, share: float) -> int:
+        """Forgets this share of the requests, the oldest, and all that is kept for them. Returns the bytes left."""
+        with self._locked():
+            kept = self._journal.lighten(share)
+            for route in self._routes:
+                route.lighten(kept)
+            self._state.lighten(kept)
+            return kept.total
 
     # What happened
 

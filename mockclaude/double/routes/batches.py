@@ -10,6 +10,7 @@ from collections.abc import Callable
 from urllib.parse import parse_qsl
 
 from ...api.catalog import listings
+from ...api.conversation.weight import Scale, weight_of
 from ...api.http import BATCHES, HttpRequest
 from ...api.results import Result, error_result
 from ...api.signatures import make_id
@@ -96,6 +97,19 @@ class BatchesRoute(Route):
         for batch in self._batches.values():
             if not batch.cancel_initiated_at:
                 self._run(batch, only_if_scripted=True)
+
+    def lighten(self, kept: Scale) -> None:
+        """A batch goes only once its results were read, and no request that is kept has asked for it."""
+        self._followed.keep_only(kept)
+        paths = {record.path for record in self.state.journal.records()}
+        asked_for = {match[1] for match in map(BATCH_PATHS.fullmatch, paths) if match}
+        for batch in list(self._batches.values()):
+            if batch.was_read and batch.id not in asked_for:
+                del self._batches[batch.id]
+                continue
+            kept.total += weight_of(batch.results)
+            for call in batch.waiting.values():
+                kept.add(call.request)
 
     def own_answer(self, call: Call) -> Result:
         id, action = id_and_action(call)
@@ -192,6 +206,7 @@ class BatchesRoute(Route):
         if batch.ended_at is None or batch.is_archived(call.arrived_at):
             message = f"Message Batch {batch.id} has no available results."
             return error_result(404, message, call.request_id)
+        batch.was_read = True
         return Result(200, batch.lines(), None, {"content-type": "application/x-jsonl"})
 
     def _described(self, call: Call, batch: Batch) -> Result:
@@ -217,7 +232,7 @@ class BatchesRoute(Route):
         batch.waiting[custom_id] = call._replace(review=already_noted)
 
     def _reserve(self, batch: Batch) -> None:
-        calls = [call for _, call in batch.due()]
+        calls = [batch.waiting[custom_id] for custom_id in batch.due()]
         self._reservations[batch.id] = self.responder.script.reserve(calls)
 
     def _release(self, batch: Batch) -> None:
@@ -226,7 +241,8 @@ class BatchesRoute(Route):
 
     def _run(self, batch: Batch, *, only_if_scripted: bool = False) -> None:
         self._release(batch)
-        for custom_id, call in batch.due():
+        for custom_id in batch.due():
+            call = batch.waiting[custom_id]
             outcome = self.responder.answer(call, live=False)
             if outcome is None and not only_if_scripted:
                 outcome = self.responder.refuse_unanswered(call)
@@ -237,7 +253,10 @@ class BatchesRoute(Route):
     def _close(self, batch: Batch, custom_id: str, call: Call, result: Result) -> None:
         shown = entry_result(result, call.request_id)
         batch.results[custom_id] = shown
-        self.state.journal.amend(call.entry, response=shown.get("message"), result=result)
+        message = shown.get("message")
+        if message:  # so that only this copy is kept
+            result = result._replace(body=message)
+        self.state.journal.amend(call.entry, response=message, result=result)
 
     def _expire(self, batch: Batch) -> None:
         """Ends the batch if its time is up."""
