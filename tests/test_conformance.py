@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests import conformance
+from tests.tools import conformance
 
 KEY = "a-made-up-key"
 

@@ -14,7 +14,7 @@ from mockclaude.api.catalog.models import ModelTable
 from mockclaude.api.schema import departures
 from mockclaude.api.schema.description import GENERATED, fields_of
 from mockclaude.api.schema.validators import object_validator
-from tests.api.sdk_types import from_the_sdk
+from tests.tools.sdk_types import from_the_sdk
 
 OLDEST = "2.25.0"  # raise it when the schema is generated again
 pytestmark = pytest.mark.skipif(Version(version("anthropic")) < Version(OLDEST), reason="the tables follow a newer SDK")
@@ -35,7 +35,7 @@ def changes(ours, theirs):
 
 
 def test_the_request_schema_is_the_sdks():
-    assert changes(json.loads(GENERATED.read_bytes()), from_the_sdk()) == set(), "run python -m tests.api.sdk_types"
+    assert changes(json.loads(GENERATED.read_bytes()), from_the_sdk()) == set(), "run python -m tests.tools.sdk_types"
 
 
 def test_that_comparison_names_what_is_new():

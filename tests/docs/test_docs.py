@@ -11,9 +11,9 @@ import yaml
 from mockclaude import MockClaude
 from mockclaude.api.catalog.models import Model
 from tests.docs.examples import examples_in
-from tests.docs.generated import PAGES
 from tests.docs.tutorial import follow_the_tutorial
 from tests.support import OLD_SDK, ROOT, run_agent
+from tests.tools.generate_docs import PAGES
 
 DOCS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 APP = (ROOT / "docs/examples/my_app.py").read_text(encoding="utf-8")
@@ -29,7 +29,9 @@ def test_it():
 
 @pytest.mark.parametrize("name", ["reference/rules.md", "reference/situations.md"])
 def test_generated_pages_are_current(name):
-    assert (ROOT / "docs" / name).read_text(encoding="utf-8") == PAGES[name](), "run python -m tests.docs.generated"
+    assert (ROOT / "docs" / name).read_text(encoding="utf-8") == PAGES[name](), (
+        "run python -m tests.tools.generate_docs"
+    )
 
 
 def test_the_published_schema_is_current():
@@ -40,7 +42,7 @@ def test_the_published_schema_is_current():
 
     published = json.loads((ROOT / "docs/scenario.schema.json").read_text(encoding="utf-8"))
     assert fields(published) == fields(json.loads(PAGES["scenario.schema.json"]())), (
-        "run python -m tests.docs.generated"
+        "run python -m tests.tools.generate_docs"
     )
 
 

@@ -1,7 +1,7 @@
 """The objects of a request: the SDK's parameter types, with the API's departures from them.
 
-`sdk_types.json` is written by `python -m tests.api.sdk_types`. It gives each object's fields, where a name that ends in
-`?` is optional. A type is one of:
+`sdk_types.json` is written by `python -m tests.tools.sdk_types`. It gives each object's fields, where a name that ends
+in `?` is optional. A type is one of:
 
     "str", "int", "float", "bool", "null", "any"
     "'5m'"                      that very string

@@ -129,7 +129,7 @@ def compare(requests, client, key):
 
 
 def main(arguments=None):
-    parser = argparse.ArgumentParser("python -m tests.conformance", description=__doc__)
+    parser = argparse.ArgumentParser("python -m tests.tools.conformance", description=__doc__)
     parser.add_argument("upstream", help="the base URL to compare with")
     parser.add_argument("rules", nargs="*", help="rule ids; all by default")
     options = parser.parse_args(arguments)

@@ -1,4 +1,4 @@
-"""The parts of the docs that come from the code: `python -m tests.docs.generated` rewrites them."""
+"""The parts of the docs that come from the code: `python -m tests.tools.generate_docs` rewrites them."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from tests.support import ROOT
 INTRODUCTION = """\
 # Rules
 
-Generated from the rule table by `python -m tests.docs.generated`. [Checks](../explanation/checks.md#verdicts) explains the verdicts.
+Generated from the rule table by `python -m tests.tools.generate_docs`. [Checks](../explanation/checks.md#verdicts) explains the verdicts.
 
 A rejection is a 400 unless another status is given. Only the first is reported, in the order of this page. The evidence
 is *recorded* (others' real traffic or reports), *documented* or *inferred*. Where the API's words are unknown the message

@@ -8,9 +8,9 @@ import time
 from http.client import HTTPConnection
 from pathlib import Path
 
-from tests.benchmarks import traffic
-from tests.benchmarks.growth import HEADERS
-from tests.benchmarks.servers import drive
+from tests.tools.benchmarks import traffic
+from tests.tools.benchmarks.growth import HEADERS
+from tests.tools.benchmarks.servers import drive
 
 STREAMS = 500
 

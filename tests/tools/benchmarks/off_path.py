@@ -11,8 +11,8 @@ from mockclaude import MockClaude, thinking
 from mockclaude.api.http import HttpRequest
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.format.encoding import Encoder
-from tests.benchmarks.growth import HEADERS
-from tests.benchmarks.traffic import ANSWER, LOOP, MODEL, THOUGHT
+from tests.tools.benchmarks.growth import HEADERS
+from tests.tools.benchmarks.traffic import ANSWER, LOOP, MODEL, THOUGHT
 
 TURNS, REPLIES = 4000, 10_000
 

@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from tests.benchmarks import traffic
+from tests.tools.benchmarks import traffic
 
 CONNECTIONS, REQUESTS, ROUNDS = 16, 5_000, 5
 

@@ -4,7 +4,7 @@ import itertools
 import signal
 from collections import Counter
 
-from tests.benchmarks import everyday, traffic
+from tests.tools.benchmarks import everyday, traffic
 
 OUTSIDE = "The SDK and the test"
 # A sample counts for the innermost of these that is on the stack.

@@ -1,4 +1,4 @@
-"""Rewrites the request schema from the installed SDK's parameter types: `python -m tests.api.sdk_types`.
+"""Rewrites the request schema from the installed SDK's parameter types: `python -m tests.tools.sdk_types`.
 
 `mockclaude/api/schema/description.py` explains the notation.
 """

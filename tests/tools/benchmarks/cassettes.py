@@ -10,9 +10,9 @@ from mockclaude.api.http import HttpRequest
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.files import Cassette, clear_cache
 from mockclaude.cassette.format.encoding import Encoder
-from tests.benchmarks.growth import HEADERS
-from tests.benchmarks.off_path import compact, question
-from tests.benchmarks.traffic import ANSWER
+from tests.tools.benchmarks.growth import HEADERS
+from tests.tools.benchmarks.off_path import compact, question
+from tests.tools.benchmarks.traffic import ANSWER
 
 ROUNDS = 3
 

@@ -15,7 +15,7 @@ import anthropic
 import httpx2
 
 from mockclaude import MockClaude, thinking, tool_use, watch
-from tests.benchmarks import traffic
+from tests.tools.benchmarks import traffic
 
 BEDROCK = {"aws_access_key": "fake", "aws_secret_key": "fake", "aws_region": "us-east-1"}
 TOURS = itertools.count()  # no two rounds have the same conversation, as no two tests do

@@ -1,6 +1,6 @@
 """Coverage-guided fuzzing of the readers, with atheris installed:
 
-python -m tests.fuzz.readers sse|cassette|scenario -max_total_time=60
+python -m tests.tools.fuzz.readers sse|cassette|scenario -max_total_time=60
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""The manual's figures for speed: `python -m tests.benchmarks [PART...]`, where a part is a module here."""
+"""The manual's figures for speed: `python -m tests.tools.benchmarks [PART...]`, where a part is a module here."""
 
 import subprocess
 import sys
@@ -20,4 +20,6 @@ for part in sys.argv[1:] or [
     "servers",
     "load",
 ]:
-    subprocess.run([python, "-m", f"tests.benchmarks.{part}"], cwd=ROOT, env=offline(AIMOCK=str(aimock)), check=True)
+    subprocess.run(
+        [python, "-m", f"tests.tools.benchmarks.{part}"], cwd=ROOT, env=offline(AIMOCK=str(aimock)), check=True
+    )

@@ -6,7 +6,7 @@ import time
 import tracemalloc
 
 from mockclaude.api.http import HttpRequest
-from tests.benchmarks import traffic
+from tests.tools.benchmarks import traffic
 
 HEADERS = {"x-api-key": "k", "anthropic-version": "2026-10-21"}
 

@@ -20,7 +20,7 @@ from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.files import clear_cache
 from mockclaude.cassette.format.encoding import Encoder
 from mockclaude.cassette.readers.vcrpy import to_vcrpy
-from tests.benchmarks import traffic
+from tests.tools.benchmarks import traffic
 
 ROUNDS = 15
 JSON = {"content-type": "application/json"}

@@ -1,4 +1,4 @@
-"""What shake and probe find in the pairs of agents, and their false alarms: `python -m tests.explore.measure`."""
+"""What shake and probe find in the pairs, and their false alarms: `python -m tests.tools.measure_exploring`."""
 
 import re
 import subprocess

@@ -1,6 +1,6 @@
 """Coverage-guided fuzzing of what arrives over HTTP, with atheris installed:
 
-python -m tests.fuzz.traffic converse|frames|results -max_total_time=60
+python -m tests.tools.fuzz.traffic converse|frames|results -max_total_time=60
 """
 
 import json

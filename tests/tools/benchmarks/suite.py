@@ -19,8 +19,8 @@ from mockclaude import MockClaude
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.format.encoding import Encoder
 from mockclaude.cassette.readers.vcrpy import to_vcrpy
-from tests.benchmarks import suite_tests, traffic
 from tests.environments import confined
+from tests.tools.benchmarks import suite_tests, traffic
 
 ROUNDS = 3
 JSON = {"content-type": "application/json"}

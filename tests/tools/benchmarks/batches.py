@@ -8,8 +8,8 @@ import time
 
 from mockclaude import MockClaude
 from mockclaude.api.http import HttpRequest
-from tests.benchmarks.growth import HEADERS
-from tests.benchmarks.traffic import ANSWER, small_calls
+from tests.tools.benchmarks.growth import HEADERS
+from tests.tools.benchmarks.traffic import ANSWER, small_calls
 
 
 def measure(count):
@@ -34,4 +34,4 @@ if __name__ == "__main__":
     else:
         print("| entries | time | an entry | peak memory | an entry |\n" + "|---" * 5 + "|", flush=True)
         for count in (10_000, 100_000):
-            subprocess.run([sys.executable, "-m", "tests.benchmarks.batches", str(count)], check=True)
+            subprocess.run([sys.executable, "-m", "tests.tools.benchmarks.batches", str(count)], check=True)
