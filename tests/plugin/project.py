@@ -102,6 +102,11 @@ class Project:
         self.output = text.getvalue()
         return code
 
+    def result(self, *options, **named):
+        """The run as `pytester` gives it. Its own runs in process would import the SDK afresh each time."""
+        code = self.run(*options, **named)
+        return pytest.RunResult(code, self.output.splitlines(), [], duration=0)
+
     def passes(self, *options, **named):
         assert self.run(*options, **named) == 0, self.output
 

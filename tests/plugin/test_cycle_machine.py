@@ -172,5 +172,5 @@ class Cycle(RuleBasedStateMachine):
 
 TestCycle = Cycle.TestCase
 TestCycle.settings = settings(
-    max_examples=settings().max_examples // 20, stateful_step_count=12, phases=[Phase.generate]
+    max_examples=max(3, settings().max_examples // 20), stateful_step_count=12, phases=[Phase.generate]
 )

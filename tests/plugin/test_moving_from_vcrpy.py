@@ -48,7 +48,8 @@ def test_other_host():
 TESTS = 8
 
 
-def test_a_suite_passes_once_its_marker_is_replaced_and_can_be_recorded_again(pytester, monkeypatch, upstream):
+def test_a_suite_passes_once_its_marker_is_replaced_and_can_be_recorded_again(project, monkeypatch, upstream):
+    del upstream.answer  # the project's own, which does not stream
     url = upstream.url.replace("127.0.0.1", "localhost")  # a host of its own, for ignore_hosts
     monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
 
@@ -57,15 +58,15 @@ def test_a_suite_passes_once_its_marker_is_replaced_and_can_be_recorded_again(py
         for _ in range(calls):
             upstream.claude.reply(expected)
         monkeypatch.setenv("EXPECTED", expected)
-        pytester.makepyfile(test_it=suite)
-        pytester.runpytest_subprocess("-p", "no:hypothesispytest", *options).assert_outcomes(passed=TESTS)
+        project.write("test_it.py", suite)
+        project.result("-p", "recording", *options).assert_outcomes(passed=TESTS)
         assert len(upstream.seen) == calls
 
     with Upstream() as search:
         search.answers.append((200, {}, [b"found"]))
         monkeypatch.setenv("SEARCH", f"{search.url}/search")
         run(SUITE, "Old.", "--record-mode=once", calls=TESTS)
-    recorded = {path: path.read_bytes() for path in pytester.path.glob("cassettes/test_it/*")}
+    recorded = {path: path.read_bytes() for path in project.path.glob("cassettes/test_it/*")}
 
     moved = SUITE.replace("@pytest.mark.vcr\n", f"{MARKER}\n").replace('@pytest.mark.vcr(serializer="json")', MARKER)
     moved = moved.replace("@pytest.mark.vcr()", BOTH_MARKERS)
@@ -94,27 +95,28 @@ def fixture(name, value):
         (fixture("vcr_config", "pytest.skip()"), ["cassettes/TestA.test_b[x-y].yaml"]),
     ],
 )
-def test_the_file_is_found_with_neither_plugin_installed(pytester, setup, present):
+def test_the_file_is_found_with_neither_plugin_installed(project, setup, present):
     for name in present:
-        (pytester.path / name).parent.mkdir(parents=True, exist_ok=True)
-        (pytester.path / name).touch()
-    pytester.makepyfile(
-        test_it=f"""
+        project.write(name, "")
+    project.write(
+        "test_it.py",
+        f"""
 import pytest
 from pytest_mockclaude.default_cassette import default_cassette
 {setup}
 class TestA:
     @pytest.mark.parametrize("value", ["x:y"])
     def test_b(self, request, value):
-        assert str(default_cassette(request.node, request)) == {str(pytester.path / present[0])!r}
-"""
+        assert str(default_cassette(request.node, request)) == {str(project.path / present[0])!r}
+""",
     )
-    pytester.runpytest_inprocess("-p", "no:recording", "-p", "no:hypothesispytest").assert_outcomes(passed=1)
+    project.result().assert_outcomes(passed=1)
 
 
-def test_the_marker_follows_a_folder_that_a_fixture_names(pytester):
-    pytester.makepyfile(
-        test_it=f"import pytest\n{fixture('vcr_cassette_dir', repr('tapes'))}{MARKER}\ndef test_a(): ...",
+def test_the_marker_follows_a_folder_that_a_fixture_names(project):
+    project.write(
+        "test_it.py",
+        f"import pytest\n{fixture('vcr_cassette_dir', repr('tapes'))}{MARKER}\ndef test_a(): ...",
     )
-    (pytester.mkdir("tapes") / "test_a.yaml").write_text("interactions: []")
-    pytester.runpytest_subprocess("-p", "no:hypothesispytest", "-p", "no:recording").assert_outcomes(passed=1)
+    project.write("tapes/test_a.yaml", "interactions: []")
+    project.result().assert_outcomes(passed=1)

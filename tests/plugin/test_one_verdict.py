@@ -5,8 +5,6 @@ import re
 
 import pytest
 
-from tests.plugin.project import Project
-
 APP = """
 import httpx
 HEADERS = {"x-api-key": "k", "anthropic-version": "2023-06-01"}
@@ -56,10 +54,8 @@ WATCH = "--mockclaude-watch=fail"
 
 
 @pytest.fixture
-def project(tmp_path, upstream, monkeypatch):
-    project = Project(tmp_path, upstream)
+def project(project):
     project.write("app.py", APP)
-    monkeypatch.syspath_prepend(tmp_path)
     project.write("pytest.ini", "[pytest]\npythonpath = .\n")
     return project
 

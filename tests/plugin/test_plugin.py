@@ -30,6 +30,31 @@ def no_thinking(content):
 def known_types(content):
     return [block for block in content if block.type in ("thinking", "text", "tool_use")]
 """
+# The same for xdist, where each worker would take seconds to import the SDK.
+AGENT_WITH_NO_SDK = """
+import httpx
+from tests.plugin.project import HEADERS
+
+TOOLS = [{"name": "get_weather", "input_schema": {"type": "object"}}]
+PARAMS = {"model": "claude-opus-4-8", "max_tokens": 2000, "thinking": {"type": "adaptive"}, "tools": TOOLS}
+client = httpx.Client(headers=HEADERS)
+
+def run(keep=lambda content: content):
+    messages = [{"role": "user", "content": "Weather?"}]
+    while True:
+        response = client.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json={**PARAMS, "messages": messages})
+        if response.is_error:
+            return "Sorry."
+        content = response.json()["content"]
+        calls = [block for block in content if block["type"] == "tool_use"]
+        if not calls:
+            return content[-1]["text"]
+        results = [{"type": "tool_result", "tool_use_id": call["id"], "content": "31"} for call in calls]
+        messages += [{"role": "assistant", "content": keep(content)}, {"role": "user", "content": results}]
+
+def known_types(content):
+    return [block for block in content if block["type"] in ("thinking", "text", "tool_use")]
+"""
 HEAD = """
 import pytest, agent
 from mockclaude import thinking, tool_use
@@ -40,18 +65,20 @@ def script(claude):
 
 
 @pytest.fixture
-def run(pytester):
-    pytester.makepyfile(agent=AGENT)
+def run(project, upstream):
+    del upstream.answer  # the project's own, which calls no tool
+    project.write("agent.py", AGENT)
 
     def run(tests, *options):
-        pytester.makepyfile(test_it=HEAD + tests)
-        return pytester.runpytest_subprocess("-p", "no:hypothesispytest", *options)
+        project.write("test_it.py", HEAD + tests)
+        return project.result(*options)
 
     return run
 
 
-def test_failures_are_failed_tests_with_the_cause_first(run):
-    result = run("""
+def test_failures_are_failed_tests_with_the_cause_first(pytester):
+    """In a process of its own, with every installed plugin, as a user runs it."""
+    tests = """
 @pytest.mark.parametrize("fixture", ["claude", "claude_server"])
 def test_good(fixture, request):
     script(request.getfixturevalue(fixture))
@@ -80,7 +107,9 @@ def test_dealt_with(claude):
     agent.run()
     with pytest.raises(AssertionError):
         claude.verify()
-""")
+"""
+    pytester.makepyfile(agent=AGENT, test_it=HEAD + tests)
+    result = pytester.runpytest_subprocess("-p", "no:hypothesispytest")
     result.assert_outcomes(passed=3, failed=4, skipped=1)
     result.stdout.fnmatch_lines(
         [
@@ -103,8 +132,10 @@ def test_dealt_with(claude):
     )
 
 
-def test_markers_options_and_ini_keys(run, pytester):
-    pytester.makeini("[pytest]\nmockclaude_allow = echo-text-dropped\nmockclaude_models = mine=claude-opus-5-6")
+def test_markers_options_and_ini_keys(run, project):
+    project.write(
+        "pytest.ini", "[pytest]\nmockclaude_allow = echo-text-dropped\nmockclaude_models = mine=claude-opus-5-6"
+    )
     result = run(
         """
 def test_option(claude):
@@ -134,7 +165,7 @@ def test_both_fixtures(claude, claude_server):
     result.stdout.fnmatch_lines(["mockclaude: there is no rule 'nothing'.*"])
 
 
-def test_a_cassette_has_a_default_path_and_is_recorded_only_on_request(run, pytester, upstream):
+def test_a_cassette_has_a_default_path_and_is_recorded_only_on_request(run, project, upstream):
     tests = """
 @pytest.mark.mockclaude(cassette=True)
 def test_weather(claude):
@@ -150,7 +181,7 @@ def test_fails(claude):
     missing.stdout.fnmatch_lines(["*no such cassette. Record it with --mockclaude-record=once*"])
     run(tests, "--mockclaude-record=once", f"--mockclaude-upstream={upstream.url}").assert_outcomes(passed=1, failed=1)
     upstream.stop()
-    assert len(files.load(pytester.path / "cassettes/test_it/test_weather.json").exchanges) == 2
+    assert len(files.load(project.path / "cassettes/test_it/test_weather.json").exchanges) == 2
     run(tests).assert_outcomes(passed=1, errors=1)
 
 
@@ -193,7 +224,7 @@ class Case(unittest.TestCase):
         script(self.enterContext(MockClaude()))
         self.assertEqual(agent.run(), "Warm.")
 """
-    run(tests, "--record-mode=once").assert_outcomes(passed=2)
+    run(tests, "-p", "recording", "--record-mode=once").assert_outcomes(passed=2)
 
 
 SHAKEN = """
@@ -216,9 +247,10 @@ def test_unrelated():
 """
 
 
-@pytest.mark.parametrize("options", [(), ("-n", "2")], ids=["serial", "xdist"])
-def test_shake_finds_a_naive_agent_and_gives_pass_k(run, options):
-    result = run(SHAKEN, "--mockclaude-shake=10", *options)
+@pytest.mark.parametrize(("agent", "options"), [(AGENT, []), (AGENT_WITH_NO_SDK, ["-n2"])], ids=["serial", "xdist"])
+def test_shake_finds_a_naive_agent_and_gives_pass_k(run, project, agent, options):
+    project.write("agent.py", agent)
+    result = run(SHAKEN, "--mockclaude-shake=10", "-o", "pythonpath=.", *options)
     result.assert_outcomes(passed=19, failed=3)
     result.stdout.fnmatch_lines(["  pytest test_it.py::test_naive --mockclaude-shape=redacted-between"])
     result.stdout.fnmatch_lines(

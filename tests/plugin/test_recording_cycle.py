@@ -14,7 +14,7 @@ from mockclaude.cassette.readers.vcrpy import to_vcrpy
 from mockclaude.cassette.recording.revision import Revision, Used
 from mockclaude.cli import main
 from tests.cassette.recordings import whole_text
-from tests.plugin.project import NO_CREDIT, Project
+from tests.plugin.project import NO_CREDIT
 
 A = "@shared\ndef test_a(claude): ask(claude, 'a')\n"
 B = "@shared\ndef test_b(claude): ask(claude, 'b')\n"
@@ -34,12 +34,6 @@ def test_served():
     done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 """
-
-
-@pytest.fixture
-def project(tmp_path, upstream, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Project(tmp_path, upstream)
 
 
 def command(*arguments):

@@ -2,8 +2,6 @@
 
 import json
 import shlex
-import subprocess
-import sys
 
 import pytest
 
@@ -104,6 +102,41 @@ class TestUnit(unittest.TestCase):
 
     def test_unit(self):
         self.assertEqual(agent.ask(), "Refunded.")
+"""
+# For xdist, where each worker would take seconds to import the SDK.
+WITH_NO_SDK = """
+import httpx
+from mockclaude import tool_use
+from tests.plugin.project import HEADERS
+from tests.plugin.test_shaking import reply_to
+
+SCHEMA = {"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]}
+PARAMS = {"model": "claude-opus-4-8", "max_tokens": 999, "tools": [{"name": "refund", "input_schema": SCHEMA}]}
+
+def refund(order=None, **others):
+    return "Done."
+
+def run_agent(transport):
+    messages = [{"role": "user", "content": "Refund A1."}]
+    with httpx.Client(transport=transport, base_url="http://localhost", headers=HEADERS) as client:
+        while calls := calls_in(content := answer_to(client, messages)):
+            results = [{"type": "tool_result", "tool_use_id": c["id"], "content": refund(**c["input"])} for c in calls]
+            messages += [{"role": "assistant", "content": content}, {"role": "user", "content": results}]
+    return content[-1]["text"]
+
+def answer_to(client, messages):
+    return client.post("/v1/messages", json={**PARAMS, "messages": messages}).json()["content"]
+
+def calls_in(content):
+    return [block for block in content if block["type"] == "tool_use"]
+
+def test_script(claude):
+    claude.reply(tool_use("refund", {"order": "A1"})).reply("Refunded.")
+    assert run_agent(claude.transport()) == "Refunded."
+
+def test_transport():
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, json=reply_to(request.content)))
+    assert run_agent(transport) == "Refunded."
 """
 ALL = "--mockclaude-shake=all"
 CUT = "--mockclaude-situation=cut-call@1"
@@ -207,14 +240,9 @@ def test_the_waiver_that_is_shown_works(shop):
 
 
 def test_under_xdist(shop):
-    shop.tests(SCRIPTED, MOCKED)
-    shop.write("conftest.py", "os.environ['FAULTY'] = '1'")
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in shop.environment().items():
-            patch.setenv(name, value)
-        command = [sys.executable, "-m", "pytest", *shop.arguments(CUT, "-n2")]
-        shop.output = subprocess.run(command, cwd=shop.path, capture_output=True, text=True).stdout
-    shop.says(f"1. {FAULT}", "(and 1 more)", "Shook 2 tests", "2 failed in")
+    shop.write("test_it.py", WITH_NO_SDK)
+    shop.fails(CUT, "-n2")
+    shop.says(f"1. {FAULT.replace('agent.py:19', 'test_it.py:21')}", "(and 1 more)", "Shook 2 tests", "2 failed in")
 
 
 def test_a_pinned_test_leaves_a_wider_double_plain(shop):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from tests.cassette.test_nothing_is_lost import counting, texts
@@ -22,21 +24,15 @@ def test_it(claude, question, request):
 
 
 @pytest.fixture
-def run(pytester, upstream, monkeypatch):
-    pytester.makepyfile(test_it=TESTS)
+def run(project, upstream):
+    project.write("test_it.py", TESTS)
+    del upstream.answer  # the project's own
     counting(upstream)
-
-    def run(*options, QUESTIONS="ABCD", **variables):
-        with monkeypatch.context() as patch:
-            for name, value in {"QUESTIONS": QUESTIONS, **variables}.items():
-                patch.setenv(name, value)
-            return pytester.runpytest_subprocess(f"--mockclaude-upstream={upstream.url}", *options)
-
-    return run
+    return partial(project.result, QUESTIONS="ABCD")
 
 
-def test_a_run_replaces_only_what_it_recorded_again(run, pytester):
-    path = pytester.path / "shared.json"
+def test_a_run_replaces_only_what_it_recorded_again(run, project):
+    path = project.path / "shared.json"
     run("--mockclaude-record=once", "-n2").assert_outcomes(passed=4)
     first = texts(path)
     assert [text[0] for text in first] == list("ABCD")
@@ -53,13 +49,13 @@ def test_a_run_replaces_only_what_it_recorded_again(run, pytester):
 
 
 @pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
-def test_a_failed_subtest_replaces_nothing(run, pytester):
+def test_a_failed_subtest_replaces_nothing(run, project):
     run("--mockclaude-record=all", QUESTIONS="A")
     run("--mockclaude-record=all", QUESTIONS="A", SUBTEST="A")
-    assert texts(pytester.path / "shared.json") == ["A 1"]
+    assert texts(project.path / "shared.json") == ["A 1"]
 
 
-def test_a_miss_is_shown_beside_the_tests_own_recording(run, pytester):
+def test_a_miss_is_shown_beside_the_tests_own_recording(run, project):
     run("--mockclaude-record=once", QUESTIONS="AB")
-    pytester.makepyfile(test_it=TESTS.replace("ask(claude, question)", "ask(claude, 'B?')"))
+    project.write("test_it.py", TESTS.replace("ask(claude, question)", "ask(claude, 'B?')"))
     run("-k", "it[A]", QUESTIONS="AB").stdout.fnmatch_lines(["*The nearest is exchange 1 of *"])

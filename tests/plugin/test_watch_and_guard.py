@@ -52,9 +52,9 @@ def test_a_wider_fixture(prepared):
 
 
 @pytest.mark.parametrize("options", [[], ["-n2"]], ids=["serial", "xdist"])
-def test_report_changes_no_outcome(pytester, options):
-    pytester.makepyfile(test_it=SUITE)
-    result = pytester.runpytest_subprocess("--mockclaude-watch=report", *options)
+def test_report_changes_no_outcome(project, options):
+    project.write("test_it.py", SUITE)
+    result = project.result("--mockclaude-watch=report", *options)
     result.assert_outcomes(passed=5)
     result.stdout.fnmatch_lines(
         [
@@ -69,18 +69,18 @@ def test_report_changes_no_outcome(pytester, options):
     assert 1 <= result.parseoutcomes()["warnings"] <= 1 + len(options)
 
 
-def test_fail_fails_the_tests_with_a_fault(pytester):
-    pytester.makepyfile(test_it=SUITE)
-    pytester.makeini("[pytest]\nmockclaude_watch = fail\nmockclaude_forbid = model-retired")
-    result = pytester.runpytest_subprocess("--mockclaude-allow=model-retired")
+def test_fail_fails_the_tests_with_a_fault(project):
+    project.write("test_it.py", SUITE)
+    project.write("pytest.ini", "[pytest]\nmockclaude_watch = fail\nmockclaude_forbid = model-retired")
+    result = project.result("--mockclaude-allow=model-retired")
     result.assert_outcomes(passed=4, failed=1)
     result.stdout.fnmatch_lines(["*If intended: --mockclaude-allow=echo-text-changed"])
 
 
-def test_the_guard_stops_only_what_would_leave(pytester, upstream, monkeypatch):
+def test_the_guard_stops_only_what_would_leave(project, upstream, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", upstream.url)
-    pytester.makepyfile(test_it=SUITE + FORGETFUL)
-    result = pytester.runpytest_subprocess("--mockclaude-guard")
+    project.write("test_it.py", SUITE + FORGETFUL)
+    result = project.result("--mockclaude-guard")
     result.assert_outcomes(passed=6, failed=3)
     result.stdout.fnmatch_lines(
         ["this test has no double, and would have reached 127.0.0.1*", "*test_it.py:*, in test_forgets"]
