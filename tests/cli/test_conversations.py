@@ -5,11 +5,10 @@ from contextlib import suppress
 
 import pytest
 from anthropic import BadRequestError
-from click.testing import CliRunner
 
 from mockclaude import CheckFailed, MockClaude, files
 from mockclaude.cassette.exchange import whole
-from mockclaude.cli import main
+from tests.cli.commands import invoke
 from tests.support import MODEL, PARAMS, QUESTION, ask, assistant, result, run_agent, text_block, user
 
 THINKING = {"type": "thinking", "thinking": "I need the forecast.", "signature": "RXhhbXBsZVNpZ25hdHVyZQ=="}
@@ -64,7 +63,7 @@ def save(path, document):
 
 
 def run(*arguments):
-    outcome = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    outcome = invoke(*arguments)
     return outcome.exit_code, outcome.output
 
 
@@ -229,8 +228,15 @@ def test_what_is_not_understood_is_named(tmp_path):
         assert "log.jsonl" in output and "other.json" in output and files.formats() in output
 
 
-def test_recording_leaves_the_file_alone(tmp_path):
+def test_recording_leaves_the_file_alone(tmp_path, upstream):
     path = save(tmp_path / "a.jsonl", SESSION)
-    _, recorder = files.open_cassette(files.Cassette(path, ""), "changed", None, None, [])
-    assert recorder is None
-    assert files._recorded_into(path, None).name == "a.mockclaude.json"
+    before = path.read_bytes()
+    with MockClaude(cassette=path, record="changed", upstream=upstream.url) as claude:
+        run_agent(claude.client())
+    assert upstream.seen == [] and list(tmp_path.iterdir()) == [path]
+
+    upstream.claude.reply("Cold.")
+    with MockClaude(cassette=path, record="all", upstream=upstream.url) as claude:
+        ask(claude.client())
+    [recorded] = files.load(tmp_path / "a.mockclaude.json").exchanges
+    assert recorded.message["content"][-1]["text"] == "Cold." and path.read_bytes() == before

@@ -5,6 +5,7 @@ import pytest
 from mockclaude import THINK_TOOL, MockClaude, files, redacted_thinking, think, thinking, tool_use
 from tests.cassette.recordings import save, unchecked
 from tests.checks.cases import change, pick
+from tests.cli.commands import invoke
 from tests.support import CLIENT, ROOT, WEATHER, blocks, cli, run_agent, script_weather
 
 
@@ -19,9 +20,9 @@ def test_check_audits_a_folder_and_a_bad_file_stops_nothing(tmp_path):
     (tmp_path / "settings.yaml").write_text("unrelated: true")
     recorded(tmp_path / "b_lossy.json", pick(1, 2))
     recorded(tmp_path / "c_unsigned.json", change(0, signature="abcd"))
-    run = cli("check", tmp_path, "--format", "json")
+    run = invoke("check", tmp_path, "--format", "json")
     broken, lossy, unsigned = json.loads(run.stdout)["files"]
-    assert run.returncode == 2 and "not valid JSON" in broken["error"] and lossy["error"] is None
+    assert run.exit_code == 2 and "not valid JSON" in broken["error"] and lossy["error"] is None
     assert [
         (each["recorded_status"], each["predicted_status"], [f["rule"] for f in each["findings"]])
         for each in lossy["exchanges"]
@@ -31,7 +32,8 @@ def test_check_audits_a_folder_and_a_bad_file_stops_nothing(tmp_path):
     ]
     assert unsigned["exchanges"][1]["predicted_status"] == 400
     assert (
-        "files: 3, exchanges: 4, findings: 2, unreadable: 1, skipped as unrelated: 1" in cli("check", tmp_path).stdout
+        "files: 3, exchanges: 4, findings: 2, unreadable: 1, skipped as unrelated: 1"
+        in invoke("check", tmp_path).stdout
     )
 
 
@@ -39,12 +41,12 @@ def test_check_audits_a_folder_and_a_bad_file_stops_nothing(tmp_path):
     ("options", "status"), [([], 1), (["--check", "api"], 0), (["--allow", "echo-thinking-dropped"], 0)]
 )
 def test_the_exit_status_of_check(tmp_path, options, status):
-    assert cli("check", recorded(tmp_path / "a.json", pick(1, 2)), *options).returncode == status
+    assert invoke("check", recorded(tmp_path / "a.json", pick(1, 2)), *options).exit_code == status
 
 
 def test_the_shipped_files_are_clean():
-    run = cli("check", ROOT / "cassettes")
-    assert (run.returncode, run.stdout) == (0, "files: 6, exchanges: 4, findings: 0\n")
+    run = invoke("check", ROOT / "cassettes")
+    assert (run.exit_code, run.stdout) == (0, "files: 6, exchanges: 4, findings: 0\n")
 
 
 def test_show_prints_a_transcript_with_thoughts_and_findings(tmp_path):
@@ -52,7 +54,7 @@ def test_show_prints_a_transcript_with_thoughts_and_findings(tmp_path):
         unchecked().reply(thinking("Hm."), redacted_thinking(), "Hi.\x1b[2J", think("Policy first.")).reply("Done.")
     )
     run_agent(claude.client(), edit=pick(0, 1, 3), tools=[THINK_TOOL])
-    run = cli("show", save(tmp_path / "a.json", claude))
+    run = invoke("show", save(tmp_path / "a.json", claude))
     expected = [
         "What is the weather",
         "[thinking] Hm.",
@@ -71,7 +73,7 @@ def test_a_cassette_becomes_a_scenario(tmp_path, name):
     claude = unchecked().reply(thinking("Hm.\n"), redacted_thinking(), tool_use("get_weather", awkward)).reply("Warm.")
     claude.reply("Hello.")
     run_agent(claude.client(), "Hi, the weather?"), run_agent(claude.client(), "Hi")
-    assert cli("convert", save(tmp_path / "a.json", claude), tmp_path / name, "--to", "scenario").returncode == 0
+    assert invoke("convert", save(tmp_path / "a.json", claude), tmp_path / name, "--to", "scenario").exit_code == 0
     with MockClaude(scenario=tmp_path / name) as claude:
         first, last = run_agent(claude.client(), "Hi, the weather?", tools=[WEATHER])
         assert (first.content[0].thinking, first.content[2].input, last.content[0].text) == ("Hm.\n", awkward, "Warm.")
@@ -81,7 +83,7 @@ def test_a_cassette_becomes_a_scenario(tmp_path, name):
 def test_resigning_replaces_signatures_and_still_replays(tmp_path):
     path = recorded(tmp_path / "a.json")
     old = files.load(path).exchanges[0].message["content"][0]["signature"]
-    assert cli("convert", path, path, "--resign").returncode == 0
+    assert invoke("convert", path, path, "--resign").exit_code == 0
     assert old[8:40] not in path.read_text(encoding="utf-8")
     with MockClaude(cassette=path) as claude:
         assert len(blocks(run_agent(claude.client())[0])[0]["signature"]) == len(old)
@@ -136,5 +138,5 @@ def test_the_text_scorecard_and_a_crash():
 
 def test_convert_leaves_another_kind_of_file_alone(tmp_path):
     (tmp_path / "mine.yaml").write_text("replies: [Hi.]")
-    assert cli("convert", recorded(tmp_path / "a.json"), tmp_path / "mine.yaml").returncode == 2
+    assert invoke("convert", recorded(tmp_path / "a.json"), tmp_path / "mine.yaml").exit_code == 2
     assert (tmp_path / "mine.yaml").read_text() == "replies: [Hi.]"

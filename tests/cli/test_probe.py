@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from tests.cli.commands import invoke
 from tests.support import CLI, cli
 
 # It is correct, unless its argument names a bug.
@@ -118,17 +119,21 @@ def test_a_program_that_never_ends(bug, options, words):
     assert fault["repeat"].endswith(f"agent.py {bug}")
 
 
+def test_a_mistyped_tool_is_named():
+    run = cli(*arguments("--tool refnud"))
+    assert run.returncode == 1 and "Did you mean 'refund'?" in run.stdout + run.stderr and "Traceback" not in run.stderr
+
+
 @pytest.mark.parametrize(
-    ("options", "status", "words"),
+    ("options", "words"),
     [
-        ("--tool refnud", 1, "Did you mean 'refund'?"),
-        ("--situation cut@1", 2, "mockclaude: there is no situation 'cut'"),
-        ("missing.yaml", 2, "mockclaude: missing.yaml: No such file"),
+        ("--situation cut@1", "mockclaude: there is no situation 'cut'"),
+        ("missing.yaml", "mockclaude: missing.yaml: No such file"),
     ],
 )
-def test_a_mistake_is_named(options, status, words):
-    run = cli(*arguments(options))
-    assert run.returncode == status and words in run.stdout + run.stderr and "Traceback" not in run.stderr
+def test_a_mistake_is_named(options, words):
+    run = invoke(*arguments(options))
+    assert run.exit_code == 2 and words in run.stderr
 
 
 @posix

@@ -1,7 +1,6 @@
 import os
 import signal
 import socket
-import subprocess
 import sys
 
 import pytest
@@ -9,7 +8,8 @@ import pytest
 from mockclaude import files
 from mockclaude.api.documents import write_atomically
 from mockclaude.cli import main
-from tests.support import CLI, CLIENT, ROOT, ask, cli, read_until, run_agent, running, script_weather, sdk
+from tests.cli.commands import invoke
+from tests.support import CLIENT, ROOT, ask, cli, read_until, run_agent, running, script_weather, sdk
 
 WEATHER = ROOT / "cassettes/weather.yaml"
 
@@ -89,7 +89,6 @@ def test_the_log_holds_no_key_and_no_terminal_codes():
         (["serve", "sh", "run.sh"], "put -- before it"),
         (["serve", "--prot", "1"], "--port"),
         (["serve", "--allow", "echo-text-change"], "Did you mean 'echo-text-changed'?"),
-        (["serve", "--", "no-such-program"], "cannot run no-such-program"),
         (["serve", "--mask", "("], "not a valid regular expression"),
         (["record", "a.yaml"], "record into a .json file"),
         (["record", "a.json", "--upstream", "localhost"], "must be a URL"),
@@ -98,9 +97,15 @@ def test_the_log_holds_no_key_and_no_terminal_codes():
         (["convert", WEATHER, "a.txt"], "must end in .json or .yaml"),
     ],
 )
-def test_a_mistake_gets_one_line(arguments, message, tmp_path):
-    run = cli(*arguments, cwd=tmp_path)
-    assert run.returncode == 2 and message in run.stderr and run.stderr.count("\n") == 1
+def test_a_mistake_gets_one_line(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = invoke(*arguments)
+    assert run.exit_code == 2 and message in run.stderr and run.stderr.count("\n") == 1
+
+
+def test_a_missing_program_gets_one_line():
+    run = cli("serve", "--", "no-such-program")
+    assert run.returncode == 2 and "cannot run no-such-program" in run.stderr and run.stderr.count("\n") == 1
 
 
 def test_a_busy_port_gets_one_line():
@@ -115,7 +120,8 @@ def test_a_busy_port_gets_one_line():
 
 @pytest.mark.parametrize("name", main.commands)
 def test_help_shows_an_example(name):
-    assert f"\n    mockclaude {name}" in subprocess.check_output([*CLI, name, "--help"], text=True)
+    run = invoke(name, "--help")
+    assert run.exit_code == 0 and f"\n    mockclaude {name}" in run.stdout
 
 
 def test_the_proxy_records_a_command_and_serve_replays_it(tmp_path, upstream):
@@ -137,7 +143,7 @@ def test_a_killed_proxy_keeps_every_finished_exchange(tmp_path, upstream, exists
         for stream in (False, True, True):
             ask(sdk(process.url), stream=stream)
     assert path.read_bytes() == old if exists else not path.exists()
-    assert cli("keep", f"{path}.partial").returncode == 0
+    assert invoke("keep", f"{path}.partial").exit_code == 0
     assert [each.message["content"][0]["text"] for each in files.load(path).exchanges].count("Hi.") == 3
 
 
