@@ -185,8 +185,8 @@ def _conclude(test: RepeatedTest, trial: Trial, passes_plainly: bool, error: Bas
     if error is None:
         return
 
-    # Assertions that fail in the plain run too were written for the situation.
-    if not passes_plainly or not _has_given_up_cleanly(trial):
+    is_written_for_it = not passes_plainly or test.catches_errors
+    if is_written_for_it or not _has_given_up_cleanly(trial):
         raise error
     ending = trial.endings[-1].text if trial.endings else type(error).__name__
     _warn(test.item, f"In this situation the app gave up cleanly, so the test passes although it ended with {ending}")

@@ -10,6 +10,7 @@ it is renewed for each run too. The tests that follow may count on what such a f
 earlier tests are run once more.
 """
 
+import dis
 import inspect
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -64,6 +65,14 @@ class RepeatedTest:
         if self._mimic:
             return "--mockclaude-allow={}"
         return 'MockClaude(allow=["{}"])'
+
+    @property
+    def catches_errors(self) -> bool:
+        """Whether it is ready for the app to give up, so that its assertions are about what is left then."""
+        if self._code is None:
+            return False
+        has_a_handler = any(each.opname == "CHECK_EXC_MATCH" for each in dis.get_instructions(self._code))
+        return has_a_handler or "suppress" in self._code.co_names
 
     def run_as_usual(self) -> Rerun:
         """As pytest would. This run may record, and it shows what answers the test."""

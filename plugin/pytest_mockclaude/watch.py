@@ -324,11 +324,10 @@ class Watch:
             f"requests watched: {self._run.requests}, in tests: {len(self._reports)}, with faults: {len(faulty)}, "
             f"echoes compared: {self._run.echoes}"
         )
-        if not self._run.requests:
-            line(
-                "Nothing was checked by the watch. A test with a double is checked by that double, "
-                "and one that replaces the SDK's own methods sends no request."
-            )
+        if not self._run.requests and self._doubles_had_traffic:
+            line("Every request went to a double, and was checked there.")
+        elif not self._run.requests:
+            line("Nothing was checked by the watch. A test that replaces the SDK's own methods sends no request.")
 
 
 def _settings_of(config: pytest.Config) -> Settings:

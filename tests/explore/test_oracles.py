@@ -157,3 +157,28 @@ def test_a_double_with_a_situation_judges_at_its_end():
         run("starts-the-turn-again")
     with pytest.raises(AssertionError, match="situation-not-reached"), MockClaude(situation="stall@3", auto=True):
         CLIENT.messages.create(model=MODEL, max_tokens=9, messages=[{"role": "user", "content": "Hi"}])
+
+
+def test_a_pinned_test_that_catches_the_error_keeps_its_assertions(pytester):
+    pytester.makepyfile(
+        """
+        import contextlib, pytest
+        from tests.explore.apps import Chat, GaveUp
+
+        pytestmark = pytest.mark.mockclaude(situation="cut-text@1")
+
+        def test_happy(claude):
+            claude.reply("Hello there.")
+            assert Chat().send("Hi") == "Hello there."
+
+        def test_careful(claude):
+            claude.reply("Hello there.")
+            chat = Chat()
+            with contextlib.suppress(GaveUp):
+                chat.send("Hi")
+            assert chat.history
+        """
+    )
+    result = pytester.runpytest()
+    result.assert_outcomes(passed=1, failed=1, warnings=1)
+    result.stdout.fnmatch_lines(["FAILED *test_careful*"])
