@@ -1,3 +1,5 @@
+import compileall
+import gc
 import os
 import socket
 from ipaddress import ip_address
@@ -5,15 +7,26 @@ from ipaddress import ip_address
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import Upstream
+from tests.support import ROOT, Upstream
 
 pytest_plugins = ["pytester"]
 
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "quick", max_examples=30, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=3000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_sessionstart():
+    """Where PYTHONDONTWRITEBYTECODE is set, each child process would otherwise compile the source again."""
+    for folder in ("mockclaude", "plugin"):
+        compileall.compile_dir(ROOT / folder, quiet=2)
+
+
+def pytest_collection_finish():
+    """What is imported by now stays to the end, so the garbage collector need not walk it again."""
+    gc.freeze()
 
 
 def is_loopback(host):

@@ -1,6 +1,7 @@
 """A small agent, raw requests, a stand-in upstream and the command line, for all the tests."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -24,6 +25,7 @@ HEADERS = {"x-api-key": "test", "anthropic-version": "2023-06-01"}
 QUESTION = {"role": "user", "content": "What is the weather in Paris?"}
 CLI = [sys.executable, "-m", "mockclaude"]
 CLIENT = [sys.executable, str(ROOT / "tests" / "small_client.py")]
+LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"  # then the tests that take a sample take a larger one
 
 OLD_SDK = anthropic.__version__.startswith("0.")
 needs_threads = pytest.mark.skipif(OLD_SDK, reason="SDK 0.x has no message threads")

@@ -224,6 +224,14 @@ with client.messages.create(**{STREAMED}) as events:
     next(events)
 list(client.messages.create(**{STREAMED}))
 """
+# A new process would take seconds to import the SDK.
+WITHOUT_THE_SDK = f"""
+import httpx
+with httpx.Client(base_url="https://api.anthropic.com", headers={HEADERS}) as client:
+    with client.stream("POST", "/v1/messages", json={STREAMED}) as response:
+        next(response.iter_lines())
+    client.post("/v1/messages", json={STREAMED})
+"""
 
 
 @pytest.mark.parametrize("start", ["spawn", "fork"])
@@ -233,7 +241,7 @@ def test_a_child_process_reports_to_its_parent(start):
     with MockClaude() as claude:
         claude.reply(STORY, times=2)
         if start == "spawn":
-            subprocess.run([sys.executable, "-c", LEAVE_THEN_READ], check=True)
+            subprocess.run([sys.executable, "-c", WITHOUT_THE_SDK], check=True)
         else:
             child = multiprocessing.get_context("fork").Process(target=exec, args=(LEAVE_THEN_READ, {}))
             child.start()

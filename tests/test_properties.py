@@ -5,6 +5,7 @@ from copy import deepcopy
 from itertools import cycle
 
 import anthropic
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -199,7 +200,17 @@ def test_no_json_body_crashes_the_core(case, arguments, stream, data):
     for _ in range(data.draw(st.integers(1, 3))):
         body = replaced(body, data.draw(st.sampled_from(list(places(body)))), lambda old: data.draw(ODD))
     for _ in range(2):
-        assert post(claude, content=json.dumps(body), headers=headers, path=path).status_code < 500
+        response = post(claude, content=json.dumps(body), headers=headers, path=path)
+        if response.status_code != 200:
+            assert response.status_code == RULES[response.headers["x-mockclaude-rule"]].status
+            assert response.json()["error"]["message"]
     assert "reply-failed" not in [finding.rule for finding in claude.findings]
     records = claude._double.journal().records
     assert isinstance(page.static_page("", records) + terminal.transcript(records), str)
+
+
+@pytest.mark.xfail(raises=IndexError, strict=True, reason="the usage of a compaction needs a first message")
+def test_a_compaction_of_no_messages_does_not_crash_with_check_off():
+    claude = MockClaude(auto=True, check="off", shape="mixed")
+    fields = {"model": [None], "messages": [], "thinking": {"type": "adaptive"}, "compaction": {"type": "summarize"}}
+    assert post(claude, headers={"anthropic-beta": "compact-2026-09-04"}, **fields).status_code == 200

@@ -22,7 +22,7 @@ from mockclaude.api.values import Difference
 from mockclaude.checks import received
 from mockclaude.checks.findings import describe
 from mockclaude.checks.rule import hit
-from tests.support import MODEL, WEATHER, assistant, post, results_for, user
+from tests.support import HEADERS, MODEL, WEATHER, assistant, post, results_for, user
 
 KEY = "gateway-" + "q7Zk2Lm9Xw4Rt8Bv1Nc6"
 SENT = {"x-api-key": KEY}
@@ -132,12 +132,13 @@ def test_what_a_test_typed_or_patched_stays(monkeypatch):
 
 
 def test_a_variable_that_the_process_started_with_is_hidden():
-    program = (
-        "import os, mockclaude; from tests.support import MODEL, post, user;"
-        "claude = mockclaude.MockClaude().reply('Hi');"
-        "post(claude, {'model': MODEL, 'max_tokens': 9, 'messages': [user(os.environ['SERVICE_TOKEN'])]});"
-        "print(claude.requests[0].user_text)"
-    )
+    program = f"""
+import os, httpx, mockclaude
+claude = mockclaude.MockClaude().reply("Hi")
+body = dict(model="{MODEL}", max_tokens=9, messages=[dict(role="user", content=os.environ["SERVICE_TOKEN"])])
+httpx.Client(transport=claude.transport(), headers={HEADERS}).post("http://double/v1/messages", json=body)
+print(claude.requests[0].user_text)
+"""
     variables = {**os.environ, "SERVICE_TOKEN": KEY}
     done = subprocess.run([sys.executable, "-c", program], env=variables, capture_output=True, text=True, check=True)
     assert done.stdout == "[scrubbed]\n"

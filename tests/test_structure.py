@@ -3,6 +3,7 @@
 import ast
 import inspect
 import sys
+from functools import cache
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -28,18 +29,24 @@ def module_of(path):
     return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
 
 
+MODULES = set(map(module_of, SOURCE))
+
+
 def nodes(path, kind):
     return [node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(node, kind)]
 
 
+@cache
 def imports(path):
     """The package's modules that a file imports, anywhere in it."""
-    package, modules = ".".join(path.relative_to(ROOT).parent.parts), set(map(module_of, SOURCE))
-    found = {alias.name for node in nodes(path, ast.Import) for alias in node.names}
-    for node in nodes(path, ast.ImportFrom):
+    package, found = ".".join(path.relative_to(ROOT).parent.parts), set()
+    for node in nodes(path, ast.Import | ast.ImportFrom):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+            continue
         base = resolve_name("." * node.level + (node.module or ""), package)
-        found |= {name if (name := f"{base}.{alias.name}") in modules else base for alias in node.names}
-    return found & modules
+        found |= {name if (name := f"{base}.{alias.name}") in MODULES else base for alias in node.names}
+    return found & MODULES
 
 
 def layer_of(module):

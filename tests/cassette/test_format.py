@@ -20,7 +20,7 @@ from mockclaude.cassette.format.encoding import CLOSING, FORMAT, Encoder
 from tests.cassette.recordings import exchanges_of, save, unchecked
 from tests.checks.cases import MARK
 from tests.corpus import reading
-from tests.support import PARAMS, ROOT, assistant, post, result, run_agent, script_weather, user, weather_call
+from tests.support import LONG, PARAMS, ROOT, assistant, post, result, run_agent, script_weather, user, weather_call
 
 
 def long_session(turns, *, conversations=1, stream=False, window=None):
@@ -39,8 +39,8 @@ def long_session(turns, *, conversations=1, stream=False, window=None):
 
 
 @pytest.mark.parametrize("options", [{}, {"stream": True}, {"conversations": 4}, {"window": 21}], ids=str)
-def test_200_turns_take_at_most_three_times_the_conversation(tmp_path, options):
-    claude, histories = long_session(200, **options)
+def test_a_long_session_takes_at_most_three_times_the_conversation(tmp_path, options):
+    claude, histories = long_session(200 if LONG else 60, **options)
     path = save(tmp_path / "a.json", claude)
     assert path.stat().st_size <= 3 * len(json.dumps(histories, separators=(",", ":")))
     assert files.load(path).exchanges == exchanges_of(claude)

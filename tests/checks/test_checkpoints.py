@@ -1,7 +1,6 @@
 """What is skipped because it passed before never changes a verdict."""
 
 import json
-import os
 from copy import deepcopy
 from random import Random
 from unittest.mock import patch
@@ -16,6 +15,7 @@ from mockclaude.api.http import HttpRequest, Progress, Response
 from mockclaude.checks.context import Checkpoints
 from tests.support import (
     HEADERS,
+    LONG,
     MODEL,
     PARAMS,
     QUESTION,
@@ -29,7 +29,7 @@ from tests.support import (
     user,
 )
 
-SEEDS = 3000 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 150
+SEEDS = 3000 if LONG else 30
 WAIVERS = [
     *("echo-past-thinking-dropped", "echo-thinking-dropped", "echo-text-changed", "echo-signature-changed"),
     *("prefix-mismatch", "tool-use-unanswered", "signature-invalid", "echo-tool-call-dropped"),
@@ -137,10 +137,10 @@ class Forgetful(dict):
         return super().get(key, default) if default is not None else None
 
 
-@pytest.mark.parametrize("first", range(0, SEEDS, 50))
+@pytest.mark.parametrize("first", range(0, SEEDS, 30))
 def test_the_verdict_with_every_cache_warm_is_the_verdict_with_none(first):
     statuses = []
-    for seed in range(first, first + 50):
+    for seed in range(first, first + 30):
         warm = run(seed)
         with (
             patch.object(Checkpoints, "mark"),

@@ -11,7 +11,7 @@ from mockclaude import MockClaude, text
 from mockclaude.api import media as files
 from tests.checks.cases import CITATION, CLOSED, beta, media, replied, says, strict, with_schema
 from tests.checks.feature_cases import CASES, CITES_WEB, TEXT, WEB_CITATION, image_bytes, pdf, pdf_bytes, scoped, tools
-from tests.support import QUESTION, WEATHER, assistant, post, rules, text_block, user
+from tests.support import HEADERS, QUESTION, WEATHER, assistant, post, rules, text_block, user
 
 
 def found(**request):
@@ -30,10 +30,9 @@ def test_each_distinct_schema_is_judged_once(monkeypatch):
 def test_a_plain_request_loads_no_heavy_library():
     program = f"""
 import sys, httpx, mockclaude
-from tests.support import HEADERS
 body = dict(model="claude-sonnet-4-6", max_tokens=99, messages=[{QUESTION}])
 before = set(sys.modules)
-client = httpx.Client(transport=mockclaude.MockClaude(auto=True).transport(), headers=HEADERS)
+client = httpx.Client(transport=mockclaude.MockClaude(auto=True).transport(), headers={HEADERS})
 client.post("https://api.anthropic.com/v1/messages", json=body).raise_for_status()
 print({{"jsonschema", "PIL", "pypdf"}} & (set(sys.modules) - before))
 """

@@ -60,6 +60,7 @@ WITHOUT_A_DOUBLE = {
     "request-after-test": thread_that_is_late,
     "client-not-intercepted": client_that_no_patch_knows,
 }
+UNANSWERABLE = ("body-", "thread-not-found", "batch-", "converse-malformed")  # no reply can be made, waived or not
 
 
 def send(rule, case, **arguments):
@@ -118,16 +119,17 @@ def test_its_near_miss_passes(rule):
 def test_it_can_be_waived(rule):
     claude, response = send(rule, CASES[rule][0], allow=[rule])
     assert rule not in rules(claude)
-    assert response.status_code < 500
+    refusing = [finding.rule for finding in claude.findings if finding.verdict != "notice"]  # it may break others too
+    if rule.startswith((*UNANSWERABLE, "reply-failed", "route-unsupported")):
+        refusing.append(rule)
+    assert response.status_code == (RULES[refusing[0]].status if refusing else 200)
 
 
 @pytest.mark.parametrize("rule", [rule for rule in CASES if RULES[rule].verdict in ("rejected", "altered")])
 def test_it_is_off_with_check_off(rule):
     claude, response = send(rule, CASES[rule][0], check="off")
     assert not [finding for finding in claude.findings if finding.verdict in ("rejected", "altered")]
-    assert (response.status_code == 200) != rule.startswith(
-        ("body-", "thread-not-found", "batch-", "converse-malformed")
-    )
+    assert (response.status_code == 200) != rule.startswith(UNANSWERABLE)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from functools import cache
 
 from mockclaude.api.catalog.models import ModelTable
 from mockclaude.api.http import MESSAGES
+from mockclaude.api.secrets.hiding import Secrets
 from mockclaude.checks.policy import Policy
 from mockclaude.double.audit import audit
 from tests.corpus import reading
@@ -13,8 +14,10 @@ from tests.corpus import reading
 
 @cache
 def audited():
+    # Text outside a double is searched for the secrets of every living one, so thousands would slow all later tests.
+    none = Secrets()
     return [
-        (cassette, each)
+        (cassette, each._replace(record=each.record._replace(secrets=none)))
         for cassette in reading.cassettes()
         if cassette.usable
         for each in audit(cassette.exchanges, Policy(), ModelTable())

@@ -28,9 +28,9 @@ def test_recorded_400s_are_refused_in_the_same_words():
     assert row("Refused with a 400, in the corpus", len(measure.with_status(400)), len(refused)) in MANUAL
 
 
-def test_every_usable_cassette_survives_saving_and_replays(tmp_path):
+def test_every_kind_of_cassette_survives_saving_and_replays(tmp_path):
     path = tmp_path / "cassette.json"
-    for cassette in (cassette for cassette in reading.cassettes() if cassette.usable):
+    for cassette in (cassette for cassette in reading.varied() if cassette.usable):
         write_atomically(path, Encoder(cassette.exchanges).text())
         assert files.load(path).exchanges == cassette.exchanges, cassette.path
         claude = MockClaude(cassette=path, check="api")

@@ -16,8 +16,8 @@ from tests.corpus.test_bedrock_invoke import interaction
 pytestmark = pytest.mark.skipif(not reading.folder(), reason=f"set {reading.VARIABLE} to the corpus folder")
 
 
-def test_every_cassette_is_a_page_with_all_of_its_requests_and_findings():
-    every = [(cassette.path, cassette.exchanges) for cassette in reading.cassettes()]
+def test_every_kind_of_cassette_is_a_page_with_all_of_its_requests_and_findings():
+    every = [(cassette.path, cassette.exchanges) for cassette in reading.varied()]
     saved = (path for path in (reading.folder() / "files").rglob("*.*") if path.suffix != ".tsv")
     every += [(path, files.load(path).exchanges) for path in saved]
     for path in (reading.folder() / "bedrock").glob("*.jsonl.gz"):

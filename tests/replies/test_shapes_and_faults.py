@@ -9,6 +9,7 @@ from tests.support import (
     ADAPTIVE,
     HEADERS,
     INTERLEAVED,
+    LONG,
     MANUAL,
     PARAMS,
     QUESTION,
@@ -51,8 +52,8 @@ def test_a_correct_client_passes_each_shape(shape, params):
         assert_correct_client_passes(params, stream, shape=shape)
 
 
-def test_a_correct_client_passes_a_thousand_seeds():
-    for seed in range(1000):
+def test_a_correct_client_passes_mixed_shapes():
+    for seed in range(1000 if LONG else 120):
         assert_correct_client_passes(SETTINGS[seed % 4], seed % 3 > 0, shape="mixed", seed=seed)
 
 
