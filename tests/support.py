@@ -12,8 +12,10 @@ from pathlib import Path
 import anthropic
 import httpx
 import pytest
+from click.testing import CliRunner
 
 from mockclaude import MockClaude, thinking, tool_use
+from mockclaude.cli import main
 
 ROOT = Path(__file__).parent.parent
 MODEL = "claude-opus-4-8"
@@ -185,6 +187,12 @@ class Upstream:
 
 def cli(*arguments, **options):
     return subprocess.run([*CLI, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=200, **options)
+
+
+def cli_in_process(*arguments):
+    """Like `cli`, for a command that only reads and writes files."""
+    done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    return subprocess.CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr)
 
 
 @contextmanager

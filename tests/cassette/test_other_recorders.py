@@ -14,7 +14,7 @@ from mockclaude.api.documents import BadFile, Unrelated
 from mockclaude.cassette.recording import aside, prune
 from mockclaude.platforms.eventstream import Frame
 from tests.cassette.recordings import exchanges_of, save, unchecked
-from tests.support import blocks, cli, run_agent, running, script_weather, sdk
+from tests.support import blocks, cli_in_process, run_agent, running, script_weather, sdk
 
 URL = "https://api.anthropic.com/v1/messages"
 KEY = "sk-ant-api03-" + "k" * 40
@@ -150,8 +150,8 @@ def test_each_layout_replays(tmp_path, session, calls, name, wire):
 def test_the_commands_read_each_recorder(tmp_path, session, calls):
     for name in ONE_OF_EACH:
         write(tmp_path / f"{len(list(tmp_path.iterdir()))}-{name}", LAYOUTS[name](calls))
-    assert "files: 4, exchanges: 8, findings: 0" in cli("check", tmp_path).stdout
-    assert "31°C" in cli("show", tmp_path / "2-go.yaml").stdout
+    assert "files: 4, exchanges: 8, findings: 0" in cli_in_process("check", tmp_path).stdout
+    assert "31°C" in cli_in_process("show", tmp_path / "2-go.yaml").stdout
     with running("serve", tmp_path / "3-base64.har") as server:
         assert list(map(blocks, run_agent(sdk(server.url), stream=True))) == session[1]
 
@@ -313,8 +313,8 @@ def test_a_folder_is_converted_beside_its_files_and_without_their_secrets(tmp_pa
     texts = {tmp_path / f"{number}-{name}": LAYOUTS[name](calls) for number, name in enumerate(ONE_OF_EACH)}
     for path, text in texts.items():
         write(path, text)
-    assert cli("convert", tmp_path, "--resign").returncode == 0
-    assert cli("convert", tmp_path / "1-ruby.json", tmp_path / "1-ruby.json", "--force").returncode == 2
+    assert cli_in_process("convert", tmp_path, "--resign").returncode == 0
+    assert cli_in_process("convert", tmp_path / "1-ruby.json", tmp_path / "1-ruby.json", "--force").returncode == 2
 
     assert {path: path.read_text(encoding="utf-8") for path in texts} == texts
     written = set(tmp_path.iterdir()) - set(texts)

@@ -4,13 +4,11 @@ import anthropic
 import httpx
 import pytest
 import vcr
-from click.testing import CliRunner
 
 from mockclaude import CheckFailed, MockClaude, files, thinking, watch
 from mockclaude.cassette.format.encoding import Encoder
-from mockclaude.cli import main
 from tests.corpus import reading
-from tests.support import HEADERS, PARAMS, QUESTION, ask, assistant, blocks, rules, running, sdk, user
+from tests.support import HEADERS, PARAMS, QUESTION, ask, assistant, blocks, cli_in_process, rules, running, sdk, user
 
 
 def batches(claude):
@@ -273,19 +271,15 @@ def test_a_watch_checks_entries_and_learns_their_replies(api_url, edit, found, a
     assert rules(watched)[1:] == found
 
 
-def in_process(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-
-
 @EDITS
 @pytest.mark.parametrize("name", ["a.yaml", "a.json"])
 def test_check_does_the_same_in_a_cassette(api_url, tmp_path, edit, found, name):
     with vcr.use_cassette(tmp_path / "a.yaml"):
         follow_up_each(sdk(api_url), edit, as_read=False)
-    in_process("convert", tmp_path / "a.yaml", tmp_path / "a.json")
-    checked = in_process("check", "--format", "json", tmp_path / name)
+    cli_in_process("convert", tmp_path / "a.yaml", tmp_path / "a.json")
+    checked = cli_in_process("check", "--format", "json", tmp_path / name)
     created, *_, last = exchanges = json.loads(checked.stdout)["files"][0]["exchanges"]
-    assert checked.exit_code == 1
+    assert checked.returncode == 1
     assert [(each["request"], each["path"]) for each in created["findings"]] == [(1, "requests.2.params.temperature")]
     assert [(each["request"], each["rule"]) for each in last["findings"]] == [(len(exchanges), rule) for rule in found]
-    assert "temperature" in in_process("show", tmp_path / name).stdout
+    assert "temperature" in cli_in_process("show", tmp_path / name).stdout

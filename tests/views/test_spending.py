@@ -4,7 +4,7 @@ import pytest
 
 from mockclaude.cassette.exchange import Exchange
 from mockclaude.cassette.format.encoding import Encoder
-from tests.support import MODEL, assistant, cli, text_block, user
+from tests.support import MODEL, assistant, cli_in_process, text_block, user
 
 CACHED = {"input_tokens": 2000, "cache_read_input_tokens": 8000, "output_tokens": 1000}
 
@@ -20,7 +20,7 @@ def shown(tmp_path, *usages, model=MODEL, options=()):
         exchanges.append(Exchange(request=request, response=response | ({"usage": usage} if usage else {})))
         messages.append(assistant(*content))
     (tmp_path / "a.json").write_text(Encoder(exchanges).text())
-    return cli("show", tmp_path / "a.json", *options).stdout
+    return cli_in_process("show", tmp_path / "a.json", *options).stdout
 
 
 @pytest.mark.parametrize("options", [(), ("--html",)])
