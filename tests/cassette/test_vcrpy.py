@@ -10,7 +10,7 @@ import yaml
 
 from mockclaude import MockClaude, files
 from tests.cassette.recordings import exchanges_of, save, unchecked
-from tests.support import blocks, cli, run_agent, script_weather
+from tests.support import blocks, cli_in_process, run_agent, script_weather
 
 URI = "https://api.anthropic.com/v1/messages?beta=true"
 OK = {"code": 200, "message": "OK"}
@@ -117,10 +117,10 @@ def test_a_body_that_unpacks_past_the_limit_is_refused(tmp_path):
 def test_convert_goes_both_ways_and_vcrpy_replays_the_result(tmp_path, stream):
     claude = script_weather(unchecked())
     live = list(map(blocks, run_agent(claude.client(), stream=stream)))
-    assert cli("convert", save(tmp_path / "a.json", claude), tmp_path / "b.yaml").returncode == 0
+    assert cli_in_process("convert", save(tmp_path / "a.json", claude), tmp_path / "b.yaml").returncode == 0
     with vcr.use_cassette(tmp_path / "b.yaml", record_mode="none"):
         assert list(map(blocks, run_agent(anthropic.Anthropic(api_key="test"), stream=stream))) == live
-    assert cli("convert", tmp_path / "b.yaml", tmp_path / "c.json").returncode == 0
+    assert cli_in_process("convert", tmp_path / "b.yaml", tmp_path / "c.json").returncode == 0
     assert [(each.request, each.message) for each in files.load(tmp_path / "c.json").exchanges] == [
         (each.request, each.message) for each in exchanges_of(claude)
     ]
