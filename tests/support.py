@@ -1,6 +1,7 @@
 """A small agent, raw requests, a stand-in upstream and the command line, for all the tests."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -11,8 +12,10 @@ from pathlib import Path
 import anthropic
 import httpx
 import pytest
+from click.testing import CliRunner
 
 from mockclaude import MockClaude, thinking, tool_use
+from mockclaude.cli import main
 
 ROOT = Path(__file__).parent.parent
 MODEL = "claude-opus-4-8"
@@ -24,6 +27,7 @@ HEADERS = {"x-api-key": "test", "anthropic-version": "2023-06-01"}
 QUESTION = {"role": "user", "content": "What is the weather in Paris?"}
 CLI = [sys.executable, "-m", "mockclaude"]
 CLIENT = [sys.executable, str(ROOT / "tests" / "small_client.py")]
+LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"  # then the tests that take a sample take a larger one
 
 OLD_SDK = anthropic.__version__.startswith("0.")
 needs_threads = pytest.mark.skipif(OLD_SDK, reason="SDK 0.x has no message threads")
@@ -183,6 +187,12 @@ class Upstream:
 
 def cli(*arguments, **options):
     return subprocess.run([*CLI, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=200, **options)
+
+
+def cli_in_process(*arguments):
+    """Like `cli`, for a command that only reads and writes files."""
+    done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    return subprocess.CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr)
 
 
 @contextmanager
