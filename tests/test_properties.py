@@ -5,7 +5,6 @@ from copy import deepcopy
 from itertools import cycle
 
 import anthropic
-import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -209,7 +208,6 @@ def test_no_json_body_crashes_the_core(case, arguments, stream, data):
     assert isinstance(page.static_page("", records) + terminal.transcript(records), str)
 
 
-@pytest.mark.xfail(raises=IndexError, strict=True, reason="the usage of a compaction needs a first message")
 def test_a_compaction_of_no_messages_does_not_crash_with_check_off():
     claude = MockClaude(auto=True, check="off", shape="mixed")
     fields = {"model": [None], "messages": [], "thinking": {"type": "adaptive"}, "compaction": {"type": "summarize"}}

@@ -89,6 +89,8 @@ def usage_by_iteration(seen: Seen, content: list[Json], usage: Json) -> Json:
 
 
 def _tokens_after_compaction(request: Request, summaries: list[Json]) -> int:
-    empty_history = request.history.links()[0].parent
+    empty_history = request.history
+    while empty_history.length:
+        empty_history = empty_history.parent
     summary_turn = intern_message({"role": "assistant", "content": summaries})
     return input_tokens(with_history(request, empty_history.then(summary_turn)))
