@@ -213,6 +213,10 @@ class Journal:
         self.entries.append(Entry(record, arrived_at))
         return self.entries[-1]
 
+    def replace_newest(self, entry: Entry) -> None:
+        """With one that holds the same record in another way."""
+        self.entries[-1] = entry
+
     def amend(self, entry: Entry, **facts: Any) -> None:
         entry.record = entry.record._replace(**facts)
         self.version += 1

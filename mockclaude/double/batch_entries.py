@@ -28,8 +28,9 @@ def open_entries(state: State, call: Call, id: str, *, recorded: bool) -> Iterat
     sent = call.operation.sent._replace(body=b"", query="")
     for index, entry in enumerate(as_dict(call.operation.json)["requests"]):
         custom_id = entry["custom_id"]
-        params = dict(entry["params"])
-        params.pop("stream", None)
+        params = entry["params"]
+        if "stream" in params:
+            params = {name: value for name, value in params.items() if name != "stream"}
         operation = call.operation._replace(
             path=MESSAGES,
             sent=sent,

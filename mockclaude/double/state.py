@@ -136,8 +136,8 @@ class State:
         self.clock = Clock(settings.real_time)
         self.files = Files(self.clock.now)
         self.reviewer = Reviewer(settings.policy, settings.strict_models, settings.history, self.files)
-        self._root = History()
-        self.parser = BodyParser(self._root)
+        self.root = History()
+        self.parser = BodyParser(self.root)
         self._recorded = recorded
         self._threads = Threads(settings.history)
         self._times_asked: MutableMapping[bytes, int] = newest(settings.history)
@@ -166,7 +166,7 @@ class State:
         thread = None
         if "thread" in body:
             thread = self._threads.find(body, self.clock.now())
-        start = self._root
+        start = self.root
         if thread:
             start = thread.history
         return Request(

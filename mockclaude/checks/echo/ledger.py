@@ -24,7 +24,7 @@ touches such a key is not judged, so forgetting costs checks and never causes a 
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import NamedTuple
@@ -111,6 +111,39 @@ class GivenReply:
         return any(link.digest == last.digest for link in self.before.backwards())
 
 
+def _forms_of(
+    request: Request, content: list[Json], stop_reason: str | None, is_live: bool, number: int
+) -> list[GivenReply]:
+    """The last is the content alone."""
+    before = request.history
+    forms = [content]
+    joined_text = False
+    prefill = request.prefill()
+    if prefill:
+        before = request.last_turn()[0].parent
+        forms = [prefill + content, content]
+        joined_text = prefill[-1]["type"] == "text"
+
+    replies = []
+    for blocks in forms:
+        digests = list(map(block_digest, blocks))
+        replies.append(GivenReply(request, before, blocks, digests, stop_reason, is_live, number, joined_text))
+    return replies
+
+
+class _SetAside(NamedTuple):
+    """A reply that waits to be filed, and keeps no request alive meanwhile."""
+
+    read_request: Callable[[], Request]
+    content: list[Json]
+    stop_reason: str | None
+    is_live: bool
+    number: int
+
+    def forms(self) -> list[GivenReply]:
+        return _forms_of(self.read_request(), self.content, self.stop_reason, self.is_live, self.number)
+
+
 class _Filing(NamedTuple):
     """Where one reply is in the index, so that it can be taken out again."""
 
@@ -158,7 +191,7 @@ class Ledger:
         self._numbers = count()
         self._filings: deque[_Filing] = deque()  # the oldest first
         self._filed: dict[Key, dict[object, GivenReply]] = {}
-        self._unfiled: deque[GivenReply] = deque()  # newer than any that is filed
+        self._unfiled: deque[GivenReply | _SetAside] = deque()  # newer than any that is filed
         self._seals: dict[str, Seal] = {}
         self._fields_sent: dict[str, set[str]] = {}  # by type of block
         self._forgotten = _ForgottenKeys()
@@ -177,25 +210,24 @@ class Ledger:
             if "caller" not in block:
                 fields.add("no caller")
 
-        before = request.history
-        forms = [content]
-        joined_text = False
-        prefill = request.prefill()
-        if prefill:
-            before = request.last_turn()[0].parent
-            forms = [prefill + content, content]
-            joined_text = prefill[-1]["type"] == "text"
-
-        number = next(self._numbers)
-        replies = []
-        for blocks in forms:
-            digests = list(map(block_digest, blocks))
-            reply = GivenReply(request, before, blocks, digests, stop_reason, is_live, number, joined_text)
-            self._unfiled.append(reply)
-            replies.append(reply)
+        replies = _forms_of(request, content, stop_reason, is_live, next(self._numbers))
+        self._unfiled += replies
         if self._limit is not None or not request.batched:
             self._file_all()
         return replies
+
+    def set_aside(self, request: Request, read_request: Callable[[], Request]) -> None:
+        """Lets go of the request, if the newest reply is to it and is not filed yet. It must not have been streamed."""
+        forms = []
+        while self._unfiled:
+            newest = self._unfiled[-1]
+            if isinstance(newest, _SetAside) or newest.request is not request:
+                break
+            forms.append(newest)
+            self._unfiled.pop()
+        if forms:
+            alone = forms[0]
+            self._unfiled.append(_SetAside(read_request, alone.blocks, alone.stop_reason, alone.is_live, alone.number))
 
     def _remember_seals(self, content: list[Json], seals: dict[str, Seal]) -> None:
         """A scripted signature that is served in two places can be bound to neither."""
@@ -211,7 +243,11 @@ class Ledger:
 
     def _file_all(self) -> None:
         while self._unfiled:
-            self._file(self._unfiled.popleft())
+            reply = self._unfiled.popleft()
+            if isinstance(reply, _SetAside):
+                self._unfiled.extendleft(reversed(reply.forms()))
+            else:
+                self._file(reply)
 
     @property
     def _index(self) -> dict[Key, dict[object, GivenReply]]:

@@ -13,6 +13,7 @@ from ...api.exceptions import InvalidValue
 from ...api.results import Result
 from ...api.values import Json, as_dict, dumps, to_bytes
 from ..state import Call
+from .packing import unpack_result
 
 LIFETIME = 24 * 3600
 RESULTS_KEPT = 29 * 24 * 3600
@@ -66,8 +67,8 @@ class Batch:
     id: str
     created_at: float
     plan: Plan
-    results: dict[str, Json | None]  # by custom id, in the order of the requests
-    waiting: dict[str, Call] = field(default_factory=dict)  # the entries that were checked, and have no answer yet
+    results: dict[str, Json | bytes | None]  # by custom id, in the order of the requests. Bytes are packed
+    waiting: dict[str, Call] = field(default_factory=dict)  # checked, and not answered yet. They may be packed
     polls: int = 0
     listings: int = 0
     was_read: bool = False  # the client has fetched its results
@@ -77,7 +78,7 @@ class Batch:
 
     def end(self, now: float) -> None:
         self.ended_at = min(now, self.created_at + LIFETIME)
-        self.counts = Counter(result["type"] for result in self.results.values() if result)
+        self.counts = Counter(unpack_result(result)["type"] for result in self.results.values() if result)
 
     def is_archived(self, now: float) -> bool:
         return now >= self.created_at + RESULTS_KEPT
@@ -126,6 +127,7 @@ class Batch:
             ids.reverse()
         lines = BytesIO()
         for id in ids:
-            line = dumps({"custom_id": id, "result": self.results[id]})
+            result = self.results[id]
+            line = dumps({"custom_id": id, "result": result and unpack_result(result)})
             lines.write(to_bytes(line) + b"\n")
         return lines.getvalue()

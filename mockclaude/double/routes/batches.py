@@ -6,7 +6,7 @@ In between, the replies that were queued for it are kept from other requests.
 
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from urllib.parse import parse_qsl
 
 from ...api.catalog import listings
@@ -20,6 +20,7 @@ from ..batch_entries import BATCH_PATHS, FollowedBatches, id_and_action, open_en
 from ..responder import Forwarding, Outcome, Responder
 from ..state import Call, Handled, State
 from .batch import LIFETIME, Batch, Plan, entry_result
+from .packing import Packer, pack_result, repack, unpack
 from .route import Route
 
 _RESULTS_URL = re.compile(rb'("results_url": ?")[^"]*?(?=/v1/messages/batches/)')
@@ -109,7 +110,7 @@ class BatchesRoute(Route):
                 continue
             kept.total += weight_of(batch.results)
             for call in batch.waiting.values():
-                kept.add(call.request)
+                kept.add(unpack(call).request)
 
     def own_answer(self, call: Call) -> Result:
         id, action = id_and_action(call)
@@ -149,8 +150,9 @@ class BatchesRoute(Route):
         plan = self.plans.popleft() if self.plans else Plan()
         batch = Batch(id, call.arrived_at, plan, {})
         self._batches[id] = batch
+        packer = Packer(state, call)
         for custom_id, entry_call in open_entries(state, call, id, recorded=False):
-            self._admit(batch, custom_id, entry_call)
+            self._admit(batch, custom_id, entry_call, packer)
 
         most_kept = state.settings.history
         if most_kept and len(self._batches) > most_kept:
@@ -215,7 +217,7 @@ class BatchesRoute(Route):
 
     # The life of a batch
 
-    def _admit(self, batch: Batch, custom_id: str, call: Call) -> None:
+    def _admit(self, batch: Batch, custom_id: str, call: Call, packer: Packer) -> None:
         """Checks an entry. One that is refused has its result at once, and any other waits."""
         state = self.state
         batch.results[custom_id] = None
@@ -229,11 +231,16 @@ class BatchesRoute(Route):
             return
         state.note(call, hits)
         already_noted = call.review._replace(hits=())
-        batch.waiting[custom_id] = call._replace(review=already_noted)
+        batch.waiting[custom_id] = packer.pack(call._replace(review=already_noted))
 
     def _reserve(self, batch: Batch) -> None:
-        calls = [batch.waiting[custom_id] for custom_id in batch.due()]
-        self._reservations[batch.id] = self.responder.script.reserve(calls)
+        def calls() -> Iterator[Call]:
+            for custom_id in batch.due():
+                call = unpack(batch.waiting[custom_id])
+                yield call
+                repack(call)
+
+        self._reservations[batch.id] = self.responder.script.reserve(calls())
 
     def _release(self, batch: Batch) -> None:
         if give_back := self._reservations.pop(batch.id, None):
@@ -242,21 +249,23 @@ class BatchesRoute(Route):
     def _run(self, batch: Batch, *, only_if_scripted: bool = False) -> None:
         self._release(batch)
         for custom_id in batch.due():
-            call = batch.waiting[custom_id]
+            call = unpack(batch.waiting[custom_id])
             outcome = self.responder.answer(call, live=False)
             if outcome is None and not only_if_scripted:
                 outcome = self.responder.refuse_unanswered(call)
             if isinstance(outcome, Handled):
                 del batch.waiting[custom_id]
                 self._close(batch, custom_id, call, outcome.result)
+            else:
+                repack(call)
 
     def _close(self, batch: Batch, custom_id: str, call: Call, result: Result) -> None:
         shown = entry_result(result, call.request_id)
-        batch.results[custom_id] = shown
         message = shown.get("message")
         if message:  # so that only this copy is kept
             result = result._replace(body=message)
         self.state.journal.amend(call.entry, response=message, result=result)
+        batch.results[custom_id] = pack_result(self.state, call, shown)
 
     def _expire(self, batch: Batch) -> None:
         """Ends the batch if its time is up."""
@@ -281,5 +290,6 @@ class BatchesRoute(Route):
                 kind = "canceled"
             batch.results[custom_id] = {"type": kind}
             self.state.journal.amend(call.entry, source=f"none: it was {kind}")
+            repack(call)
         batch.waiting.clear()
         batch.end(self.state.clock.now())
