@@ -68,6 +68,8 @@ def session(seed):
     def keep(params, message):
         if message.get("content"):
             conversations.append((params, message["content"]))
+            if params["messages"][-1]["role"] == "assistant":  # a client may leave its prefill out of the history
+                conversations.append(({**params, "messages": params["messages"][:-1]}, message["content"]))
 
     def look():
         seen.append([(vars(request), request.cost) for request in claude.requests])
