@@ -98,6 +98,8 @@ def session(seed):
             keep(entries[line["custom_id"]], line["result"].get("message", {}))
     verdict = claude._double.verdict()
     look()
+    for reply in claude._double._state.reviewer.ledger.newest():
+        seen.append((reply.number, reply.before.digest, reply.blocks, reply.stop_reason, reply.joined_text))
     return seen, verdict, claude.cost, claude.usage
 
 
