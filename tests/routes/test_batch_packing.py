@@ -12,9 +12,10 @@ from mockclaude.api.conversation.history import History
 from mockclaude.api.conversation.request import Request
 from mockclaude.api.http import BATCHES, MESSAGES, HttpRequest
 from mockclaude.double.routes import packing
-from tests.support import HEADERS, PARAMS, assistant, user
+from tests.support import HEADERS, assistant, user
 
 NEVER = 10**6
+PARAMS = {"model": "claude-opus-4-8", "max_tokens": 4096}
 CACHED = [{"type": "text", "text": "Be brief. " * 3000, "cache_control": {"type": "ephemeral"}}]
 EXTRAS = [
     {},
