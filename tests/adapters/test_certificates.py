@@ -3,6 +3,7 @@
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import anthropic
@@ -15,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mockclaude import CheckFailed, MockClaude
+from mockclaude.adapters import relay
 from tests.support import Upstream, ask, http_library
 
 OURS, STRANGER = trustme.CA(), trustme.CA()
@@ -146,7 +148,8 @@ def test_threads_that_connect_at_once_all_find_the_certificates(bundle):
         assert list(pool.map(lambda _: second.cert_store_stats(), range(8))) == [first.cert_store_stats()] * 8
 
 
-def test_a_recording_verifies_its_upstream(bundle, serve, tmp_path):
+def test_a_recording_verifies_its_upstream(bundle, serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(relay, "_client", cache(relay._client.__wrapped__))  # a process has one, with its first bundle
     good, bad = serve(OURS), serve(STRANGER)
     good.claude.reply("Live.")
     with MockClaude(cassette=tmp_path / "good.json", record="all", upstream=good.url):

@@ -2,7 +2,6 @@ import dataclasses
 import json
 import re
 import shutil
-import sys
 
 import jsonschema
 import pytest
@@ -11,7 +10,6 @@ import yaml
 from mockclaude import MockClaude
 from mockclaude.api.catalog.models import Model
 from tests.docs.examples import examples_in
-from tests.docs.tutorial import follow_the_tutorial
 from tests.support import OLD_SDK, ROOT, run_agent
 from tests.tools.generate_docs import PAGES
 
@@ -47,7 +45,7 @@ def test_the_published_schema_is_current():
 
 
 def test_the_python_examples_pass_also_when_shaken(pytester):
-    left_out = {"tutorial", "other-programs"}  # these are run below, and by tests/clients
+    left_out = {"tutorial", "other-programs"}  # tests/packaging and tests/clients run these
     if OLD_SDK:
         left_out.add("replies")  # it uses newer helpers
     pages = {
@@ -60,10 +58,6 @@ def test_the_python_examples_pass_also_when_shaken(pytester):
     count = sum(code.count("def test_") for code in pages.values())
     result = pytester.runpytest_subprocess("--mockclaude-shake=3", "-W", "error::mockclaude.MockClaudeWarning")
     assert result.ret == 0 and result.parseoutcomes()["passed"] > count
-
-
-def test_the_tutorial(tmp_path):
-    follow_the_tutorial(sys.executable, tmp_path)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/how-to/shake.md"])
