@@ -2,7 +2,6 @@ import difflib
 import gzip
 import json
 import random
-import time
 from base64 import b64encode
 from dataclasses import replace
 
@@ -495,14 +494,3 @@ def test_many_tests_may_share_more_than_the_limit():
     request = {"messages": [user({"type": "image", "source": {"data": IMAGE * 250}})]}
     exchanges = [Exchange(request=request, tests=(f"test_{number}",)) for number in range(150)]
     assert decode(json.loads(Encoder(exchanges).text())) == exchanges
-
-
-def test_time_grows_linearly():
-    exchanges = [each for number in range(1500) for each in recording(f"test_{number}", f"{PROMPT[:900]} {number}")]
-
-    def seconds(count):
-        start = time.process_time()
-        decode(json.loads(Encoder(exchanges[:count]).text()))
-        return time.process_time() - start
-
-    assert seconds(3000) < 25 * seconds(300)

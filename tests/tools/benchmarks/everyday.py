@@ -17,6 +17,7 @@ import httpx2
 from mockclaude import MockClaude, thinking, tool_use, watch
 from tests.tools.benchmarks import traffic
 
+JSON = {"content-type": "application/json"}
 BEDROCK = {"aws_access_key": "fake", "aws_secret_key": "fake", "aws_region": "us-east-1"}
 TOURS = itertools.count()  # no two rounds have the same conversation, as no two tests do
 TEST = [
@@ -112,6 +113,25 @@ def seconds(work):
     return time.perf_counter() - start
 
 
+def later_turns(rounds):
+    """Turns 2 to 4 alone, with no set-up: the time on canned bytes, and the ratio."""
+    waiting = []
+    floor = client_on(httpx2.MockTransport(lambda request: httpx2.Response(200, content=waiting.pop(), headers=JSON)))
+    plain = client_on(None)
+
+    def after_the_first(client, requests):
+        send(client, requests[:1])
+        return seconds(partial(send, client, requests[1:]))
+
+    times = []
+    for requests, responses in [conversations(TEST, 1, client_on, {}) for _ in range(rounds)]:
+        waiting[:] = [response.content for response in reversed(responses)]
+        canned = after_the_first(floor, requests)
+        with traffic.scripted(TEST):
+            times.append((canned, after_the_first(plain, requests)))
+    return statistics.median(a for a, _ in times), statistics.median(b / a for a, b in times)
+
+
 def main():
     loop = traffic.tool_loop(100)[0]
     with tempfile.TemporaryDirectory() as folder:
@@ -128,6 +148,8 @@ def main():
             ),
         }
         print("| work | without mockclaude | ratio |\n|---|---|---|")
+        floor, ratio = later_turns(300)
+        print(f"| Turns 2 to 4 of a tool loop | {floor * 1000:.1f} ms | {ratio:.2f} |", flush=True)
         for name, (rounds, prepare) in cases.items():
             work = list(itertools.islice(prepare(), rounds + 1))
             gc.collect()
