@@ -5,12 +5,12 @@ Python's own, and the innermost line outside the standard library is no `raise`.
 """
 
 import dis
+import os
 import sysconfig
 from asyncio import CancelledError
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from pathlib import PurePath
 from types import CodeType, TracebackType
 from typing import Any, NamedTuple
 
@@ -72,7 +72,7 @@ class Cast:
     def is_beside_the_test(self, code: CodeType) -> bool:
         if self.test is None:
             return False
-        return code.co_filename == self.test.co_filename or PurePath(code.co_filename).name == "conftest.py"
+        return code.co_filename == self.test.co_filename or os.path.basename(code.co_filename) == "conftest.py"
 
     def is_the_apps(self, code: CodeType) -> bool:
         if not is_the_users(code.co_filename) or self.is_the_test(code):

@@ -91,8 +91,7 @@ class Profiler:
         if self._is_learning and step.parent:
             self._learn(step.parent)
         self._calls = step.calls
-        is_given_again = step.repeats is not None or step.entry.is_added
-        needs_tools = self._calls and (self._is_learning or is_given_again or _is_in_trouble(step))
+        needs_tools = self._calls and (self._is_learning or _may_run_twice(step) or _is_in_trouble(step))
         needs_outcome = outermost and not self._calls and step.blocks
         if not (needs_tools or needs_outcome):
             return
@@ -198,7 +197,14 @@ def _on_event_in_a_thread(frame: FrameType, event: str, value: Any) -> None:
 
 
 def _is_in_trouble(step: Step) -> bool:
-    return step.has_failed or bool(step.kind and step.kind.needs_a_tool_run)
+    kind = step.kind
+    return step.has_failed or bool(kind and (kind.needs_a_tool_run or kind.leaves_call_unfinished))
+
+
+def _may_run_twice(step: Step) -> bool:
+    """Whether an earlier attempt had these calls too."""
+    has_gone_back = step.entry.is_added and not step.is_diverted
+    return has_gone_back or bool(step.after and step.after.calls)
 
 
 def _words(value: object) -> set[str]:
