@@ -10,6 +10,7 @@ from typing import Protocol
 
 from ...checks.user_code import OUR_THREADS, is_the_users
 from ..endings import Cast, Ending, ending_of
+from ..kinds.kind import Effect
 from ..step import Step
 from .clock import Clock
 from .profiler import Profiler
@@ -39,6 +40,7 @@ class Instruments:
         self.user: User | None = None
         self._seconds = 0.0
         self._is_installed = False
+        self._has_had_a_detour = False
         self._waiting: list[Step] = []  # that have failed or been struck, and have no sequel yet
         patience = _PATIENCE_FOR_A_PLAIN_RUN
         if plain:
@@ -86,7 +88,12 @@ class Instruments:
         self.clock.is_fast = bool(self._waiting)
 
         if current_thread().name != OUR_THREADS:  # or else it came over a socket
-            self.profiler.note_reply(step, self._outermost_of_the_app())
+            outermost = self._outermost_of_the_app()
+            if self._has_had_a_detour and not step.is_diverted:  # no oracle can say what the outcome should be
+                outermost = None
+            self.profiler.note_reply(step, outermost)
+        if step.kind and step.kind.effect is Effect.DETOUR:
+            self._has_had_a_detour = True
         if step.kind and step.kind.days:
             self.clock.change_the_date(step.kind.days * _A_DAY)
         if step.kind and step.kind.cancels == "stream" and self.user:

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 from ...api.blocks import text_of
 from ...api.values import Json, read_json
-from ...checks.user_code import locate_caller
+from ...checks.user_code import is_the_users, locate_caller
 from ..endings import CLIENTS, OURS, Cast
 from ..step import Step, ToolRun
 from ..values import leaves_of, words_of
@@ -54,7 +54,7 @@ class Profiler:
         self._step: Step | None = None  # whose reply the app is working on
         self._calls: list[Json] = []
         self._names: set[str] = set()
-        self._codes: set[CodeType] = set()
+        self._codes: set[int] = set()
         self._outermost: FrameType | None = None
         self._candidates: list[_Returned] = []
 
@@ -99,7 +99,7 @@ class Profiler:
         self._step = step
         self._outermost = outermost
         self._names = {call["name"] for call in self._calls}
-        self._codes = {each.code for each in self._learnt if each.call["name"] in self._names}
+        self._codes = {id(each.code) for each in self._learnt if each.call["name"] in self._names}
         if sys.getprofile() is None:  # or else the user is profiling
             sys.setprofile(self._on_event)
 
@@ -117,18 +117,18 @@ class Profiler:
         self._candidates = []
 
     def _on_event(self, frame: FrameType, event: str, value: Any) -> None:
-        step = self._step
-        if step is None:
-            return
-        code = frame.f_code
+        """This runs for every call of every function, so the cheapest tests come first."""
         if event == "call":
-            if code.co_name in self._names or code in self._codes:
-                self._on_start(step, frame)
-        elif event == "return":
+            if self._calls and self._step and (frame.f_code.co_name in self._names or self._is_learnt(frame)):
+                self._on_start(self._step, frame)
+        elif event == "return" and self._step:
             if frame is self._outermost:
-                self._on_outcome(step, frame, value)
-            elif self._calls and (self._is_learning or code in self._codes):
-                self._on_return(step, frame, value)
+                self._on_outcome(self._step, frame, value)
+            elif self._calls and (self._is_learning or self._is_learnt(frame)):
+                self._on_return(self._step, frame, value)
+
+    def _is_learnt(self, frame: FrameType) -> bool:
+        return id(frame.f_code) in self._codes  # to hash a code object is slow
 
     def _on_start(self, step: Step, frame: FrameType) -> None:
         code = frame.f_code
@@ -169,7 +169,9 @@ class Profiler:
         return found
 
     def _on_return(self, step: Step, frame: FrameType, value: Any) -> None:
-        if value is None or frame.f_code in self._named or not _is_returning(frame):
+        if value is None or not is_the_users(frame.f_code.co_filename):
+            return
+        if frame.f_code in self._named or not _is_returning(frame):
             return
         if not self._is_learning:
             done = [run.call["id"] for run in step.tool_runs]
