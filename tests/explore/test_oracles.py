@@ -9,7 +9,7 @@ from mockclaude.checks.rules import exploring
 from mockclaude.checks.table import RULES
 from mockclaude.explore import instruments
 from tests.explore.apps import CLIENT, REFUND, SEARCH, AsyncChat, Chat, probed, rules_in
-from tests.support import MODEL
+from tests.support import MODEL, OLD_SDK
 
 SEARCHING = {"tools": [REFUND, SEARCH]}
 # A rule, a mistake, the situation that shows it, and the app's settings.
@@ -52,6 +52,8 @@ def test_every_rule_has_its_case():
 
 @pytest.mark.parametrize(("rule", "mistake", "situation", "settings"), MISTAKES)
 def test_a_mistake_and_its_near_miss(rule, mistake, situation, settings):
+    if OLD_SDK and (rule == "long-wait" or situation.startswith("drop-")):
+        pytest.skip("SDK 0.x waits a minute at most, and lets httpx's error out of a stream")
     report = probed(chat(mistake, **settings), situation=situation)
     assert rules_in(report) == [rule]
     assert bool(report.faults) == (RULES[rule].verdict != "notice")
