@@ -1,10 +1,8 @@
 """`probe`: a chat object, put through every situation."""
 
-import asyncio
 import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from functools import cache, partial
 from pathlib import Path
@@ -52,6 +50,9 @@ def probe(
         save: A folder to write each fault's situation into.
         arguments: For `MockClaude`, such as `scenario=` for replies of your own.
     """
+    import asyncio  # not at the top, since every `import mockclaude` would pay for it
+    from concurrent.futures import ThreadPoolExecutor
+
     __tracebackhide__ = True
     prober = _Prober(start, _as_texts("tools", tools), turns, {"seed": seed, "allow": allow, **arguments})
     if runs is not None and runs < 2:

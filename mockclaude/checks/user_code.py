@@ -10,6 +10,7 @@ from pathlib import Path
 from types import FrameType
 
 OUR_THREADS = "mockclaude"  # the name of every thread that we start
+OUR_PACKAGES = frozenset({"mockclaude", "pytest_mockclaude"})
 
 _NOT_THE_USERS = (
     str(Path(__file__).parents[1]) + os.sep,
@@ -24,6 +25,11 @@ def is_the_users(filename: str) -> bool:
     if filename.startswith(_NOT_THE_USERS) or "-packages" in filename:
         return False
     return Path(filename).parent.name != "bin"
+
+
+def package_of(frame: FrameType) -> str:
+    """The top-level package of the code that runs in the frame."""
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def users_frames(frame: FrameType | None = None) -> Iterator[FrameType]:

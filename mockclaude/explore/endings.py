@@ -14,13 +14,12 @@ from enum import Enum, auto
 from types import CodeType, TracebackType
 from typing import Any, NamedTuple
 
-from ..checks.user_code import is_the_users, line_of
+from ..checks.user_code import OUR_PACKAGES, is_the_users, line_of, package_of
 from .step import Step
 from .values import leaves_of
 
 # Their errors are how a failure of the API reaches the app.
 CLIENTS = frozenset({"anthropic", "httpx", "httpx2", "httpcore", "httpcore2", "botocore", "aiobotocore"})
-OURS = frozenset({"mockclaude", "pytest_mockclaude"})
 LOOK_UPS = ("__getitem__", "__getattr__", "__missing__")  # these raise for their caller, as a dict would
 _ACCIDENTS = (ArithmeticError, AttributeError, LookupError, NameError, RuntimeError, TypeError, ValueError)
 _RAN_OUT = (StopIteration, StopAsyncIteration)
@@ -107,9 +106,9 @@ def _nature(error: BaseException, trace: list[TracebackType], step: Step | None,
     if _is_the_tests_own(error, innermost, codes, cast):
         return Nature.ASSERTION
 
-    if not _is_an_accident(error) or _is_a_raise(innermost) or _package(innermost) in CLIENTS | OURS:
+    if not _is_an_accident(error) or _is_a_raise(innermost) or _is_a_clients_or_ours(innermost):
         return Nature.GAVE_UP
-    if _package(trace[-1]) == "unittest":  # a mock has run out of what the test gave it
+    if package_of(trace[-1].tb_frame) == "unittest":  # a mock has run out of what the test gave it
         return Nature.GAVE_UP
     if isinstance(error, KeyError) and is_made_up(error.args, step):
         return Nature.TOOL_ERROR
@@ -121,11 +120,11 @@ def _is_the_tests_own(error: BaseException, innermost: TracebackType, codes: Col
         return False
     code = innermost.tb_frame.f_code
     is_inside_the_app = any(each in cast.senders and cast.is_the_apps(each) for each in codes)
-    if cast.is_the_test(code) or _package(innermost) == "_pytest":
+    if cast.is_the_test(code) or package_of(innermost.tb_frame) == "_pytest":
         return True
     if cast.is_beside_the_test(code):
         return not (cast.is_app_in_the_tests_file and is_inside_the_app)
-    return isinstance(error, AssertionError) and not is_inside_the_app and _package(innermost) not in CLIENTS | OURS
+    return isinstance(error, AssertionError) and not is_inside_the_app and not _is_a_clients_or_ours(innermost)
 
 
 def _is_an_accident(error: BaseException) -> bool:
@@ -155,8 +154,8 @@ def _is_standard(code: CodeType) -> bool:
     return name.startswith((_STANDARD_LIBRARY, "<frozen")) and "-packages" not in name
 
 
-def _package(entry: TracebackType) -> str:
-    return str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
+def _is_a_clients_or_ours(entry: TracebackType) -> bool:
+    return package_of(entry.tb_frame) in CLIENTS | OUR_PACKAGES
 
 
 def _is_a_raise(entry: TracebackType) -> bool:
@@ -185,6 +184,6 @@ def _compared(trace: list[TracebackType]) -> Sequence[Any]:
     """The arguments of unittest's `assertEqual`. pytest gives those of an `assert` to the plugin."""
     for entry in trace:
         names = entry.tb_frame.f_locals
-        if _package(entry) == "unittest" and "first" in names and "second" in names:
+        if package_of(entry.tb_frame) == "unittest" and "first" in names and "second" in names:
             return names["first"], names["second"]
     return ()

@@ -25,9 +25,10 @@ class Mimic:
         self._found = {rule for finding in onlooker.findings() for rule in (finding.rule, *finding.causes)}
         records = [record for record in onlooker.journal().records if record.path == MESSAGES]
         questions = [record.request.user_text() for record in records]
+        all_asked = set(questions)
         self._steps = []
         for record, question in zip(records, questions, strict=True):
-            when = partial(_is_not_anothers, question, set(questions))
+            when = partial(_is_not_anothers, question, all_asked)
             self._steps.append(ScriptStep(_reply_in(record), when))
 
     def double(self, settings: Settings) -> Double:

@@ -20,13 +20,12 @@ from functools import lru_cache
 from inspect import getattr_static
 from types import FrameType
 
-from ...checks.user_code import is_the_users
+from ...checks.user_code import OUR_PACKAGES, is_the_users, package_of
 
 Loop = ast.For | ast.AsyncFor | ast.While
 
 # Their loops only retry, or follow a redirect.
 _CLIENTS = ("anthropic", "httpx", "httpx2", "requests", "urllib3", "urllib", "aiohttp", "botocore")
-_OURS = ("mockclaude", "pytest_mockclaude")
 _RETRIERS = ("tenacity", "backoff", "stamina")
 _TAKES_JOBS = re.compile(
     r"(^|_)(get|pop|popleft|popitem|next|take|fetch|pull|recv|receive|read|readline|accept|select|poll|acquire|clear"
@@ -42,10 +41,10 @@ def is_a_worker(root: FrameType | None = None) -> bool:
     is_around_users_code = False
     callees_take_jobs = False  # as in `while True: self.step()`
     for frame in _frames_up_to(root):
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        package = package_of(frame)
         if package in _RETRIERS:
             continue
-        if package in (*_OURS, *_CLIENTS) and not is_around_users_code:
+        if package in (*OUR_PACKAGES, *_CLIENTS) and not is_around_users_code:
             continue
 
         is_users = is_the_users(frame.f_code.co_filename)

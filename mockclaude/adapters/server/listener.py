@@ -11,6 +11,7 @@ from threading import Event, Thread
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from ...checks.user_code import OUR_THREADS
 from .asgi import App
 
 if sys.platform == "win32":
@@ -84,7 +85,7 @@ class Server:
             await server.serve([listener.socket])
 
         # Not `server.run`, which in older uvicorns sets the event loop policy of the user's whole process.
-        thread = Thread(target=lambda: run(serve()), name="mockclaude", daemon=True)
+        thread = Thread(target=lambda: run(serve()), name=OUR_THREADS, daemon=True)
         thread.start()
 
 

@@ -24,7 +24,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from ...checks.user_code import OUR_THREADS, is_the_users, locate_caller
+from ...checks.user_code import OUR_THREADS, is_the_users, locate_caller, package_of
 
 # How long real work is given to wake a wait, in seconds, before the wait is skipped.
 _FOR_A_THREAD = 0.02
@@ -128,7 +128,7 @@ def _fast_clock() -> Clock | None:
 
 def _is_called_by_python_itself() -> bool:
     """As when `subprocess` polls, or a thread is started."""
-    package = str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0]
+    package = package_of(sys._getframe(2))
     return package in sys.stdlib_module_names
 
 

@@ -23,8 +23,8 @@ from typing import Any, NamedTuple
 
 from ...api.blocks import text_of
 from ...api.values import Json, read_json
-from ...checks.user_code import is_the_users, locate_caller
-from ..endings import CLIENTS, OURS, Cast
+from ...checks.user_code import OUR_PACKAGES, is_the_users, locate_caller, package_of
+from ..endings import CLIENTS, Cast
 from ..step import Step, ToolRun
 from ..values import leaves_of, words_of
 
@@ -214,8 +214,8 @@ def _words(value: object) -> set[str]:
 
 
 def _may_be_a_tool(frame: FrameType) -> bool:
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return package not in sys.stdlib_module_names and package not in CLIENTS | OURS
+    package = package_of(frame)
+    return package not in sys.stdlib_module_names and package not in CLIENTS | OUR_PACKAGES
 
 
 def _is_returning(frame: FrameType) -> bool:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from time import perf_counter
 from types import FrameType
 
-from ...checks.user_code import OUR_THREADS, locate_caller
+from ...checks.user_code import OUR_THREADS, locate_caller, package_of
 from ..endings import Stuck
 
 _SIGNAL = getattr(signal, "SIGURG", None)  # by default it is ignored, and SIGALRM is pytest-timeout's
@@ -72,7 +72,7 @@ class Watchdog:
 
 def _stuck_in(frame: FrameType) -> Stuck:
     """A wait that has a limit, and that the clock could not skip, proves nothing."""
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    package = package_of(frame)
     has_a_limit = package in ("threading", "selectors", "queue") and frame.f_locals.get("timeout") is not None
     is_foreign = package in ("trio", "uvloop") or frame.f_code.co_name == "run_until_complete"
     is_a_real_sleep = frame.f_code.co_name == "_fast_sleep" and frame.f_locals.get("clock") is None
