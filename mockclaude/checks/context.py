@@ -33,11 +33,11 @@ _MOST_CHECKPOINTS = 20_000
 _Key = tuple[object, ...]  # a prefix or a tool list, then the conditions under which it passed
 
 
-@dataclass(frozen=True)
+@dataclass
 class Context:
     """What every check of one request is given. Nothing in it changes while they run.
 
-    `links`, `turns` and `fresh_tools` leave out what has passed before.
+    `links`, `turns` and `fresh_tools` leave out what has passed before. `sent` are the links that the body holds.
     """
 
     request: Request
@@ -50,12 +50,10 @@ class Context:
     strict_models: bool
     files: Files
 
-    @property
-    def sent(self) -> list[History]:
-        """`links`, less those that a thread holds: the API does not validate its own copy."""
-        in_the_body = self.request.history.length - self.request.first_sent
-        start = max(0, len(self.links) - in_the_body)
-        return self.links[start:]
+    def __post_init__(self) -> None:
+        self.sent = self.links
+        if self.request.thread:  # the API does not validate its own copy of the earlier messages
+            self.sent = [link for link in self.links if link.length > self.request.first_sent]
 
     @cached_property
     def all_turns(self) -> list[Turn]:

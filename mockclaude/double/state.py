@@ -150,11 +150,18 @@ class State:
         sent = operation.sent
         secrets = self.settings.secrets
         secrets.note(sent.headers, sent.query, request.fields)
-        number = self.journal.next_number()
         record = Record(
-            number, sent.method, operation.path, request, secrets, operation.platform.name, operation.model_id or ""
+            number=self.journal.next_number(),
+            method=sent.method,
+            path=operation.path,
+            request=request,
+            secrets=secrets,
+            platform=operation.platform.name,
+            cloud_model=operation.model_id,
+            sent=self._wire_form(operation),
+            arrived_at=time.time() if self.settings.real_time else 0,
         )
-        entry = self.journal.open(self._with_wire_form(record, operation), self.clock.elapsed())
+        entry = self.journal.open(record, self.clock.elapsed())
         review = Review(request, self.reviewer.ledger)
         request_id = self._request_id(operation, request)
         return Call(operation, entry, request_id, self.clock.now(), review)
@@ -180,17 +187,14 @@ class State:
             batched=bool(operation.within),
         )
 
-    def _with_wire_form(self, record: Record, operation: Operation) -> Record:
-        """Adds what only the inspector and the log need."""
-        if self.settings.real_time:
-            record = record._replace(arrived_at=time.time())
-        elif operation.sent.base_url:  # nothing shows an intercepted request
-            return record
-        if operation.within:
-            return record
+    def _wire_form(self, operation: Operation) -> Sent | None:
+        """Only the inspector and the log need it, and neither shows an intercepted request."""
+        is_intercepted = operation.sent.base_url and not self.settings.real_time
+        if is_intercepted or operation.within:
+            return None
         # The body is kept only where the `Request` cannot give it back.
         differs = operation.json is None or operation.sent.path != operation.path
-        return record._replace(sent=Sent.of(operation.sent, keep_body=differs))
+        return Sent.of(operation.sent, keep_body=differs)
 
     def _request_id(self, operation: Operation, request: Request) -> str:
         """It follows from what was asked, not from the order of arrival, so threads get the same bytes on each run."""
