@@ -3,14 +3,34 @@
 import asyncio
 import json
 import statistics
+import sys
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
+from timeit import timeit
 
+from mockclaude.adapters.server.sessions import Sessions
+from mockclaude.api.http import MESSAGES, HttpRequest
+from mockclaude.cli.serve import HISTORY
+from mockclaude.double.settings import Settings
+from mockclaude.replies.automatic import automatic_reply
 from tests.tools.benchmarks import traffic
 
 CONNECTIONS, REQUESTS, ROUNDS = 16, 5_000, 5
+HEADERS = {"x-api-key": "k", "anthropic-version": "2023-06-01", "content-type": "application/json"}
+REPEATING_ITS_FIRST_ANSWER = """
+from mockclaude.cli import main
+from mockclaude.double.double import Double
+
+def handle(double, http, first_time=Double.handle):
+    answer = first_time(double, http)
+    Double.handle = lambda double, http: answer
+    return answer
+
+Double.handle = handle
+main()
+"""
 
 
 async def drive(port, numbers):
@@ -32,8 +52,24 @@ async def drive(port, numbers):
     await asyncio.wait_for(asyncio.gather(*(connection() for _ in range(CONNECTIONS))), 300)
 
 
+def with_an_idle_double(folder, port):
+    return [sys.executable, "-c", REPEATING_ITS_FIRST_ANSWER, "serve", "--quiet", "--port", port]
+
+
+def with_no_socket(numbers):
+    """Work that hands the same requests straight to a double like the server's."""
+    double = Sessions(Settings(automatic=automatic_reply, history=HISTORY, real_time=True), []).get("")
+    bodies = [traffic.raw_request(number).partition(b"\r\n\r\n")[2] for number in numbers]
+
+    def work():
+        for body in bodies:
+            assert double.handle(HttpRequest("POST", MESSAGES, "", HEADERS, body)).status == 200
+
+    return work
+
+
 def main():
-    figures = defaultdict(list)
+    figures, alone = defaultdict(list), []
     with tempfile.TemporaryDirectory() as folder:
         scenario = Path(folder, "scenario.json")
         scenario.write_text(json.dumps({"replies": [traffic.ANSWER]}))
@@ -41,8 +77,10 @@ def main():
             "mockclaude, automatic replies": (traffic.our_command, folder),
             "mockclaude, a scenario": (traffic.our_command, folder, scenario),
             "aimock, strict": (traffic.aimock_command, folder),
+            "Our HTTP layer alone, repeating one answer": (with_an_idle_double, folder),
         }
         for _ in range(ROUNDS):
+            alone.append(REQUESTS / timeit(with_no_socket(range(REQUESTS)), number=1))
             for name, arguments in servers.items():
                 with traffic.server(*arguments) as process:
                     asyncio.run(drive(process.port, range(3000)))  # lets Node's compiler warm up
@@ -56,6 +94,8 @@ def main():
     print("| | requests a second | start to first answer |\n|---|---|---|")
     for name, (rate, ready) in medians.items():
         print(f"| {name} | {rate:,.0f} ({rate / peer[0]:.2f}) | {ready * 1000:.0f} ms ({ready / peer[1]:.2f}) |")
+    rate = statistics.median(alone)
+    print(f"| Our double alone, with no socket | {rate:,.0f} ({rate / peer[0]:.2f}) | |")
 
 
 if __name__ == "__main__":
