@@ -8,8 +8,8 @@ from mockclaude import MockClaude, tool_use
 from mockclaude.checks.rules import exploring
 from mockclaude.checks.table import RULES
 from mockclaude.explore import instruments
-from tests.explore.apps import CLIENT, REFUND, SEARCH, AsyncChat, Chat, probed, rules_in
-from tests.support import MODEL, OLD_SDK
+from tests.explore.apps import CLIENT, REFUND, SEARCH, AsyncChat, Chat, probed, refund, rules_in
+from tests.support import MODEL, OLD_SDK, tool
 
 SEARCHING = {"tools": [REFUND, SEARCH]}
 # A rule, a mistake, the situation that shows it, and the app's settings.
@@ -39,7 +39,7 @@ MISTAKES = [
     ("cut-reply-used", "returns-any-text", "cut-text@2", {}),
     ("tool-error-escaped", "lets-tools-raise", "tool-raises@1", {}),
 ]
-TESTED_BELOW = {"situation-not-reached", "nothing-shaken", "interrupt-not-handled", "assertion-failed"}
+TESTED_BELOW = {"situation-not-reached", "nothing-shaken", "interrupt-not-handled", "assertion-failed", "read-repeated"}
 
 
 def chat(*mistakes, **settings):
@@ -59,6 +59,36 @@ def test_a_mistake_and_its_near_miss(rule, mistake, situation, settings):
     assert bool(report.faults) == (RULES[rule].verdict != "notice")
     assert rules_in(probed(chat(**settings), situation=situation)) == []
     assert rule not in rules_in(probed(chat(mistake, **settings), situation=situation, allow=rule))
+
+
+class AnyTool(Chat):
+    def run(self, call):
+        return {"type": "tool_result", "tool_use_id": call.id, "content": refund(**call.input)}
+
+
+READING = ["get_order", "listFiles", "Read", "web_search", "mcp__shop__find-order"]
+
+
+@pytest.mark.parametrize("name", [*READING, "get_or_create_order", "mark_as_read", "getaway", "mcp__search__delete"])
+def test_running_a_tool_again_is_only_advice_where_its_name_says_that_it_reads(name):
+    def start():
+        return AnyTool("starts-the-turn-again", tools=[tool(name, order="string")]).send
+
+    report = probed(start, tools=[name], situation="overloaded@2")
+    assert rules_in(report) == ["read-repeated" if name in READING else "side-effect-repeated"]
+    assert bool(report.faults) == (name not in READING)
+
+
+def test_a_side_effect_that_is_repeated_after_harmless_reads_is_a_fault():
+    names = ["get_order", "get_customer", "refund"]
+    replies = [[{"tool_use": name, "input": {"order": "A17"}}] for name in names] + ["It is done."]
+
+    def start():
+        return AnyTool("starts-the-turn-again", tools=[tool(name, order="string") for name in names]).send
+
+    report = probed(start, tools=names, turns=["Refund A17."], scenario={"replies": replies}, situation="overloaded@4")
+    assert [cause.rule for cause in report.faults] == ["side-effect-repeated"]
+    assert "`refund`" in report.faults[0].finding.message
 
 
 def test_advice_fails_if_it_is_forbidden():

@@ -26,6 +26,7 @@ FAMILY = Family(
     notice("retry-after-ignored", "A retry comes sooner than `retry-after` says."),
     notice("long-wait", "The SDK obeys a `retry-after` of hours, or a run was stopped while the app was waiting."),
     notice("request-repeated", "The same request is sent again after a whole reply, and so is paid for twice."),
+    notice("read-repeated", "A retry runs a tool again whose name says that it only reads, such as `get_order`."),
     notice("loop-unbounded", "Nothing ends a loop of 30 rounds of tools."),
     notice("cache-never-read", "The prompt cache is written on every turn, and never read."),
     notice("cut-reply-used", "A reply that was cut or refused part-way is returned as if it were whole."),

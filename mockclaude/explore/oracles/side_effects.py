@@ -4,12 +4,16 @@ Where the profiler cannot see a tool, as in another process, the result that the
 """
 
 from ...api.blocks import text_of
+from ...api.secrets.credentials import snake_case
 from ...api.values import Json
 from ..kinds.kind import Effect
 from ..step import Step, ToolRun
 from ..trial import Trial
 from ..values import words_of
 from .sign import Sign, Signs
+
+_READING_VERBS = ("describe", "fetch", "find", "get", "glob", "grep", "list", "look", "lookup", "read", "search")
+_READING_NOUNS = ("fetch", "lookup", "search")  # as in `web_search`
 
 
 def unfinished(trial: Trial) -> Signs:
@@ -30,7 +34,7 @@ def unfinished(trial: Trial) -> Signs:
 
 def repeated(trial: Trial) -> Signs:
     for index, step in enumerate(trial.steps):
-        if not step.repeats and not (step.parent and step.parent.repeats):
+        if not _follows_a_retry(step):
             continue
         for earlier in trial.steps[:index]:
             is_a_detour = earlier.kind is not None and earlier.kind.effect is Effect.DETOUR
@@ -40,7 +44,24 @@ def repeated(trial: Trial) -> Signs:
                 again = _run_again(trial, step, call)
                 if again and _has_run(trial, earlier, call):
                     text = f"The retry went back behind the call of `{call['name']}`, so that ran a second time."
-                    yield Sign("side-effect-repeated", text, step, again.line)
+                    rule = "read-repeated" if _only_reads(call["name"]) else "side-effect-repeated"
+                    yield Sign(rule, text, step, again.line)
+
+
+def _follows_a_retry(step: Step | None) -> bool:
+    """Whether it is a retry, or goes on from one."""
+    while step and not step.repeats:
+        step = step.parent
+    return step is not None
+
+
+def _only_reads(name: str) -> bool:
+    """A guess from a tool's name, which is enough to make a second run doubtful."""
+    _, _, own_name = name.rpartition("__")  # an MCP server's name may come first
+    words = snake_case(own_name).split("_")
+    if "and" in words or "or" in words:  # as in `get_or_create`
+        return False
+    return words[0] in _READING_VERBS or words[-1] in _READING_NOUNS
 
 
 def _has_run(trial: Trial, step: Step, like: Json) -> bool:
