@@ -11,9 +11,9 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["mockclaude"]):
-    import mockclaude.cassette.decoding
-    import mockclaude.cassette.yaml_text
-    import mockclaude.replies.scenario_format  # noqa: F401
+    import mockclaude.cassette.format.decoding
+    import mockclaude.replies.scenarios.format
+    import mockclaude.replies.scenarios.yaml_text  # noqa: F401
     from mockclaude import MockClaude, files
     from mockclaude.api import sse
     from mockclaude.api.catalog.models import ModelTable
@@ -53,6 +53,7 @@ def read_file(data):
         for stream in (False, True):
             claude = MockClaude(scenario=path)
             claude._double.handle(REQUESTS[stream])
+            assert "internal-error" not in [finding.rule for finding in claude.findings], claude.findings
 
 
 def captured(stream):

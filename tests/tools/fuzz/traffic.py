@@ -51,10 +51,12 @@ def record_and_replay(exchanges):
     """Each is a request and the body of the upstream's answer. Nothing is sent: the answer is handed to the relay."""
     path = FOLDER / "a.json"
     path.unlink(missing_ok=True)
-    with suppress(CheckFailed), MockClaude(cassette=path, record="all", upstream="http://127.0.0.1:1") as claude:
+    recording = MockClaude(cassette=path, record="all", upstream="http://127.0.0.1:1", keep_errors=True)
+    with suppress(CheckFailed), recording as claude:
         for sent, body in exchanges:
             if isinstance(forward := claude._double.handle(sent), Forward):
                 forward.finished(UpstreamResponse(200, {}, body))
+    assert_nothing_broke(claude)
     claude = MockClaude(cassette=path)
     for sent, _ in exchanges:
         claude._double.handle(sent)
@@ -62,7 +64,7 @@ def record_and_replay(exchanges):
 
 
 def assert_nothing_broke(claude):
-    assert not [finding for finding in claude.findings if finding.rule == "reply-failed"], claude.findings
+    assert not {"reply-failed", "internal-error"} & {finding.rule for finding in claude.findings}, claude.findings
 
 
 def read_converse(data):
