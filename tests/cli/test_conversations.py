@@ -99,7 +99,7 @@ def test_a_broken_tool_fails_its_scenario(stored):
     assert THINKING["signature"] not in scenario.read_text(encoding="utf-8")
     with MockClaude(scenario=scenario) as claude:
         assert run_agent(claude.client())[-1].content[-1].text == "Hot."
-    both = r"(?s)tool-result-changed.*'31°C'.*'32°C'"
+    both = r"(?s)tool-result-changed.*'31°C'.*'32°C'.*put it in \S*test\.yaml\."
     with pytest.raises(CheckFailed, match=both), MockClaude(scenario=scenario) as claude, suppress(BadRequestError):
         run_agent(claude.client(), output="32°C")
     for leniency in ({"allow": "tool-result-changed"}, {"mask": r"\d+"}):

@@ -11,16 +11,18 @@ from ...cassette.matching.questions import Matcher
 from ...cassette.placeholders import OPENING
 from ...checks.context import last_round
 from ...checks.rule import Hit, hit
-from ...replies.script import StoredResult
+from ...replies.script import Bookmark
 
-_REMEDY = "If the new result is right, put it in the scenario. If a part of it varies, mask that part."
+_REMEDY = "If the new result is right, put it in {}. If a part of it varies, mask that part."
 
 
-def changed_results(stored: Sequence[StoredResult], request: Request, masks: Sequence[re.Pattern[str]]) -> list[Hit]:
+def changed_results(bookmark: Bookmark, request: Request, masks: Sequence[re.Pattern[str]]) -> list[Hit]:
     """A result is known by its call's name and input, since ids are new and parallel tools end in any order."""
     live = {as_str(placed.block.get("tool_use_id")): placed for placed in placed_blocks_in(request.last_turn())}
     matcher = Matcher(masks)
-    waiting = list(stored)
+    waiting = list(bookmark.results)
+    assert bookmark.position  # only a scenario holds results
+    remedy = _REMEDY.format(bookmark.position.conversation.name)
     hits = []
     for call in _last_calls(request):
         expected = next((each for each in waiting if each.is_for(call)), None)
@@ -33,9 +35,7 @@ def changed_results(stored: Sequence[StoredResult], request: Request, masks: Seq
             change = matcher.as_shown(change)
             labels = ("stored", "now")
             name = call["name"]
-            hits.append(
-                hit("tool-result-changed", change.path, name=name, change=change, labels=labels, remedy=_REMEDY)
-            )
+            hits.append(hit("tool-result-changed", change.path, name=name, change=change, labels=labels, remedy=remedy))
     return hits
 
 

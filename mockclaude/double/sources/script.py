@@ -102,7 +102,7 @@ class Script:
         bookmark = self._bookmark(call.review)
         if bookmark is None or not bookmark.results:
             return []
-        return changed_results(bookmark.results, call.request, self._settings.masks)
+        return changed_results(bookmark, call.request, self._settings.masks)
 
     def leftovers(self) -> list[Hit]:
         """What was scripted and never used."""
