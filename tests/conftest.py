@@ -7,6 +7,7 @@ from ipaddress import ip_address
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mockclaude.double.double import Double
 from tests.support import ROOT, Upstream
 
 pytest_plugins = ["pytester"]
@@ -58,6 +59,16 @@ def only_loopback(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
     yield
     assert not leaks
+
+
+@pytest.fixture(autouse=True)
+def own_faults_are_raised(monkeypatch):
+    """Many tests of odd input ask only that nothing is raised."""
+
+    def raise_again(double, error):
+        raise error
+
+    monkeypatch.setattr(Double, "_report_own_fault", raise_again)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import patch
 
 import anthropic
 import httpx
@@ -16,6 +17,7 @@ from click.testing import CliRunner
 
 from mockclaude import MockClaude, thinking, tool_use
 from mockclaude.cli import main
+from mockclaude.double.double import Double
 
 ROOT = Path(__file__).parent.parent
 MODEL = "claude-opus-4-8"
@@ -97,6 +99,11 @@ def run_agent(client, question=QUESTION["content"], edit=list, output="31°C", *
         if not answers:
             return responses
         messages += [assistant(*edit(content)), user(*answers)]
+
+
+def reporting_own_faults(report=Double._report_own_fault):
+    """As for a user. In our tests such a fault is raised, so that none can pass over it."""
+    return patch.object(Double, "_report_own_fault", report)
 
 
 def post(claude, body=None, *, path="/v1/messages", headers=(), content=None, **fields):

@@ -24,14 +24,15 @@ from threading import RLock
 
 from ..api.conversation.files import File
 from ..api.conversation.request import Request
-from ..api.http import Forward, HttpRequest, Response, UpstreamResponse
+from ..api.http import Forward, HttpRequest, Response, UpstreamResponse, json_response
+from ..api.results import envelope
 from ..api.secrets.known_values import hide_real_keys
 from ..cassette.exchange import Exchange
 from ..cassette.files import Loaded
 from ..cassette.recording.recorder import Recorder
 from ..checks.cache_misses import explain_miss
 from ..checks.cost import Bill
-from ..checks.findings import Finding
+from ..checks.findings import Finding, describe
 from ..checks.journal import Journal, JournalCopy, Record
 from ..checks.received import ReceivedRequest
 from ..checks.rule import Hit, hit
@@ -42,7 +43,7 @@ from ..replies.script import ScriptStep
 from .directing import Director
 from .exchanges import exchange_of
 from .observing import Observer, Reading
-from .responder import Forwarding, Responder
+from .responder import Forwarding, Responder, with_its_place
 from .routes import ROUTES
 from .routes.batch import make_plan
 from .routes.batches import BatchesRoute
@@ -92,6 +93,12 @@ class Double:
 
     def handle(self, http: HttpRequest, objection: Hit | None = None) -> Response | Forward:
         """Answers a request. An `objection` is the adapter's reason to refuse it."""
+        try:
+            return self._handle(http, objection)
+        except Exception as error:  # the SDK would make it a connection error, which an app may swallow
+            return self._report_own_fault(error)
+
+    def _handle(self, http: HttpRequest, objection: Hit | None) -> Response | Forward:
         operation = decode(http, self._state.parser)
         with self._locked():
             state = self._state
@@ -103,6 +110,17 @@ class Double:
             if isinstance(outcome, Forwarding):
                 return self._forward(outcome, route)
             return state.close(call, outcome)
+
+    def _report_own_fault(self, error: Exception) -> Response:
+        """No platform words the response, since that may be what failed."""
+        with self._locked():
+            found = hit("internal-error", error=with_its_place(error))
+            finding = describe(found)
+            if not self.settings.policy.waives(found):
+                self._journal.add(None, [finding])
+            self._journal.refused_any = True
+        body = envelope(500, f"mockclaude: {finding.message} [{finding.rule}]", None)
+        return json_response(500, body, [("x-should-retry", "false")])
 
     def _forward(self, forwarding: Forwarding, route: Route) -> Forward:
         offer, call = forwarding

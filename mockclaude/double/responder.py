@@ -254,6 +254,10 @@ class Responder:
 
 
 def _reply_failed(error: Exception) -> Hit:
+    return hit("reply-failed", text=f"choosing or computing the reply raised {with_its_place(error)}")
+
+
+def with_its_place(error: Exception) -> str:
+    """The exception, and the line that raised it."""
     frame = extract_tb(error.__traceback__)[-1]
-    place = f"{Path(frame.filename).name}:{frame.lineno}"
-    return hit("reply-failed", text=f"choosing or computing the reply raised {error!r} at {place}")
+    return f"{error!r} at {Path(frame.filename).name}:{frame.lineno}"

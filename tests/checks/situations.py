@@ -2,13 +2,26 @@
 
 from contextlib import ExitStack
 from contextvars import Context
+from unittest.mock import patch
 
 import httpx
 
 from mockclaude import MockClaude
 from mockclaude.adapters.server.sessions import MAX_SESSIONS, Sessions
 from mockclaude.double.settings import Settings
-from tests.support import HEADERS, PARAMS, QUESTION, ROOT, Upstream, assistant, post, results_for, user, weather_call
+from tests.support import (
+    HEADERS,
+    PARAMS,
+    QUESTION,
+    ROOT,
+    Upstream,
+    assistant,
+    post,
+    reporting_own_faults,
+    results_for,
+    user,
+    weather_call,
+)
 
 WEATHER = ROOT / "cassettes" / "weather.json"
 
@@ -39,6 +52,11 @@ def returning_another_result(folder):
     claude = MockClaude(scenario={"replies": [[call], "Cold."]})
     content = post(claude, **PARAMS).json()["content"]
     return asked(claude, **PARAMS, messages=[QUESTION, assistant(*content), user(*results_for(content))])
+
+
+def with_a_check_that_raises(folder):
+    with reporting_own_faults(), patch("mockclaude.checks.review.apply_rules", side_effect=KeyError("type")):
+        return asked(MockClaude(auto=True))
 
 
 def side_by_side(folder):
@@ -72,6 +90,7 @@ def coming_back_after_eviction():
 OF_A_SERVER = {"nothing-checked": serving_nobody, "session-evicted": coming_back_after_eviction}
 
 SITUATIONS = {
+    "internal-error": with_a_check_that_raises,
     "echo-loop-trimmed": keeping_only_the_last_exchange,
     "no-reply": lambda folder: asked(MockClaude()),
     "reply-unused": lambda folder: MockClaude().reply("Hi."),

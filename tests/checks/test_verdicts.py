@@ -1,10 +1,23 @@
 """Modes, waivers and reports."""
 
+from unittest.mock import patch
+
+import anthropic
 import pytest
 
 from mockclaude import CheckFailed, MockClaude, MockClaudeWarning, thinking
 from tests.checks.cases import change, pick
-from tests.support import PARAMS, echo_back, post, rules, run_agent, script_weather, weather_call
+from tests.support import (
+    PARAMS,
+    ask,
+    echo_back,
+    post,
+    reporting_own_faults,
+    rules,
+    run_agent,
+    script_weather,
+    weather_call,
+)
 
 T, U = thinking("Reasons."), weather_call()
 
@@ -29,6 +42,22 @@ def test_one_waiver_keeps_the_other_rules():
     with pytest.raises(Exception, match="echo-text-dropped"):
         run_agent(claude.client(), edit=pick(2))
     assert rules(claude) == ["echo-text-dropped"]
+
+
+@pytest.mark.parametrize("step", ["double.double.decode", "checks.review.apply_rules", "platforms.platform.respond"])
+def test_our_own_exception_fails_the_test_though_the_app_swallows_errors(step):
+    key = "the-gateways-key-0001"
+    with (
+        reporting_own_faults(),
+        pytest.raises(CheckFailed, match=r"KeyError.*\[internal-error\]") as failure,
+        MockClaude(scrub=key) as claude,
+    ):
+        claude.reply("Hello.")
+        broken = patch(f"mockclaude.{step}", side_effect=KeyError(key))
+        with broken, pytest.raises(anthropic.InternalServerError, match="a fault of mockclaude") as error:
+            ask(anthropic.Anthropic())
+    assert rules(claude) == ["internal-error"]
+    assert key not in f"{failure.value}{error.value}"
 
 
 def test_a_misspelt_rule_is_an_error():

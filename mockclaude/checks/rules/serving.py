@@ -13,6 +13,12 @@ FAMILY = Family(
     _unmatched("reply-unused", "A queued reply was never used."),
     _unmatched("reply-failed", "A function that chooses or computes a reply raised an exception."),
     _unmatched(
+        "internal-error",
+        "mockclaude itself raised an exception over a request.",
+        "checking or answering a request raised {error}. This is a fault of mockclaude, and not of your code.",
+        status=500,
+    ),
+    _unmatched(
         "tool-not-declared",
         "The reply calls a tool that the request does not declare.",
         "the reply calls the tool {name!r}, but the request declares {declared}",
