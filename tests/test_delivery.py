@@ -366,3 +366,15 @@ def test_the_kept_start_of_a_broken_reply_is_not_taken_for_a_later_reply_with_th
         content = [block.to_dict() for block in ask(client, messages).content]
         ask(client, [*messages, assistant(*content), user(*results_for(content))])
     assert claude.findings == []
+
+
+@pytest.mark.parametrize(
+    ("kept", "found"), [("It is(cut)", []), ("It is [stopped]", []), ("It was(cut)", ["echo-text-changed"])]
+)
+def test_a_short_stopped_reply_is_known_in_a_window_that_looks_like_another_conversation(kept, found):
+    claude = MockClaude().reply("That is all for today.").reply("It is warm", fault="end", at="in_text").reply("Done.")
+    post(claude, messages=[user("Continue.")])
+    post(claude, messages=[QUESTION, assistant("An example."), user("Continue.")], stream=True)
+    assert claude.requests[1].response["content"][0]["text"] == "It is"
+    post(claude, messages=[user("Continue."), assistant(kept), user("Go on.")])
+    assert rules(claude) == found

@@ -233,6 +233,9 @@ class Search:
         if not candidates:
             return []
 
+        # What arrived of a stopped reply, with a note after it, can be too short to resemble that reply.
+        candidates += [reply for reply in nearby if reply.interrupted and begins(reply.blocks, self.blocks)]
+
         # A reply that was moved here fairly is judged against itself.
         displaced = [*expected, *nearby]
         for reply in _uninterrupted(same_text):
