@@ -21,7 +21,8 @@ from tests.support import (
 
 T, U = thinking("Reasons."), weather_call()
 ANSWER = "The capital of France is Paris, on the Seine.\n"
-ONCE_FALSE = (884, 1386, 5539, 6347, 205917)  # canned replies with repairs; summaries with repeated questions
+# Canned replies with repairs; summaries with repeated questions; a short stopped stream in a window.
+ONCE_FALSE = (884, 1386, 5539, 6347, 205917, 501576, 507287, 9259)
 DAMAGED = [
     (ANSWER, ANSWER[:11]),
     (ANSWER, ANSWER[:20] + "..."),
@@ -43,7 +44,7 @@ def test_generated_apps_raise_no_false_alarm_and_their_damage_is_caught():
 
 
 def test_generated_hand_offs_raise_no_false_alarm_and_their_damage_is_caught():
-    outcomes = [trial(seed, hands_off=True) for seed in range(150)]
+    outcomes = [trial(seed, hands_off=True) for seed in (*range(150), 2116)]
     assert [(each.seed, each.false_alarms) for each in outcomes if each.false_alarms] == []
     assert share_caught(outcomes) >= 0.88
 

@@ -429,8 +429,10 @@ def _filing_of(reply: GivenReply) -> _Filing:
 
     slots[position + content] = _settings(request)
     slots[content] = content
+    # A repair loop asks every conversation in the same words, so only the reply before tells its repairs apart.
+    follows = up_to_last("assistant", reply.before).message.digest
     for key in text_keys:
-        slots[key] = (content, reply.last_message)
+        slots[key] = (content, reply.last_message, follows)
     for anchor in filter(None, map(anchor_of, reply.blocks)):
         slots[anchor] = content
     return _Filing(reply, slots, telling_keys)
