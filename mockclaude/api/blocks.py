@@ -22,12 +22,6 @@ CALLS = SERVER_CALLS | {"tool_use"}
 DIRECT = {"type": "direct"}
 RAW_INPUT = "raw_input"  # of a scripted call: the text of its deltas, in place of its input's JSON
 
-_ANCHOR_FIELDS = {
-    "thinking": "signature",
-    "redacted_thinking": "data",
-    "compaction": "signature",
-    **dict.fromkeys(CALLS, "id"),
-}
 _INPUT_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _DATA_FIELDS = frozenset({"input", "input_schema"})  # the user's own JSON, where a null means something
 
@@ -86,9 +80,13 @@ def token_of(block: Json) -> str:
 def anchor_of(block: Json) -> str:
     """What identifies a block whatever else in it changes: its signature or its tool id."""
     kind = block["type"]
-    if kind not in _ANCHOR_FIELDS:
-        return ""
-    return as_str(block.get(_ANCHOR_FIELDS[kind]))
+    if kind in THINKING:
+        return token_of(block)
+    if kind == "compaction":
+        return as_str(block.get("signature"))
+    if kind in CALLS:
+        return as_str(block.get("id"))
+    return ""
 
 
 def is_server_result(block: Json) -> bool:

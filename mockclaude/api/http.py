@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from hashlib import sha256
 from typing import NamedTuple
 
-from .values import json_bytes
+from .values import dumps, to_bytes
 
 API_URL = "https://api.anthropic.com"
 MESSAGES = "/v1/messages"
@@ -93,7 +93,7 @@ class Response:
 
 def json_response(status: int, body: object, headers: Sequence[tuple[str, str]] = ()) -> Response:
     all_headers = [("content-type", "application/json"), *headers]
-    return Response(status, all_headers, [json_bytes(body)])
+    return Response(status, all_headers, [to_bytes(dumps(body))])
 
 
 class UpstreamResponse(NamedTuple):

@@ -2,7 +2,7 @@
 
 import re
 
-from .values import Json, as_dict, as_str, json_bytes, read_json, to_bytes
+from .values import Json, as_dict, as_str, dumps, read_json, to_bytes
 
 PING: Json = {"type": "ping"}
 CONTENT_TYPE = "text/event-stream; charset=utf-8"
@@ -18,8 +18,8 @@ def frame(event: Json, padding: int = 0) -> bytes:
         return to_bytes(event["raw"])
     if event == PING:
         return b'event: ping\ndata: {"type": "ping"}\n\n'
-    data = json_bytes(event)[:-1] + b" " * padding + b"}"
-    return b"event: %b\ndata: %b\n\n" % (to_bytes(event["type"]), data)
+    data = dumps(event)[:-1] + " " * padding + "}"
+    return to_bytes(f"event: {event['type']}\ndata: {data}\n\n")
 
 
 def parse(text: str) -> list[Json]:

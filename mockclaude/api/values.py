@@ -8,8 +8,6 @@ from difflib import get_close_matches
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from pydantic_core import PydanticSerializationError, to_json
-
 Json = dict[str, Any]
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
@@ -53,14 +51,6 @@ def read_json(text: str) -> Any:
 def dumps(value: object) -> str:
     """Compact JSON, as the API and its SDKs write it."""
     return _ENCODER.encode(value)
-
-
-def json_bytes(value: object) -> bytes:
-    """Compact JSON for the wire. It may spell a float's exponent in another way than `dumps` does."""
-    try:
-        return to_json(value)
-    except PydanticSerializationError:  # it holds a lone surrogate, or is very deep
-        return to_bytes(dumps(value))
 
 
 def to_bytes(text: str) -> bytes:

@@ -33,11 +33,11 @@ _MOST_CHECKPOINTS = 20_000
 _Key = tuple[object, ...]  # a prefix or a tool list, then the conditions under which it passed
 
 
-@dataclass
+@dataclass(frozen=True)
 class Context:
     """What every check of one request is given. Nothing in it changes while they run.
 
-    `links`, `turns` and `fresh_tools` leave out what has passed before. `sent` are the links that the body holds.
+    `links`, `turns` and `fresh_tools` leave out what has passed before.
     """
 
     request: Request
@@ -50,10 +50,12 @@ class Context:
     strict_models: bool
     files: Files
 
-    def __post_init__(self) -> None:
-        self.sent = self.links
-        if self.request.thread:  # the API does not validate its own copy of the earlier messages
-            self.sent = [link for link in self.links if link.length > self.request.first_sent]
+    @property
+    def sent(self) -> list[History]:
+        """`links`, less those that a thread holds: the API does not validate its own copy."""
+        in_the_body = self.request.history.length - self.request.first_sent
+        start = max(0, len(self.links) - in_the_body)
+        return self.links[start:]
 
     @cached_property
     def all_turns(self) -> list[Turn]:

@@ -14,7 +14,7 @@ from ..api.conversation.request import Cloud, Request
 from ..api.http import COUNT_TOKENS, MESSAGES, HttpRequest, Response, UpstreamResponse
 from ..api.results import Result
 from ..api.secrets.credentials import ANY_TEXT
-from ..api.values import Json, as_dict, as_int, as_list, as_str, json_bytes, read_json, to_bytes, to_text
+from ..api.values import Json, as_dict, as_int, as_list, as_str, dumps, read_json, to_bytes, to_text
 from ..checks.findings import MESSAGES_API, Vocabulary
 from ..checks.rule import Hit, Hits, hit
 from ..checks.rules.envelope import read_body
@@ -341,7 +341,7 @@ def _frames(events: list[Json], counts: dict[str, int]) -> list[Frame]:
 
 
 def _chunk(event: Json) -> Frame:
-    blob = b64encode(json_bytes(event))
+    blob = b64encode(to_bytes(dumps(event)))
     return Frame("chunk", {"bytes": blob.decode()})
 
 

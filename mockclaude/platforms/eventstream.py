@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 from zlib import crc32
 
-from ..api.values import Json, as_dict, json_bytes, read_json, to_bytes, to_text
+from ..api.values import Json, as_dict, dumps, read_json, to_bytes, to_text
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
 _PRELUDE = struct.Struct(">III")  # the frame's length, its headers' length, and a checksum of the two
@@ -28,7 +28,7 @@ class Frame(NamedTuple):
             ":message-type": kind,
         }
         head = _encode_headers(headers)
-        payload = json_bytes(self.payload)
+        payload = to_bytes(dumps(self.payload))
         length = _PRELUDE.size + len(head) + len(payload) + _CHECKSUM_SIZE
         prelude = _with_checksum(struct.pack(">II", length, len(head)))
         return _with_checksum(prelude + head + payload)

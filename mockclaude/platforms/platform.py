@@ -20,7 +20,7 @@ from ..api.conversation.parsing import BodyParser
 from ..api.conversation.request import THE_API, Cloud, Request
 from ..api.http import COUNT_TOKENS, MESSAGES, Chunk, Drop, HttpRequest, Pause, Response, UpstreamResponse, body_digest
 from ..api.results import Result
-from ..api.values import Json, as_dict, as_str, json_bytes
+from ..api.values import Json, as_dict, as_str, dumps, to_bytes
 from ..checks.findings import MESSAGES_API, Vocabulary
 from ..checks.rule import Hit, hit
 from ..checks.rules.tools import lacking_tools
@@ -221,5 +221,5 @@ def respond_whole(result: Result, headers: Mapping[str, str]) -> Response:
     elif isinstance(result.body, bytes):
         frames = [result.body]
     else:
-        frames = [json_bytes(result.body)]
+        frames = [to_bytes(dumps(result.body))]
     return respond(result, {"content-type": "application/json", **headers}, frames)

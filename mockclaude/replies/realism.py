@@ -4,8 +4,7 @@ Such a reply is served all the same, with a notice, since a test may mean it.
 """
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from ..api.blocks import RAW_INPUT, THINKING
@@ -192,11 +191,6 @@ def _not_json(constant: str) -> NoReturn:
 def _violation(value: Any, schema: object) -> str | None:
     if not isinstance(schema, dict):
         return None
-    return _validation()(value, schema)
-
-
-@cache
-def _validation() -> Callable[[Any, Json], str | None]:
     from .validation import violation  # jsonschema is slow to import
 
-    return violation
+    return violation(value, schema)

@@ -20,7 +20,7 @@ from jsonschema.exceptions import best_match
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 
-from ..api.values import Json, as_dict, json_bytes
+from ..api.values import Json, as_dict
 from ..checks.findings import excerpt
 
 _MOST_STEPS = 50_000
@@ -55,8 +55,8 @@ def violation(value: Any, schema: Json) -> str | None:
     """Where and how the value breaks the schema; None if it is not known to."""
     # As text, 1, 1.0 and true are three keys, and a later change to either argument cannot reach the cache.
     try:
-        validator = _validator_for(json_bytes(schema))
-        value_text = json_bytes(value)
+        validator = _validator_for(json.dumps(schema))
+        value_text = json.dumps(value)
     except Exception:  # too deep, or a malformed schema, which the rules on requests report
         return None
     return _judge(validator, value_text)
@@ -65,12 +65,12 @@ def violation(value: Any, schema: Json) -> str | None:
 class _KeptValidator:
     """The validator of one schema."""
 
-    def __init__(self, schema_text: bytes) -> None:
-        self._has_key_patterns = b'"patternProperties"' in schema_text
+    def __init__(self, schema_text: str) -> None:
+        self._has_key_patterns = '"patternProperties"' in schema_text
         # An empty registry fetches nothing.
         self._validator = _BoundedValidator(json.loads(schema_text), registry=Registry())
 
-    def certain_errors(self, value_text: bytes) -> list[ValidationError]:
+    def certain_errors(self, value_text: str) -> list[ValidationError]:
         progress = _Progress(self._has_key_patterns)
         _progress.set(progress)
         errors: list[ValidationError] = []
@@ -85,12 +85,12 @@ class _KeptValidator:
 
 
 @lru_cache(maxsize=256)
-def _validator_for(schema_text: bytes) -> _KeptValidator:
+def _validator_for(schema_text: str) -> _KeptValidator:
     return _KeptValidator(schema_text)
 
 
 @lru_cache(maxsize=1024)
-def _judge(validator: _KeptValidator, value_text: bytes) -> str | None:
+def _judge(validator: _KeptValidator, value_text: str) -> str | None:
     errors = validator.certain_errors(value_text)
     if not errors:
         return None

@@ -159,9 +159,7 @@ class History:
         role = message.role.encode("utf-8", "replace")
         self.digest = digest(parent.digest, role, message.digest)
         self.size = parent.size.plus(message.size)
-        self.features = parent.features
-        if not message.features <= parent.features:
-            self.features = _shared(parent.features | message.features)
+        self.features = _shared(parent.features | message.features)
 
         self.spoken = parent.spoken
         if speaks(message):
@@ -187,9 +185,7 @@ class History:
         rest = raw_messages[history.length - self.length :]
 
         # A frozen list is its frozen items end to end, so a message that followed here before is found by comparing.
-        frozen = b""
-        if len(rest) > 1 and history.latest_child():
-            frozen = freeze(rest)
+        frozen = freeze(rest) if len(rest) > 1 else b""
         offset = _FROZEN_LIST_HEADER
         for raw in rest:
             link = history.latest_child()

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary, ref
 
 from pydantic_core import from_json
 
-from ..values import as_dict, as_list, freeze, json_bytes
+from ..values import as_dict, as_list, dumps, freeze, to_bytes
 from .history import History, Message
 
 _OPENING = b'"messages":['
@@ -149,7 +149,7 @@ def _parse(data: bytes) -> Any:
 def _wire(message: Message) -> bytes:
     """The message as SDKs write it, with the comma after it. Empty for one from a file that no body can hold."""
     with suppress(ValueError):
-        data = json_bytes(message.raw)
+        data = to_bytes(dumps(message.raw))
         [[read_back]] = _parse(b"[[%b]]" % data)  # nested as deeply as in a body
         if freeze(read_back) == message.key:
             return data + b","
