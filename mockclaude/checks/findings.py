@@ -76,6 +76,11 @@ class Finding:
         }
 
 
+def as_our_error(finding: Finding) -> str:
+    """The text of an error that a client gets from us, and would not get from the API."""
+    return f"mockclaude: {finding.message} [{finding.rule}]"
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     """How a platform names what a finding speaks of. The defaults are the Messages API's."""

@@ -32,7 +32,7 @@ from ..cassette.files import Loaded
 from ..cassette.recording.recorder import Recorder
 from ..checks.cache_misses import explain_miss
 from ..checks.cost import Bill
-from ..checks.findings import Finding, describe
+from ..checks.findings import Finding, as_our_error, describe
 from ..checks.journal import Journal, JournalCopy, Record
 from ..checks.received import ReceivedRequest
 from ..checks.rule import Hit, hit
@@ -119,7 +119,7 @@ class Double:
             if not self.settings.policy.waives(found):
                 self._journal.add(None, [finding])
             self._journal.refused_any = True
-        body = envelope(500, f"mockclaude: {finding.message} [{finding.rule}]", None)
+        body = envelope(500, as_our_error(finding), None)
         return json_response(500, body, [("x-should-retry", "false")])
 
     def _forward(self, forwarding: Forwarding, route: Route) -> Forward:

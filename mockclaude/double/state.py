@@ -39,7 +39,7 @@ from ..api.tables import newest
 from ..api.values import Json, as_dict, as_list, as_str, digest, stable_bytes, to_bytes
 from ..cassette.exchange import Exchange, as_result
 from ..checks.echo.ledger import GivenReply
-from ..checks.findings import Finding, to_findings
+from ..checks.findings import Finding, as_our_error, to_findings
 from ..checks.journal import Entry, Journal, Record, Sent
 from ..checks.review import Review, Reviewer
 from ..checks.rule import Hit
@@ -198,8 +198,7 @@ class State:
 
     def _request_id(self, operation: Operation, request: Request) -> str:
         """It follows from what was asked, not from the order of arrival, so threads get the same bytes on each run."""
-        small_fields = {name: value for name, value in request.fields.items() if name not in ("system", "tools")}
-        asked = ascii((self.settings.seed, operation.sent.method, operation.target, small_fields)).encode()
+        asked = ascii((self.settings.seed, operation.sent.method, operation.target, request.small_fields())).encode()
         key = digest(request.history.digest, request.system.digest, request.tools.digest, asked)
         count = self._times_asked.get(key, 0) + 1
         self._times_asked[key] = count
@@ -369,7 +368,7 @@ def _note_progress(entry: Entry, given: Sequence[GivenReply], share: float, prog
 def _refusal_message(first: Finding, rest: Sequence[Finding]) -> str:
     if first.verdict == "rejected":
         return first.summary
-    lines = [f"mockclaude: {first.message} [{first.rule}]"]
+    lines = [as_our_error(first)]
     told = {first.rule}
     for other in rest:
         if other.verdict == first.verdict == "altered" and other.rule not in told:

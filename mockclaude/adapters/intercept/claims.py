@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ...api.http import Forward, Handler, HttpRequest, Response, json_response
 from ...api.results import envelope
-from ...checks.findings import Finding, describe
+from ...checks.findings import Finding, as_our_error, describe
 from ...checks.rule import Hit, hit
 from ...checks.user_code import locate_caller
 from ...double.double import Double
@@ -217,13 +217,9 @@ def _refused(request: Outgoing, report: Callable[[str, str | None], Finding]) ->
 
 def refusal(finding: Finding) -> Response:
     """An error that the clients of every platform can read, and that none retries."""
-    message = explain(finding)
+    message = as_our_error(finding)
     body = {**envelope(400, message, None), "message": message}
     return json_response(400, body, [("x-should-retry", "false"), (ERROR_TYPE, "ValidationException")])
-
-
-def explain(finding: Finding) -> str:
-    return f"mockclaude: {finding.message} [{finding.rule}]"
 
 
 def stop_look_up(host: str) -> Finding | None:

@@ -21,6 +21,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from ...api.http import HttpRequest
+from ...checks.findings import as_our_error
 from ...checks.user_code import OUR_THREADS, locate_caller
 from ..playback import Playback, Socket
 from . import claims, stragglers, targets
@@ -75,7 +76,7 @@ def stopping_look_ups(original: Method) -> Method:
         _turn_back(name)
         finding = claims.stop_look_up(name)
         if finding:
-            raise socket.gaierror(socket.EAI_FAIL, claims.explain(finding))
+            raise socket.gaierror(socket.EAI_FAIL, as_our_error(finding))
         return original(host, *arguments, **options)
 
     return getaddrinfo

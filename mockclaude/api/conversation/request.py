@@ -222,6 +222,10 @@ class Request:
             body["messages"] = [link.message.copy() for link in sent]
         return body
 
+    def small_fields(self) -> Json:
+        """`fields`, without the system prompt and the tools, which requests share."""
+        return {name: value for name, value in self.fields.items() if name not in ("system", "tools")}
+
     def with_fields(self, **fields: object) -> "Request":
         """A copy with other limits, such as `max_tokens`."""
         changed = copy(self)

@@ -36,8 +36,7 @@ class Scale:
         if request in self._parts:
             return
         self._parts.add(request)
-        own_fields = {name: value for name, value in request.fields.items() if name not in ("system", "tools")}
-        self.total += _REQUEST + weight_of(own_fields)
+        self.total += _REQUEST + weight_of(request.small_fields())
 
         if request.tools not in self._parts:
             self._parts.add(request.tools)

@@ -18,11 +18,10 @@ from typing import Any, NamedTuple
 from ...api.blocks import blocks_of, text_of
 from ...api.documents import Unrelated
 from ...api.exceptions import InvalidValue
+from ...api.secrets.credentials import ANY_TEXT
 from ...api.values import Json, as_dict, as_list, as_str, fingerprint
-from ..placeholders import OPENING
 from .stored import End, Refusal, Stored, Turn, reply_fields
 
-_ANY_PROMPT = f"{OPENING}text]"
 _ROLES = ("user", "assistant")
 _SESSION_KEYS = frozenset({"sessionId", "session_id", "leafUuid", "parentUuid"})
 _REFUSED = re.compile(r"API Error: 400\b")
@@ -167,7 +166,7 @@ class _Session:
         if turn and (turn.reply is None or turn in self._results or turn.reply.get("stop_reason") == "pause_turn"):
             return turn
         self._lacks_a_prompt = True
-        return self._new_turn(turn, "user", _ANY_PROMPT, [])
+        return self._new_turn(turn, "user", ANY_TEXT, [])
 
     def _add_user(self, place: _Place, content: Any, line: int) -> _Place:
         if isinstance(content, str):
@@ -238,7 +237,7 @@ class _Session:
     def _notes(self) -> list[str]:
         notes = [_NOTE]
         if self._lacks_a_prompt:
-            notes.append(f"A prompt is not in the file. {_ANY_PROMPT} stands for it, and any text fits that.")
+            notes.append(f"A prompt is not in the file. {ANY_TEXT} stands for it, and any text fits that.")
         if self._lost_parents:
             count = len(self._lost_parents)
             first = self._lost_parents[0]

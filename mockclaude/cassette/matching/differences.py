@@ -110,7 +110,7 @@ def _asked(block: Json) -> Json:
 def drift(recorded: Request, live: Request, same_text: SameText) -> list[Change]:
     """What has changed, beside the question, that could change the answer."""
     client = client_of(live.headers, live.system.blocks)
-    compare = Comparer(_in_any_run(client, same_text) if client else same_text)
+    compare = _comparer_for(client, same_text)
     if STORED_HEADER in recorded.headers:
         return _drift_from_stored(recorded, live, compare)
 
@@ -150,7 +150,7 @@ def _drift_from_stored(recorded: Request, live: Request, compare: Comparer) -> l
 def result_change(stored: Json, live: PlacedBlock, request: Request, same_text: SameText) -> Change | None:
     """How a tool result of the request differs from a stored one, whatever their ids."""
     client = client_of(request.headers, request.system.blocks)
-    compare = Comparer(_in_any_run(client, same_text) if client else same_text)
+    compare = _comparer_for(client, same_text)
     now = {key: value for key, value in live.block.items() if key in ("type", "content", "is_error")}
     return compare.values(_returned(stored), _returned(now), live.path, "tool result")
 
@@ -247,9 +247,12 @@ def _instructions(links: list[History], client: Client) -> list[str]:
     return sorted(texts)
 
 
-def _in_any_run(client: Client, same_text: SameText) -> SameText:
+def _comparer_for(client: Client | None, same_text: SameText) -> Comparer:
+    """For an agent program, it overlooks what differs from run to run."""
+    if client is None:
+        return Comparer(same_text)
     steady = partial(without_run_details, client)
-    return lambda recorded, live: same_text(recorded, live) or same_text(steady(recorded), steady(live))
+    return Comparer(lambda recorded, live: same_text(recorded, live) or same_text(steady(recorded), steady(live)))
 
 
 def within(place: str, change: Change | None) -> Change | None:

@@ -4,11 +4,10 @@ import re
 from collections.abc import Sequence
 
 from ...api.conversation.request import Request
-from ...api.secrets.hiding import PLACEHOLDER
+from ...api.secrets.credentials import ANY_TEXT, PLACEHOLDER
 from ...api.values import Json, as_str, map_strings
 from ...cassette.matching.differences import placed_blocks_in, result_change
 from ...cassette.matching.questions import Matcher
-from ...cassette.placeholders import OPENING
 from ...checks.context import last_round
 from ...checks.rule import Hit, hit
 from ...replies.script import Bookmark
@@ -42,9 +41,9 @@ def changed_results(bookmark: Bookmark, request: Request, masks: Sequence[re.Pat
 def _last_calls(request: Request) -> list[Json]:
     for turn in reversed(last_round(request).turns):
         if turn.role == "assistant":
-            return [placed.block for placed in turn.placed_blocks if placed.block["type"] == "tool_use"]
+            return [placed.block for placed in turn.of_type("tool_use")]
     return []
 
 
 def _open_to_any_secret(text: str) -> str:
-    return text.replace(PLACEHOLDER, f"{OPENING}text]")
+    return text.replace(PLACEHOLDER, ANY_TEXT)
