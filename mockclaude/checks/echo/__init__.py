@@ -2,6 +2,7 @@
 
 check        goes through a request's turns, and looks for what is missing from it
 ledger       remembers the replies; an exact echo needs nothing more
+landmarks    what a reply and its place can be known by
 search       finds the reply behind a turn that is not exact, with the help of
   speakers     whether two requests ask the same assistant
   likeness     whether one text was made from another

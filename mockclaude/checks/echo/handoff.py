@@ -21,7 +21,8 @@ from difflib import SequenceMatcher
 
 from ...api.blocks import text_of
 from ...api.values import Json, read_json, to_bytes
-from .ledger import GivenReply, is_long, letters
+from .landmarks import is_long, letters
+from .ledger import GivenReply
 from .likeness import is_serialised, may_be_own_words, resembles, words_of
 
 _LONGEST_STOCK_PHRASE = 30  # bytes

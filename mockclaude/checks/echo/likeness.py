@@ -11,7 +11,7 @@ from difflib import SequenceMatcher
 
 from ...api.blocks import anchor_of, block_digest, text_of
 from ...api.values import Json, as_str, shared_length, to_bytes
-from .ledger import DISTINCTIVE_LENGTH, UNIQUE_LENGTH, is_long, letters
+from .landmarks import DISTINCTIVE_LENGTH, UNIQUE_LENGTH, is_long, letters
 
 _COMPARED_CHARACTERS = 2000
 _COMPARED_WORDS = 300

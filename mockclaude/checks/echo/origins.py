@@ -11,9 +11,7 @@ from itertools import islice
 from ...api.blocks import text_of
 from ...api.conversation.history import History, with_nested
 from ...api.values import as_dict
-from .ledger import (
-    GivenReply,
-    Ledger,
+from .landmarks import (
     is_long,
     is_trimmed_from,
     last_exchange,
@@ -22,6 +20,7 @@ from .ledger import (
     up_to_last,
     user_messages,
 )
+from .ledger import GivenReply, Ledger
 from .likeness import holds, quotes
 
 _MOST_ANCESTORS = 50

@@ -24,7 +24,8 @@ from ...api.values import as_str
 from ..rule import Hit
 from .comparison import Change, compare
 from .handoff import is_damaged_copy
-from .ledger import GivenReply, Ledger, is_distinctive, last_message, role_of
+from .landmarks import is_distinctive, last_message
+from .ledger import GivenReply, Ledger, role_of
 from .likeness import begins, may_be_own_words, resembles, same_calls, stops_short
 from .origins import asked_the_same, belongs, plainly_answers, repairs_of
 from .sealing import text_digest

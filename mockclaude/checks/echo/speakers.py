@@ -12,7 +12,8 @@ from ...api.blocks import text_of
 from ...api.conversation.history import History, Message
 from ...api.conversation.request import Request
 from ...api.values import digest, to_bytes
-from .ledger import DISTINCTIVE_LENGTH, GivenReply, Ledger, role_of
+from .landmarks import DISTINCTIVE_LENGTH
+from .ledger import GivenReply, Ledger, role_of
 
 _OPENING_READ = 1000  # characters
 

@@ -17,7 +17,7 @@ from ...api.conversation.history import Turn, turns_of
 from ...api.conversation.request import Request
 from ...api.values import Json, as_str
 from ...checks.context import last_round
-from ...checks.echo.ledger import UNIQUE_LENGTH
+from ...checks.echo.landmarks import UNIQUE_LENGTH
 from ..script import Bookmark, ErrorReply, Offer, Reply, ScriptStep, Subjects, When, demands, describe_when
 
 _MOST_RETRYING = 1000
